@@ -1,0 +1,32 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// variableAnnotation gives a flag another variable than its name implies.
+const variableAnnotation = "variable"
+
+// flagsFromEnvironment fills each flag that was not given from its variable: --soft-timeout from LOCKD_SOFT_TIMEOUT.
+func flagsFromEnvironment(flags *pflag.FlagSet) error {
+	var failures []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := "LOCKD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if other := flag.Annotations[variableAnnotation]; other != nil {
+			variable = other[0]
+		}
+		value := strings.TrimSpace(os.Getenv(variable))
+		if flag.Changed || value == "" {
+			return
+		}
+		if err := flags.Set(flag.Name, value); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", variable, err))
+		}
+	})
+	return errors.Join(failures...)
+}
