@@ -30,7 +30,7 @@ type Condition struct {
 	Revision Revision
 }
 
-// Put writes a key, replacing whatever is there, pulse or not.
+// Put writes a key, replacing whatever is there, pulse or not. The store may keep Value: do not modify it afterwards.
 type Put struct {
 	Key   string
 	Value []byte

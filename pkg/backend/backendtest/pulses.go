@@ -1,0 +1,111 @@
+package backendtest
+
+import (
+	"errors"
+	"time"
+
+	"github.com/lockd/lockd/pkg/backend"
+)
+
+// shortTTL leaves a busy test machine time to act before a pulse lapses.
+func (s subject) shortTTL() time.Duration { return s.store.RoundTTL(3 * time.Second) }
+
+func pulse(key string, ttl time.Duration) backend.Put {
+	return backend.Put{Key: key, Value: []byte("beat"), TTL: ttl}
+}
+
+func pulseLapsesButNeverEarly(s subject) {
+	for _, asked := range []time.Duration{1, 2500 * time.Millisecond, time.Hour + 1} {
+		if got := s.store.RoundTTL(asked); got < asked || s.store.RoundTTL(got) != got {
+			s.Errorf("RoundTTL(%v) = %v", asked, got)
+		}
+	}
+	ttl, start := s.shortTTL(), time.Now()
+	s.write(pulse("w/pulse", ttl), put("w/plain", "stays"))
+	// A store that counts whole seconds may be one short.
+	if item := s.get("w/pulse"); item.Expires.Before(start.Add(ttl-time.Second)) || item.Expires.After(time.Now().Add(ttl)) {
+		s.Errorf("a pulse of %v is said to expire after %v", ttl, item.Expires.Sub(start))
+	}
+	s.watch(s.Context()).awaitGone("w/pulse")
+	if lived := time.Since(start); lived < ttl {
+		s.Errorf("a pulse of %v lapsed after %v", ttl, lived)
+	}
+	if plain := s.get("w/plain"); s.get("w/pulse").Exists() || !plain.Exists() || !plain.Expires.IsZero() {
+		s.Error("the pulse, and only the pulse, should be gone")
+	}
+	if err := s.store.Renew(s.Context(), "w/pulse"); !errors.Is(err, backend.ErrLapsed) {
+		s.Errorf("renewing a lapsed pulse gave %v", err)
+	}
+}
+
+func renewedPulseOutlivesItsTTL(s subject) {
+	ttl := s.shortTTL()
+	s.write(pulse("w/pulse", ttl))
+	var renewed time.Time
+	pace := time.NewTicker(ttl / 4)
+	defer pace.Stop()
+	for range 6 {
+		renewed = <-pace.C
+		if err := s.store.Renew(s.Context(), "w/pulse"); err != nil {
+			s.Fatalf("Renew: %v", err)
+		}
+	}
+	if item := s.get("w/pulse"); string(item.Value) != "beat" || item.Expires.Before(renewed.Add(ttl-time.Second)) {
+		s.Errorf("after a renewal at %v the pulse is %+v", renewed, item)
+	}
+	s.watch(s.Context()).awaitGone("w/pulse")
+	if lived := time.Since(renewed); lived < ttl {
+		s.Errorf("a pulse of %v lapsed %v after a renewal", ttl, lived)
+	}
+}
+
+func onlyALivePulseRenews(s subject) {
+	s.write(pulse("deleted", time.Hour), pulse("live", time.Hour), put("plain", ""))
+	s.commit(backend.Txn{Deletes: []string{"deleted"}})
+	for _, key := range []string{"deleted", "plain", "absent"} {
+		if err := s.store.Renew(s.Context(), key); !errors.Is(err, backend.ErrLapsed) {
+			s.Errorf("renewing %q gave %v", key, err)
+		}
+	}
+	if s.get("deleted").Exists() {
+		s.Error("a renewal brought a deleted pulse back")
+	}
+	results := make(chan error, 8)
+	for range cap(results) {
+		go func() { results <- s.store.Renew(s.Context(), "live") }()
+	}
+	for range cap(results) {
+		if err := <-results; err != nil {
+			s.Errorf("one of several renewals at once gave %v", err)
+		}
+	}
+}
+
+// outwait returns when a pulse of the short TTL, started now, has lapsed.
+func (s subject) outwait() {
+	s.write(pulse("w/clock", s.shortTTL()+time.Second))
+	s.watch(s.Context()).awaitGone("w/clock")
+}
+
+func putReplacesAPulse(s subject) {
+	s.write(pulse("w/longer", s.shortTTL()), pulse("w/durable", s.shortTTL()))
+	s.write(pulse("w/longer", time.Hour), put("w/durable", ""))
+	s.outwait()
+	if !s.get("w/longer").Exists() || !s.get("w/durable").Exists() {
+		s.Error("a key lapsed with the pulse that it had replaced")
+	}
+}
+
+func refusedCommitStartsNoPulse(s subject) {
+	s.write(put("w/key", "durable"))
+	_, err := s.store.Commit(s.Context(), backend.Txn{
+		If: []backend.Condition{{Key: "w/key"}}, Puts: []backend.Put{pulse("w/key", s.shortTTL())},
+	})
+	if !errors.Is(err, backend.ErrConflict) {
+		s.Fatalf("Commit gave %v", err)
+	}
+	s.outwait()
+	if got := s.get("w/key").Value; string(got) != "durable" {
+		s.Errorf("the key is now %q", got)
+	}
+}
