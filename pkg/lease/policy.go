@@ -1,9 +1,6 @@
 package lease
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // MaxTTL is the longest TTL of a lease that has a witness. Consul's sessions allow no more.
 const MaxTTL = 24 * time.Hour
@@ -93,8 +90,4 @@ func underCeiling(what string, asked time.Duration, s Setting[Duration]) (time.D
 		return 0, invalid("a %s of %v is above the ceiling of %v set at %s", what, asked, limit, s.Source)
 	}
 	return asked, nil
-}
-
-func invalid(format string, args ...any) error {
-	return &InvalidError{Reason: fmt.Sprintf(format, args...)}
 }

@@ -1,0 +1,141 @@
+// Package lease decides who holds a name and until when, on any [backend.Store].
+//
+// A name has one exclusive lease or several shared ones, and each grant carries a larger token than the last.
+// Expiry does not stop a paused holder: only a write that goes through [Manager.Fence], or that checks the
+// token, is safe from it.
+//
+// The store's clock ends leases that have a witness. Holds, unwatched locks and timeouts end at stored times,
+// so managers that share a store need clocks that agree to well within those durations.
+package lease
+
+import "time"
+
+// Lease is one grant of a name.
+type Lease struct {
+	Name string `json:"name"`
+	// ID is public, and authorises nothing.
+	ID string `json:"id"`
+	// Token is the fencing number. It rises with every grant of the name, and may have gaps.
+	Token     uint64   `json:"token"`
+	Shared    bool     `json:"shared"`
+	Witness   Witness  `json:"witness"`
+	TTL       Duration `json:"ttl"`
+	Who       string   `json:"who"`
+	Operation string   `json:"operation"`
+	Reason    string   `json:"reason"`
+	URL       string   `json:"url"`
+
+	AcquiredAt time.Time `json:"acquired_at"`
+	RenewedAt  time.Time `json:"renewed_at"`
+	// ExpiresAt is the earliest expiry: an outage of the store extends it.
+	ExpiresAt time.Time `json:"expires_at"`
+
+	// Hold marks a lease that keeps runs out on a person's behalf.
+	Hold bool `json:"hold,omitempty"`
+	// SoftDeadline is when the holder will be asked to stop, and Deadline when renewals will be refused.
+	SoftDeadline time.Time `json:"soft_deadline,omitzero"`
+	Deadline     time.Time `json:"deadline,omitzero"`
+	// Stop is set once the holder has been asked to stop.
+	Stop *Stop `json:"stop,omitempty"`
+	// Inner is the lock that a Terraform inside this run has taken, if any.
+	Inner *InnerLock `json:"inner,omitempty"`
+}
+
+// Witness is the evidence on which a lease is renewed.
+type Witness string
+
+// The witnesses.
+const (
+	WitnessProcess   Witness = "process"   // a daemon watches the holder's process
+	WitnessHeartbeat Witness = "heartbeat" // the holder calls
+	WitnessNone      Witness = "none"      // nobody can tell, so the lease lasts until a stored time
+)
+
+// The operations that the rules tell apart. Any other text is allowed, and may have changed infrastructure.
+const (
+	OperationPlan    = "plan" // changes nothing, so its death needs no attention
+	OperationApply   = "apply"
+	OperationDestroy = "destroy"
+)
+
+// Stop is a request that a holder wind down. It keeps its lease meanwhile.
+type Stop struct {
+	// TimedOut is set if the soft deadline asked, and not a person.
+	TimedOut bool   `json:"timed_out,omitempty"`
+	Who      string `json:"who,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+}
+
+// InnerLock is Terraform's own lock, taken under a lease that its run already holds.
+type InnerLock struct {
+	ID        string `json:"id"`
+	Operation string `json:"operation"`
+	// Watched is set if the lock ends by itself when its process dies.
+	Watched bool `json:"watched"`
+}
+
+// End is the way a lease ended.
+type End string
+
+// The endings.
+const (
+	EndReleased End = "released"
+	EndCrashed  End = "crashed" // its process died holding it
+	EndExpired  End = "expired"
+	EndTimedOut End = "timed_out"
+	EndRevoked  End = "revoked"
+)
+
+// Ended is a lease that is over.
+type Ended struct {
+	Lease
+	End     End       `json:"end"`
+	EndedAt time.Time `json:"ended_at"`
+	// Detail says more where there is more to say, such as who revoked the lease.
+	Detail   string `json:"detail,omitempty"`
+	ExitCode int    `json:"exit_code,omitempty"`
+}
+
+// Grant is the answer to an acquire.
+type Grant struct {
+	Lease
+	// Secret proves ownership.
+	Secret string `json:"secret"`
+	// Previous is the last run that may have left infrastructure which the state does not list.
+	// It is shown until an apply ends cleanly.
+	Previous *Ended `json:"previous,omitempty"`
+}
+
+// Waiter is a place in a name's queue.
+type Waiter struct {
+	// ID is [WaiterID] of the waiter's secret.
+	ID        string    `json:"id"`
+	Shared    bool      `json:"shared"`
+	Who       string    `json:"who"`
+	Operation string    `json:"operation"`
+	Since     time.Time `json:"since"`
+}
+
+// Status is what is known of a name at one moment.
+type Status struct {
+	Name    string   `json:"name"`
+	Holders []Lease  `json:"holders"`
+	Waiters []Waiter `json:"waiters"`
+	// Previous is as in [Grant].
+	Previous *Ended `json:"previous,omitempty"`
+	// Revision rises with every change but a renewal.
+	Revision uint64 `json:"revision"`
+}
+
+// Daemon describes a running lockd.
+type Daemon struct {
+	Version string `json:"version"`
+	// StoreID is the same for all daemons that grant the same leases.
+	StoreID          string `json:"store_id"`
+	WatchesProcesses bool   `json:"watches_processes"`
+}
+
+// Affected is the answer to an [Intervention]: the leases that it acted on, as they were before.
+type Affected struct {
+	Leases []Lease `json:"leases"`
+}

@@ -1,0 +1,84 @@
+package lease
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// listeners wakes the calls that wait for a name to change. A wake is only a hint to read the store again.
+type listeners struct {
+	mu     sync.Mutex
+	byName map[string]map[*listener]bool
+}
+
+type listener struct {
+	name string
+	// secret is set for a call that waits for a lease.
+	secret secretHash
+	// wants keeps a long queue asleep while only its head can move. Nil wants every change.
+	wants     func(*record) bool
+	woken     chan struct{}
+	withdrawn atomic.Bool
+}
+
+func (ls *listeners) add(name string, secret secretHash, wants func(*record) bool) *listener {
+	l := &listener{name: name, secret: secret, wants: wants, woken: make(chan struct{}, 1)}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byName == nil {
+		ls.byName = map[string]map[*listener]bool{}
+	}
+	if ls.byName[name] == nil {
+		ls.byName[name] = map[*listener]bool{}
+	}
+	ls.byName[name][l] = true
+	return l
+}
+
+func (ls *listeners) remove(l *listener) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if delete(ls.byName[l.name], l); len(ls.byName[l.name]) == 0 {
+		delete(ls.byName, l.name)
+	}
+}
+
+func (l *listener) wake() {
+	select {
+	case l.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (ls *listeners) changed(name string, r *record) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for l := range ls.byName[name] {
+		if len(l.woken) == 0 && (l.wants == nil || l.wants(r)) {
+			l.wake()
+		}
+	}
+}
+
+// withdraw tells the calls that wait with secret not to queue again.
+func (ls *listeners) withdraw(name string, secret secretHash) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for l := range ls.byName[name] {
+		if secret != "" && l.secret == secret {
+			l.withdrawn.Store(true)
+			l.wake()
+		}
+	}
+}
+
+// wakeAll is for when changes may have been missed.
+func (ls *listeners) wakeAll() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, ofName := range ls.byName {
+		for l := range ofName {
+			l.wake()
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package lease
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/lockd/lockd/pkg/backend"
+)
+
+const (
+	defaultPage = 100
+	maxPage     = 1000
+)
+
+// Page asks for part of a list. The zero value asks for the first 100 entries.
+type Page struct {
+	// After is the Next of the page before.
+	After string
+	// Limit is at most 1000.
+	Limit int
+}
+
+// Locks is a page of the names that are held or waited for, in byte order.
+type Locks struct {
+	Locks []Status `json:"locks"`
+	// Next is empty on the last page.
+	Next string `json:"next"`
+}
+
+// History is a page of a name's last 1000 ended leases, newest first.
+type History struct {
+	Leases []Ended `json:"leases"`
+	// Next is empty on the last page.
+	Next string `json:"next"`
+}
+
+// Status shows a name, held or free.
+func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
+	s, err := m.read(ctx, name)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Name: name, Holders: s.leases(), Waiters: make([]Waiter, len(s.Queue)), Previous: s.Previous, Revision: s.Revision}
+	for i, w := range s.Queue {
+		status.Waiters[i] = w.Waiter
+	}
+	return status, nil
+}
+
+// AwaitChange shows a name once its revision differs from the given one, or after wait.
+func (m *Manager) AwaitChange(ctx context.Context, name string, revision uint64, wait time.Duration) (Status, error) {
+	if err := atMost("wait", wait, MaxWait); err != nil {
+		return Status{}, err
+	}
+	l := m.listeners.add(name, "", nil)
+	defer m.listeners.remove(l)
+	timeout := time.NewTimer(wait)
+	defer timeout.Stop()
+	for {
+		if status, err := m.Status(ctx, name); err != nil || status.Revision != revision {
+			return status, err
+		}
+		select {
+		case <-l.woken:
+		case <-timeout.C:
+			return m.Status(ctx, name)
+		case <-ctx.Done():
+			return Status{}, context.Cause(ctx)
+		}
+	}
+}
+
+// List shows the names that start with prefix and are in use.
+func (m *Manager) List(ctx context.Context, prefix string, page Page) (Locks, error) {
+	items, next, err := m.page(ctx, activePrefix, prefix, page)
+	if err != nil {
+		return Locks{}, err
+	}
+	locks := Locks{Locks: []Status{}, Next: next}
+	for _, item := range items {
+		status, err := m.Status(ctx, strings.TrimPrefix(item.Key, activePrefix))
+		if err != nil {
+			return Locks{}, err
+		}
+		if len(status.Holders)+len(status.Waiters) > 0 {
+			locks.Locks = append(locks.Locks, status)
+		}
+	}
+	return locks, nil
+}
+
+// History shows a name's ended leases.
+func (m *Manager) History(ctx context.Context, name string, page Page) (History, error) {
+	// Reading the name records a death that nobody has noticed yet.
+	if _, err := m.read(ctx, name); err != nil {
+		return History{}, err
+	}
+	items, next, err := m.page(ctx, historyPrefix(name), "", page)
+	if err != nil {
+		return History{}, err
+	}
+	history := History{Leases: make([]Ended, len(items)), Next: next}
+	for i, item := range items {
+		past, err := decode[pastLease](item)
+		if err != nil {
+			return History{}, err
+		}
+		history.Leases[i] = past.Ended
+	}
+	return history, nil
+}
+
+func (m *Manager) page(ctx context.Context, family, prefix string, page Page) (items []backend.Item, next string, err error) {
+	if page.Limit < 0 || page.Limit > maxPage {
+		return nil, "", invalid("limit is %d; it must be 1 to %d", page.Limit, maxPage)
+	}
+	if err := errors.Join(fits("prefix", prefix, maxNameBytes), fits("after", page.After, maxNameBytes)); err != nil {
+		return nil, "", err
+	}
+	limit := cmp.Or(page.Limit, defaultPage)
+	if items, err = m.list(ctx, family+prefix, family+page.After, limit+1); len(items) > limit {
+		items, next = items[:limit], strings.TrimPrefix(items[limit-1].Key, family)
+	}
+	return items, next, err
+}

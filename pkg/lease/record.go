@@ -1,0 +1,119 @@
+package lease
+
+import (
+	"slices"
+	"time"
+)
+
+// record is everything durable about one name. It is never deleted.
+type record struct {
+	Revision uint64   `json:"revision,omitempty"`
+	Token    uint64   `json:"token,omitempty"`
+	Holders  []holder `json:"holders,omitempty"`
+	Queue    []waiter `json:"queue,omitempty"`
+	Previous *Ended   `json:"previous,omitempty"`
+
+	// Endings counts the leases that have ended, and so numbers the history.
+	Endings uint64 `json:"endings,omitempty"`
+	// Spent strings together the start of each recently ended lease's hash, oldest first.
+	Spent string `json:"spent,omitempty"`
+
+	HasState bool `json:"has_state,omitempty"`
+	// LateWriter is the exclusive lease that expired, for as long as nobody else is granted or writes.
+	LateWriter secretHash `json:"late_writer,omitempty"`
+}
+
+// holder is a lease with what only the manager knows of it.
+type holder struct {
+	Lease
+	Secret  secretHash `json:"secret"`
+	Process Process    `json:"process,omitempty"`
+	// SawNoState is set from a grant on a name with no state until this lease writes one.
+	SawNoState bool `json:"saw_no_state,omitempty"`
+
+	InnerSecret  secretHash `json:"inner_secret,omitempty"`
+	InnerProcess Process    `json:"inner_process,omitempty"`
+	// InnerDied is set while a Terraform that died inside this run has not been made good by a clean apply.
+	InnerDied bool `json:"inner_died,omitempty"`
+}
+
+// pastLease is an entry of a name's history.
+type pastLease struct {
+	Ended
+	Secret     secretHash `json:"secret"`
+	SawNoState bool       `json:"saw_no_state,omitempty"`
+}
+
+// change is a record on its way from one commit to the next. Its methods are the lease rules:
+// they read no clock and no store, and what else must be committed with the record collects here.
+type change struct {
+	record
+	name   string
+	now    time.Time
+	policy Policy
+
+	startPulses []Lease
+	granted     []Lease
+	ended       []pastLease
+}
+
+func (r *record) active() bool { return len(r.Holders)+len(r.Queue) > 0 }
+
+// holderWhere returns a pointer that is good until the holders change, or nil.
+func (r *record) holderWhere(match func(*holder) bool) *holder {
+	for i := range r.Holders {
+		if match(&r.Holders[i]) {
+			return &r.Holders[i]
+		}
+	}
+	return nil
+}
+
+func (r *record) holderOf(secret secretHash) *holder {
+	return r.holderWhere(func(h *holder) bool { return h.Secret == secret })
+}
+
+func (r *record) holderByID(id string) *holder {
+	return r.holderWhere(func(h *holder) bool { return h.ID == id })
+}
+
+// due returns when the record next changes by the clock alone, or zero for never.
+func (r *record) due() time.Time {
+	var times []time.Time
+	for _, h := range r.Holders {
+		if h.Witness == WitnessNone {
+			times = append(times, h.ExpiresAt)
+		} else if h.Stop == nil {
+			times = append(times, h.SoftDeadline)
+		}
+	}
+	for _, w := range r.Queue {
+		times = append(times, w.AwayUntil)
+	}
+	return earliest(times...)
+}
+
+// earliest ignores zero times.
+func earliest(times ...time.Time) time.Time {
+	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(times, time.Time.Compare)
+}
+
+func reached(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
+
+// renewed notes a sign of life.
+func (l *Lease) renewed(at time.Time) {
+	l.RenewedAt, l.ExpiresAt = at, at.Add(time.Duration(l.TTL))
+	if l.Witness == WitnessNone {
+		l.ExpiresAt = earliest(l.ExpiresAt, l.Deadline)
+	}
+}
+
+// touch extends an unwatched lock, whose requests are its only signs of life.
+func (c *change) touch(h *holder) {
+	if h.Witness == WitnessNone && !h.Hold {
+		h.renewed(c.now)
+	}
+}

@@ -1,0 +1,127 @@
+package lease
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/lockd/lockd/pkg/backend"
+)
+
+// snapshot is a change with what was read to make it.
+type snapshot struct {
+	change
+	evidence evidence
+	// source is the key that the record came from, and unchanged the conditions that it is still current.
+	source    backend.Item
+	unchanged []backend.Condition
+	// extra is committed with the record.
+	extra backend.Txn
+}
+
+// loadRecord reads a name's record, whose holders may be dead.
+func (m *Manager) loadRecord(ctx context.Context, name string) (*snapshot, error) {
+	if err := CheckName(name); err != nil {
+		return nil, err
+	}
+	items, err := m.get(ctx, activePrefix+name, idlePrefix+name)
+	if err != nil {
+		return nil, err
+	}
+	s := &snapshot{source: items[0], unchanged: []backend.Condition{items[0].Unchanged()}}
+	if !s.source.Exists() {
+		s.source, s.unchanged = items[1], append(s.unchanged, items[1].Unchanged())
+	}
+	s.name, s.now, s.policy = name, time.Now().UTC(), m.options.Policy(name)
+	if !s.source.Exists() {
+		s.source.Value = encode(record{})
+		return s, nil
+	}
+	s.record, err = decode[record](s.source)
+	return s, err
+}
+
+// load reads a record and then its evidence. A pulse that is missing because its lease was released in between
+// misleads nobody: the record has changed too, so nothing can be committed on it.
+func (m *Manager) load(ctx context.Context, name string) (*snapshot, error) {
+	s, err := m.loadRecord(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	s.evidence = evidence{pulses: map[string]time.Time{}, process: m.liveness, daemon: m.id}
+	for keys := range slices.Chunk(s.pulseKeys(name, m.id), backend.MaxOperations) {
+		items, err := m.get(ctx, keys...)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			if item.Exists() {
+				s.evidence.pulses[item.Key] = item.Expires
+			}
+		}
+	}
+	return s, nil
+}
+
+// pulseKeys returns the pulses without which some holder or waiter is gone. A daemon need not ask about itself.
+func (r *record) pulseKeys(name, self string) (keys []string) {
+	for _, h := range r.Holders {
+		if h.Witness != WitnessNone {
+			keys = append(keys, pulseKey(name, h.ID))
+		}
+	}
+	daemons := map[string]bool{self: true}
+	for _, w := range r.Queue {
+		if !daemons[w.Call.Daemon] {
+			daemons[w.Call.Daemon], keys = true, append(keys, daemonPrefix+w.Call.Daemon)
+		}
+	}
+	return keys
+}
+
+// spent returns the recently ended lease that had secret, or nil.
+func (m *Manager) spent(ctx context.Context, s *snapshot, secret secretHash) (*pastLease, error) {
+	for _, number := range s.spentCandidates(secret) {
+		items, err := m.get(ctx, historyKey(s.name, number))
+		if err != nil {
+			return nil, err
+		}
+		if past, err := decode[pastLease](items[0]); err != nil || past.Secret == secret {
+			return &past, err
+		}
+	}
+	return nil, nil
+}
+
+// gone explains why secret is not among the holders.
+func (m *Manager) gone(ctx context.Context, s *snapshot, secret secretHash) error {
+	past, err := m.spent(ctx, s, secret)
+	switch {
+	case err != nil:
+		return err
+	case past == nil:
+		return &GoneError{Name: s.name}
+	}
+	return &GoneError{Name: s.name, Lease: &past.Ended}
+}
+
+// shown returns a lease with the times of its pulse, which renewals do not write to the record.
+func (s *snapshot) shown(h *holder) Lease {
+	l := h.Lease
+	if expires := s.evidence.pulses[pulseKey(s.name, h.ID)]; expires.After(l.ExpiresAt) {
+		l.renewed(expires.UTC().Add(-time.Duration(l.TTL)))
+	}
+	return l
+}
+
+func (s *snapshot) leases() []Lease {
+	leases := make([]Lease, len(s.Holders))
+	for i := range s.Holders {
+		leases[i] = s.shown(&s.Holders[i])
+	}
+	return leases
+}
+
+func (s *snapshot) refuse(reason string) *HeldError {
+	return &HeldError{Name: s.name, Holders: s.leases(), Queued: len(s.Queue), Reason: reason}
+}
