@@ -1,0 +1,120 @@
+// Package metrics is the daemon's Prometheus metrics. No label carries a lock's name.
+package metrics
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lockd/lockd/internal/state"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// Metrics counts what one daemon does.
+type Metrics struct {
+	registry *prometheus.Registry
+
+	acquires, renewals, endings, stateWrites, storeErrors *prometheus.CounterVec
+	waits, holds                                          prometheus.Histogram
+	storeLatency                                          *prometheus.HistogramVec
+}
+
+// New returns metrics with every series at zero, so that the first event shows as an increase.
+func New(version string) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	factory := promauto.With(registry)
+	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
+		vec := factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+		for _, value := range values {
+			vec.WithLabelValues(value)
+		}
+		return vec
+	}
+	runLengths := []float64{.01, .1, 1, 5, 15, 60, 180, 600, 1800, 3600, 4 * 3600}
+	factory.NewGauge(prometheus.GaugeOpts{
+		Name: "lockd_build_info", Help: "Always 1; the label is lockd's version.", ConstLabels: prometheus.Labels{"version": version},
+	}).Set(1)
+	return &Metrics{
+		registry: registry,
+		acquires: counter("lockd_acquires_total", "Requests for a lease, by result.",
+			"result", "granted", "held", "gone", "invalid", "abandoned", "error"),
+		renewals: counter("lockd_renewals_total", "Renewals, by result.",
+			"result", "renewed", "gone", "invalid", "abandoned", "error"),
+		endings: counter("lockd_endings_total", "Leases whose end this daemon recorded, by kind.", "end",
+			string(lease.EndReleased), string(lease.EndCrashed), string(lease.EndExpired), string(lease.EndTimedOut), string(lease.EndRevoked)),
+		stateWrites: counter("lockd_state_writes_total", "Writes and deletes of state, by result.",
+			"result", "stored", "refused", "invalid", "abandoned", "error"),
+		storeErrors: counter("lockd_store_errors_total", "Calls to the store that failed.",
+			"operation", "get", "list", "commit", "renew", "watch"),
+		waits: factory.NewHistogram(prometheus.HistogramOpts{
+			Name: "lockd_wait_seconds", Help: "Time from a request to its grant.", Buckets: runLengths,
+		}),
+		holds: factory.NewHistogram(prometheus.HistogramOpts{
+			Name: "lockd_hold_seconds", Help: "Time from a grant to its end.", Buckets: runLengths,
+		}),
+		storeLatency: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "lockd_store_seconds", Help: "Time that calls to the store take.", Buckets: prometheus.ExponentialBuckets(.00025, 4, 9),
+		}, []string{"operation"}),
+	}
+}
+
+// Handler serves the metrics.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+// Gauge adds a gauge that is read at each scrape. Reading must not wait for the store.
+func (m *Metrics) Gauge(name, help string, read func() float64) {
+	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read)
+}
+
+func result(err error, success, refusal string) string {
+	var (
+		held    *lease.HeldError
+		gone    *lease.GoneError
+		invalid *lease.InvalidError
+	)
+	switch {
+	case err == nil:
+		return success
+	case errors.As(err, &held), errors.Is(err, lease.ErrCrowded):
+		return refusal
+	case errors.As(err, &gone):
+		return "gone"
+	case errors.As(err, &invalid), errors.Is(err, state.ErrTooLarge):
+		return "invalid"
+	case errors.Is(err, context.Canceled), errors.Is(err, lease.ErrShutdown):
+		return "abandoned"
+	}
+	return "error"
+}
+
+// Acquired counts a request for a lease that began at start.
+func (m *Metrics) Acquired(start time.Time, err error) {
+	if m.acquires.WithLabelValues(result(err, "granted", "held")).Inc(); err == nil {
+		m.waits.Observe(time.Since(start).Seconds())
+	}
+}
+
+// Renewed counts a renewal.
+func (m *Metrics) Renewed(err error) {
+	m.renewals.WithLabelValues(result(err, "renewed", "error")).Inc()
+}
+
+// Ended counts an ending.
+func (m *Metrics) Ended(e lease.Ended) {
+	m.endings.WithLabelValues(string(e.End)).Inc()
+	m.holds.Observe(e.EndedAt.Sub(e.AcquiredAt).Seconds())
+}
+
+// Wrote counts a write of state.
+func (m *Metrics) Wrote(err error) {
+	m.stateWrites.WithLabelValues(result(err, "stored", "refused")).Inc()
+}

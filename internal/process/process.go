@@ -1,0 +1,66 @@
+// Package process looks at the processes of this machine: who is calling, whether they live, and what they started.
+package process
+
+import (
+	"errors"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"syscall"
+)
+
+// ID identifies a process even after its pid has been given to another.
+type ID struct {
+	PID int
+	// Start is when it started, in the system's own unit.
+	Start uint64
+}
+
+// Info is a living process.
+type Info struct {
+	ID
+	Parent, Group int
+}
+
+// Table is the living processes at about one moment, by pid.
+type Table map[int]Info
+
+// Has reports whether the process was alive.
+func (t Table) Has(id ID) bool { return t[id.PID].ID == id }
+
+// Descendants returns everything below the given pids, parents before their children.
+func (t Table) Descendants(roots ...int) (found []Info) {
+	children := map[int][]Info{}
+	for _, p := range t {
+		children[p.Parent] = append(children[p.Parent], p)
+	}
+	for queue := slices.Clone(roots); len(queue) > 0; queue = queue[1:] {
+		for _, child := range children[queue[0]] {
+			found, queue = append(found, child), append(queue, child.PID)
+		}
+		delete(children, queue[0])
+	}
+	return found
+}
+
+// Signal sends sig to the process, unless it has gone.
+func (id ID) Signal(sig syscall.Signal) error {
+	if now, err := Inspect(id.PID); err != nil || now.ID != id {
+		return nil //nolint:nilerr // a process that has gone needs no signal
+	}
+	if err := syscall.Kill(id.PID, sig); err != nil && !errors.Is(err, syscall.ESRCH) {
+		return err
+	}
+	return nil
+}
+
+// Version managers and CI actions install Terraform as terraform1.5.7, terraform_1.5.7 or terraform-bin.
+var terraformName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(terraform|tofu|opentofu)([-_.]?(v?[0-9][0-9A-Za-z._-]*|bin|real))?$`)
+})
+
+// IsTerraform reports whether a program's file name is that of Terraform or OpenTofu.
+func IsTerraform(program string) bool {
+	return terraformName().MatchString(filepath.Base(program))
+}

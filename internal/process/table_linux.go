@@ -1,0 +1,73 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+var errGone = errors.New("no such process")
+
+// Inspect describes a living process.
+func Inspect(pid int) (Info, error) {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return Info{}, err
+	}
+	return inspect(p)
+}
+
+func inspect(p procfs.Proc) (Info, error) {
+	stat, err := p.Stat()
+	if err != nil {
+		return Info{}, err
+	}
+	// A process whose first thread has ended shows as a zombie while the others still run.
+	if (stat.State == "Z" || stat.State == "X") && stat.NumThreads <= 1 {
+		return Info{}, errGone
+	}
+	return Info{ID{p.PID, stat.Starttime}, stat.PPID, stat.PGRP}, nil
+}
+
+// List returns the processes that this one can see.
+func List() (Table, error) {
+	all, err := procfs.AllProcs()
+	table := make(Table, len(all))
+	for _, p := range all {
+		if info, err := inspect(p); err == nil {
+			table[p.PID] = info
+		}
+	}
+	return table, err
+}
+
+// Program returns the name of the file that the process runs: for a script, its interpreter.
+func (id ID) Program() string {
+	if path, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", id.PID)); err == nil {
+		return filepath.Base(strings.TrimSuffix(path, " (deleted)"))
+	}
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", id.PID)) // all that shows of another user's process
+	return strings.TrimSpace(string(name))
+}
+
+// Ignores reports whether sig would do nothing to the process.
+func (id ID) Ignores(sig syscall.Signal) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", id.PID))
+	_, rest, _ := strings.Cut(string(status), "SigIgn:\t")
+	field, _, _ := strings.Cut(rest, "\n")
+	mask, err := strconv.ParseUint(field, 16, 64)
+	return err == nil && mask&(1<<(sig-1)) != 0
+}
+
+// AdoptOrphans makes this process the parent of every descendant whose own parent dies, so that none gets away.
+func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// Self returns a path that runs this very program, even if its file has been replaced.
+func Self() (string, error) { return "/proc/self/exe", nil }

@@ -1,0 +1,499 @@
+openapi: 3.0.3
+info:
+  title: lockd
+  version: "1"
+  description: |
+    Locks that are leases. With a secret, every call is safe to repeat.
+
+    Errors are RFC 9457 problems. An unknown route, field or query parameter gives 400, a request that a web page
+    could forge 403, a JSON body over 64 KiB 413, a store that cannot answer 503, and one that is full 507.
+    OpenAPI 3.0 has no place for Terraform's methods LOCK and UNLOCK, so they are under `x-lock` and `x-unlock`.
+  license: {name: MIT}
+servers:
+  - url: http://127.0.0.1:7420
+paths:
+  /v1/locks/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: acquire
+      summary: Acquire a lease
+      description: Asking again with a live secret renews that lease; with a queued one it keeps its place.
+      parameters: [$ref: "#/components/parameters/optionalSecret"]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Request"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Grant"}
+        "410": {$ref: "#/components/responses/Gone"}
+        "423": {$ref: "#/components/responses/Held"}
+        "429": {$ref: "#/components/responses/Crowded"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: renew
+      summary: Renew a lease for a whole TTL
+      parameters: [$ref: "#/components/parameters/secret"]
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "410": {$ref: "#/components/responses/Gone"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: release
+      summary: Release a lease, or leave the queue
+      parameters: [$ref: "#/components/parameters/secret"]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                end: {type: string, enum: [released, crashed, timed_out], default: released}
+                exit_code: {type: integer, description: An apply is clean only with 0. 137 means that the run was killed.}
+      responses:
+        "204":
+          description: The secret holds nothing now.
+          headers:
+            Lease-End:
+              description: How the lease ended, by this call or before it, if the name knows the secret.
+              schema: {$ref: "#/components/schemas/End"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: show
+      summary: Show a name, held or free
+      parameters:
+        - {name: wait, in: query, description: Block for up to this long until the name changes., schema: {$ref: "#/components/schemas/Duration"}}
+        - {name: revision, in: query, description: The revision to wait for a change from; by default the present one., schema: {type: integer}}
+      responses:
+        "200":
+          description: The name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/locks:
+    get:
+      operationId: list
+      summary: List the names that are held or waited for
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page, in byte order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [locks, next]
+                properties:
+                  locks: {type: array, items: {$ref: "#/components/schemas/Status"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/history/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    get:
+      operationId: history
+      summary: List a name's ended leases
+      parameters:
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page, newest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [leases, next]
+                properties:
+                  leases: {type: array, items: {$ref: "#/components/schemas/Ended"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/hold/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: hold
+      summary: Keep runs out for a set time
+      parameters: [$ref: "#/components/parameters/optionalSecret"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [for]
+              properties:
+                for: {$ref: "#/components/schemas/Duration"}
+                wait: {$ref: "#/components/schemas/Duration"}
+                who: {type: string, maxLength: 256}
+                reason: {type: string, maxLength: 1024}
+      responses:
+        "200": {$ref: "#/components/responses/Grant"}
+        "423": {$ref: "#/components/responses/Held"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/unhold/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: unhold
+      summary: End a hold, but never a run's lease
+      requestBody: {$ref: "#/components/requestBodies/Intervention"}
+      responses:
+        "200": {$ref: "#/components/responses/Affected"}
+        "409": {$ref: "#/components/responses/Held"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/cancel/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: cancel
+      summary: Ask holders to stop gently
+      description: They keep their leases until they have stopped. A holder with no witness cannot be reached.
+      requestBody: {$ref: "#/components/requestBodies/Intervention"}
+      responses:
+        "200": {$ref: "#/components/responses/Affected"}
+        "409": {$ref: "#/components/responses/Held"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/revoke/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: revoke
+      summary: End leases at once, whatever their holders are doing
+      description: Give `id` to make the call safe to repeat.
+      requestBody: {$ref: "#/components/requestBodies/Intervention"}
+      responses:
+        "200": {$ref: "#/components/responses/Affected"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/policy/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    get:
+      operationId: policy
+      summary: Show the rules in force for a name
+      responses:
+        "200":
+          description: One setting for each key of a policy.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ttl, soft_timeout, timeout, unwatched_ttl, on_crash, on_loss, share_plans]
+                additionalProperties:
+                  type: object
+                  required: [value]
+                  properties:
+                    value: {oneOf: [type: string, type: boolean]}
+                    source: {type: string, description: The file and line that set it; absent for a default.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/versions/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    get:
+      operationId: versions
+      summary: List the kept versions of a name's state
+      parameters:
+        - {name: limit, in: query, description: Only this many of the newest., schema: {type: integer}}
+      responses:
+        "200":
+          description: The versions, newest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [current, versions]
+                properties:
+                  current: {type: integer, description: "The version that is the state, or 0 if there is none."}
+                  versions: {type: array, items: {$ref: "#/components/schemas/Version"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/state/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    get:
+      operationId: readVersion
+      summary: Read a version of a name's state, refused or not
+      parameters:
+        - {name: version, in: query, description: By default the current one., schema: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/State"}
+        "404": {$ref: "#/components/responses/NoState"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/daemon:
+    get:
+      operationId: daemon
+      summary: Describe this daemon
+      responses:
+        "200":
+          description: The daemon.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, store_id, watches_processes]
+                properties:
+                  version: {type: string}
+                  store_id: {type: string, description: The same for all daemons that grant the same leases.}
+                  watches_processes: {type: boolean}
+        default: {$ref: "#/components/responses/Problem"}
+  /tf/{name}:
+    description: |
+      Terraform's http backend, on the same lock as /v1/locks/{name}. The Basic password, or Lease-Secret,
+      may carry the secret of a lease that the caller runs under.
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - {name: ID, in: query, description: "Terraform's own lock ID, on a write.", schema: {type: string}}
+      - {name: wait, in: query, description: LOCK queues for up to this long., schema: {$ref: "#/components/schemas/Duration"}}
+      - {name: ttl, in: query, description: The TTL of a watched LOCK., schema: {$ref: "#/components/schemas/Duration"}}
+    get:
+      operationId: terraformRead
+      summary: Read the state
+      responses:
+        "200": {$ref: "#/components/responses/State"}
+        "404": {$ref: "#/components/responses/NoState"}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: terraformWrite
+      summary: Write the state, through the fence
+      parameters:
+        - {name: Content-MD5, in: header, description: Checked if given., schema: {type: string, format: byte}}
+      requestBody:
+        required: true
+        content: {"*/*": {schema: {type: string, format: binary}}}
+      responses:
+        "200":
+          description: Stored.
+          headers: {State-Version: {schema: {type: integer}}}
+        "409":
+          description: Refused, and kept as the version that the problem names.
+          content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: terraformDelete
+      summary: Delete the state, through the fence, and keep its versions
+      responses:
+        "200": {description: There is no state now.}
+        "409": {$ref: "#/components/responses/Held"}
+        default: {$ref: "#/components/responses/Problem"}
+    x-lock:
+      summary: Take the lock; the body is Terraform's LockInfo, whose ID is the secret
+      responses:
+        "200": {description: The lease.}
+        "410": {description: "The ID, or the run's lease, is spent."}
+        "423": {description: "A LockInfo with the holder's public id, and an explanation in Info."}
+    x-unlock:
+      summary: Release the lock; an empty body, or a lease's public id as ID, is a force-unlock
+      responses:
+        "200": {description: "Released, now or before."}
+        "409": {description: "A LockInfo: the holder is alive or a hold, or the ID is unknown."}
+  /healthz:
+    get:
+      operationId: healthy
+      summary: Succeed while the process runs, without touching the store
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+  /readyz:
+    get:
+      operationId: ready
+      summary: Succeed while the store answers
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Problem"}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+  /openapi.yaml:
+    get:
+      operationId: openapi
+      summary: This file
+      responses:
+        "200": {description: This file.}
+  /:
+    get:
+      operationId: index
+      summary: Say what this server is
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+components:
+  parameters:
+    name:
+      name: name
+      in: path
+      required: true
+      description: 1 to 256 bytes of UTF-8 in segments separated by slashes, which need no escaping.
+      schema: {type: string}
+    secret:
+      name: Lease-Secret
+      in: header
+      required: true
+      schema: {type: string, minLength: 16, maxLength: 256}
+    optionalSecret:
+      name: Lease-Secret
+      in: header
+      description: A fresh random secret makes the call safe to repeat. Without one the daemon picks it.
+      schema: {type: string, minLength: 16, maxLength: 256}
+    after: {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, default: 100, maximum: 1000}}
+  requestBodies:
+    Intervention:
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              id: {type: string, description: One lease; by default all that the name has.}
+              who: {type: string, maxLength: 256}
+              reason: {type: string, maxLength: 1024}
+  responses:
+    Lease:
+      description: The lease.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Lease"}}}
+    Grant:
+      description: The lease, with its secret.
+      content:
+        application/json:
+          schema:
+            allOf:
+              - $ref: "#/components/schemas/Lease"
+              - type: object
+                required: [secret]
+                properties:
+                  secret: {type: string}
+                  previous: {$ref: "#/components/schemas/Ended"}
+    Affected:
+      description: The leases acted on, as they were; none if the name was free.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [leases]
+            properties:
+              leases: {type: array, items: {$ref: "#/components/schemas/Lease"}}
+    State:
+      description: The bytes that were written. A read that fails midway falls short of Content-Length.
+      headers: {State-Version: {schema: {type: integer}}}
+      content: {application/json: {}}
+    Text:
+      description: Success.
+      content: {text/plain: {schema: {type: string}}}
+    Held:
+      description: Others' leases stand in the way; see `holders`.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    Gone:
+      description: The secret's lease is over; see `end` and `lease`, if the name still knows it.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    Crowded:
+      description: The name's queue is full.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    NoState:
+      description: There is no such state.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+    Problem:
+      description: An error; `detail` names the cause.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+  schemas:
+    Duration: {type: string, example: 90s, description: "A number with the unit ms, s, m or h; several may follow each other."}
+    Next: {type: string, description: The `after` for the next page; empty on the last.}
+    End: {type: string, enum: [released, crashed, expired, timed_out, revoked]}
+    Request:
+      type: object
+      additionalProperties: false
+      properties:
+        ttl: {$ref: "#/components/schemas/Duration"}
+        wait: {$ref: "#/components/schemas/Duration"}
+        soft_timeout: {$ref: "#/components/schemas/Duration"}
+        timeout: {$ref: "#/components/schemas/Duration"}
+        shared: {type: boolean}
+        pid: {type: integer, description: "A process of the caller's user, on the daemon's machine, to watch in place of a heartbeat."}
+        who: {type: string, maxLength: 256}
+        operation: {type: string, maxLength: 64, description: "Free text; `plan`, `apply` and `destroy` have a meaning."}
+        reason: {type: string, maxLength: 1024}
+        url: {type: string, maxLength: 1024}
+    Lease:
+      type: object
+      required: [name, id, token, shared, witness, ttl, who, operation, reason, url, acquired_at, renewed_at, expires_at]
+      properties:
+        name: {type: string}
+        id: {type: string, description: Public; it authorises nothing.}
+        token: {type: integer, format: int64, description: The fencing number. It rises with every grant of the name.}
+        shared: {type: boolean}
+        witness: {type: string, enum: [process, heartbeat, none]}
+        ttl: {$ref: "#/components/schemas/Duration"}
+        who: {type: string}
+        operation: {type: string}
+        reason: {type: string}
+        url: {type: string}
+        acquired_at: {type: string, format: date-time}
+        renewed_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time, description: The earliest expiry.}
+        hold: {type: boolean}
+        soft_deadline: {type: string, format: date-time, description: When `stop` will be set.}
+        deadline: {type: string, format: date-time, description: When renewals will be refused.}
+        stop:
+          type: object
+          description: Present once the holder has been asked to stop.
+          properties:
+            timed_out: {type: boolean}
+            who: {type: string}
+            reason: {type: string}
+        inner:
+          type: object
+          description: The lock of a Terraform inside this run.
+          properties:
+            id: {type: string}
+            operation: {type: string}
+            watched: {type: boolean}
+    Ended:
+      allOf:
+        - $ref: "#/components/schemas/Lease"
+        - type: object
+          required: [end, ended_at]
+          properties:
+            end: {$ref: "#/components/schemas/End"}
+            ended_at: {type: string, format: date-time}
+            detail: {type: string}
+            exit_code: {type: integer}
+    Status:
+      type: object
+      required: [name, holders, waiters, revision]
+      properties:
+        name: {type: string}
+        holders: {type: array, items: {$ref: "#/components/schemas/Lease"}}
+        waiters:
+          type: array
+          description: In the order in which they will be served.
+          items:
+            type: object
+            required: [id, shared, who, operation, since]
+            properties:
+              id: {type: string}
+              shared: {type: boolean}
+              who: {type: string}
+              operation: {type: string}
+              since: {type: string, format: date-time}
+        previous: {$ref: "#/components/schemas/Ended"}
+        revision: {type: integer, format: int64}
+    Version:
+      type: object
+      required: [version, written_at, size]
+      properties:
+        version: {type: integer}
+        written_at: {type: string, format: date-time}
+        size: {type: integer, format: int64}
+        sha256: {type: string}
+        who: {type: string}
+        lease_id: {type: string}
+        token: {type: integer, format: int64}
+        refused: {type: string, description: Why the fence refused it.}
+        deleted: {type: boolean}
+    Problem:
+      type: object
+      required: [type, title, status, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        detail: {type: string}
+        name: {type: string}
+        holders: {type: array, items: {$ref: "#/components/schemas/Lease"}}
+        queued: {type: integer, description: How many wait ahead of the request.}
+        reason: {type: string}
+        end: {$ref: "#/components/schemas/End"}
+        lease: {$ref: "#/components/schemas/Ended"}
+        version: {type: integer}

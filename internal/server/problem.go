@@ -1,0 +1,93 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/lockd/lockd/internal/describe"
+	"github.com/lockd/lockd/internal/state"
+	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// problem is an error as RFC 9457 has it.
+type problem struct {
+	Type   string `json:"type"`
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+	// Name hides the one in HeldError, which not every problem about a name has.
+	Name string `json:"name,omitempty"`
+	*lease.HeldError
+	End   lease.End    `json:"end,omitempty"`
+	Lease *lease.Ended `json:"lease,omitempty"`
+	// Version is the number under which a refused write is kept.
+	Version uint64 `json:"version,omitempty"`
+}
+
+// refusal is an error of HTTP's own.
+type refusal struct {
+	status int
+	detail string
+}
+
+func (r refusal) Error() string { return r.detail }
+
+func invalid(format string, args ...any) error {
+	return &lease.InvalidError{Reason: fmt.Sprintf(format, args...)}
+}
+
+func problemOf(err error) problem {
+	var (
+		own     refusal
+		invalid *lease.InvalidError
+		gone    *lease.GoneError
+	)
+	p := problem{Detail: strings.ReplaceAll(err.Error(), "\n", "; ")}
+	switch {
+	case errors.As(err, &own):
+		p.Status = own.status
+	case errors.As(err, &invalid):
+		p.Status = http.StatusBadRequest
+	case errors.As(err, &p.HeldError):
+		if p.Status = http.StatusLocked; p.Reason != "" {
+			p.Status = http.StatusConflict
+		}
+		p.Detail = describe.Refusal(p.HeldError, `send "wait": "10m"`, time.Now())
+	case errors.As(err, &gone):
+		if p.Status, p.Lease = http.StatusGone, gone.Lease; gone.Lease != nil {
+			p.End = gone.Lease.End
+		}
+	case errors.Is(err, lease.ErrCrowded):
+		p.Status = http.StatusTooManyRequests
+	case errors.Is(err, state.ErrNone):
+		p.Status = http.StatusNotFound
+	case errors.Is(err, state.ErrTooLarge):
+		p.Status = http.StatusRequestEntityTooLarge
+	case errors.Is(err, state.ErrDamaged):
+		p.Status = http.StatusInternalServerError
+	case errors.Is(err, backend.ErrFull):
+		p.Status = http.StatusInsufficientStorage
+	case errors.Is(err, lease.ErrShutdown):
+		p.Status = http.StatusServiceUnavailable
+	default:
+		p.Status, p.Detail = http.StatusServiceUnavailable, "the store is unavailable: "+p.Detail
+	}
+	return p
+}
+
+func (s *Server) fail(c *call, err error) { s.sendProblem(c, problemOf(err)) }
+
+func (s *Server) sendProblem(c *call, p problem) {
+	// Terraform shows its user nothing but the status, so the log has to say the rest. The query holds a secret.
+	toTerraform := strings.HasPrefix(c.URL.Path, "/tf") && p.Status != http.StatusNotFound
+	if (p.Status >= http.StatusInternalServerError || toTerraform) && c.Context().Err() == nil {
+		s.options.Log.Warn("request failed", "method", c.Method, "name", c.name, "status", p.Status, "detail", p.Detail)
+	}
+	p.Type, p.Title, p.Name = "about:blank", http.StatusText(p.Status), c.name
+	c.w.Header().Set("Content-Type", "application/problem+json")
+	_ = sendJSON(c, p.Status, p)
+}

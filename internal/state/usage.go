@@ -1,0 +1,47 @@
+package state
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/lockd/lockd/pkg/backend"
+)
+
+// usageShards spreads the count of stored bytes over several keys, so that writes to different names seldom conflict.
+const usageShards = 16
+
+type usage int64
+
+func usageKey(shard uint32) string { return fmt.Sprintf("usage/%x", shard) }
+
+func shardOf(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) % usageShards }
+
+func usageKeys() []string {
+	keys := make([]string, usageShards)
+	for shard := range keys {
+		keys[shard] = usageKey(uint32(shard))
+	}
+	return keys
+}
+
+func sumUsage(shards []backend.Item) (total int64, err error) {
+	for _, item := range shards {
+		used, err := decode[usage](item)
+		if err != nil {
+			return 0, err
+		}
+		total += int64(used)
+	}
+	return total, nil
+}
+
+// Usage returns the compressed size of all versions of all names, and its limit, which is zero if there is none.
+func (s *Store) Usage(ctx context.Context) (used, limit int64, err error) {
+	shards, err := s.get(ctx, usageKeys()...)
+	if err != nil {
+		return 0, 0, err
+	}
+	used, err = sumUsage(shards)
+	return used, s.limits.Total, err
+}
