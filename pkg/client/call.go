@@ -1,0 +1,207 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+const (
+	// answerTimeout is above the daemon's own limit for its store, so that its answer, which has the cause, comes first.
+	answerTimeout = 12 * time.Second
+	// patience is how long a call is repeated while a daemon fails, and startPatience while none even listens.
+	patience      = 10 * time.Second
+	startPatience = 2 * time.Second
+	retryPause    = 100 * time.Millisecond
+	maxAnswer     = 64 << 20
+)
+
+// call is one request to the API.
+type call struct {
+	method, path string
+	query        url.Values
+	secret       string
+	body         []byte
+	// blocks is how long the daemon may rightly take to answer.
+	blocks       time.Duration
+	unrepeatable bool
+	// invalid is set if the call cannot be made.
+	invalid error
+}
+
+// on returns a call about one name.
+func on(method, verb, name string) call {
+	return call{method: method, path: (&url.URL{Path: "/v1/" + verb + "/" + name}).EscapedPath(), invalid: lease.CheckName(name)}
+}
+
+func withBody[T any](c call, body T) call {
+	var err error
+	c.body, err = json.Marshal(body)
+	c.invalid = cmp.Or(c.invalid, err)
+	return c
+}
+
+func (c call) paged(page lease.Page) call {
+	c.query = url.Values{}
+	if page.After != "" {
+		c.query.Set("after", page.After)
+	}
+	if page.Limit != 0 {
+		c.query.Set("limit", strconv.Itoa(page.Limit))
+	}
+	return c
+}
+
+// outage is a failure that a later call, or another daemon, may not have.
+type outage struct {
+	error
+	// unsent is set if nothing listens at the address.
+	unsent bool
+}
+
+func (o outage) Unwrap() error { return o.error }
+
+func isOutage(err error) bool {
+	_, ok := errors.AsType[outage](err)
+	return ok
+}
+
+// into returns a reader of JSON answers.
+func into[T any](value *T) func(*http.Response) error {
+	return func(r *http.Response) error {
+		data, err := io.ReadAll(io.LimitReader(r.Body, maxAnswer))
+		if err != nil {
+			return outage{error: fmt.Errorf("the answer from %s broke off: %w", r.Request.URL.Host, err)}
+		}
+		if err := json.Unmarshal(data, value); err != nil {
+			return fmt.Errorf("the server at %s does not answer like lockd: %w", r.Request.URL.Host, err)
+		}
+		return nil
+	}
+}
+
+func fetch[T any](ctx context.Context, c *Client, request call) (value T, err error) {
+	err = c.repeat(ctx, request, into(&value))
+	return value, err
+}
+
+// repeat makes a call until it is answered, or patience runs out.
+func (c *Client) repeat(ctx context.Context, request call, read func(*http.Response) error) error {
+	tries := c.newTries()
+	for {
+		err := c.once(ctx, request, read)
+		o, failed := errors.AsType[outage](err)
+		if !failed || (request.unrepeatable && !o.unsent) || tries.exhausted(o) || !pause(ctx, retryPause) {
+			return err
+		}
+	}
+}
+
+// tries decides when to give up on a run of outages. Every daemon gets one try, however slow the others were.
+type tries struct {
+	first    time.Time
+	left     int
+	patience time.Duration
+}
+
+func (c *Client) newTries() *tries { return &tries{left: len(c.addrs), patience: startPatience} }
+
+func (t *tries) exhausted(o outage) bool {
+	if t.first.IsZero() {
+		t.first = time.Now()
+	}
+	if t.left--; !o.unsent {
+		t.patience = patience
+	}
+	return t.left <= 0 && time.Since(t.first) >= t.patience
+}
+
+// once makes a call to the daemon in use, and moves on from it after an outage.
+func (c *Client) once(ctx context.Context, request call, read func(*http.Response) error) error {
+	index := c.current.Load()
+	err := c.send(ctx, c.addrs[index], request, read)
+	if isOutage(err) && !errors.Is(ctx.Err(), context.Canceled) {
+		c.moveOn(index)
+	}
+	return err
+}
+
+func (c *Client) moveOn(from int64) { c.current.CompareAndSwap(from, (from+1)%int64(len(c.addrs))) }
+
+func (c *Client) send(ctx context.Context, addr string, request call, read func(*http.Response) error) error {
+	if request.invalid != nil {
+		return request.invalid
+	}
+	ctx, cancel := context.WithTimeout(ctx, request.blocks+answerTimeout)
+	defer cancel()
+	r, err := http.NewRequestWithContext(ctx, request.method, addr+request.path, bytes.NewReader(request.body))
+	if err != nil {
+		return err
+	}
+	r.URL.RawQuery = request.query.Encode()
+	if request.body != nil {
+		r.Header.Set("Content-Type", "application/json")
+	}
+	if request.secret != "" {
+		r.Header.Set("Lease-Secret", request.secret)
+	}
+	response, err := c.http.Do(r)
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return outage{fmt.Errorf("no lockd daemon at %s: %w; start one with `lockd serve`, or set LOCKD_ADDR", addr, dial.Err), true}
+	} else if err != nil {
+		return outage{error: fmt.Errorf("no answer from the daemon at %s: %w", addr, errors.Unwrap(err))}
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 == 2 {
+		return read(response)
+	}
+	return refusalOf(addr, response)
+}
+
+func refusalOf(addr string, response *http.Response) error {
+	var p struct {
+		lease.HeldError
+		Detail string       `json:"detail"`
+		Lease  *lease.Ended `json:"lease"`
+	}
+	status := response.StatusCode
+	if into(&p)(response) != nil || p.Detail == "" {
+		p.Detail = fmt.Sprintf("the server at %s answered %s, and not like lockd", addr, response.Status)
+	} else {
+		switch status {
+		case http.StatusBadRequest:
+			return &lease.InvalidError{Reason: p.Detail}
+		case http.StatusLocked, http.StatusConflict:
+			return &p.HeldError
+		case http.StatusGone:
+			return &lease.GoneError{Name: p.Name, Lease: p.Lease}
+		case http.StatusTooManyRequests:
+			return outage{error: lease.ErrCrowded}
+		}
+	}
+	if status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout {
+		return outage{error: errors.New(p.Detail)}
+	}
+	return errors.New(p.Detail)
+}
+
+// pause reports whether d passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,140 @@
+// Package client calls a lockd daemon, and keeps the leases that it acquires alive.
+//
+// Work under a lease must stop when [Lease.Context] ends. That cannot stop a process that is paused, so where
+// it matters, hand the lease's token to whatever is being protected, and have that refuse older tokens.
+//
+// Refusals are [*lease.HeldError], [*lease.GoneError] and [*lease.InvalidError].
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// DefaultAddr is where a daemon with no flags listens.
+const DefaultAddr = "http://127.0.0.1:7420"
+
+// Options configures a [Client]. The zero value works.
+type Options struct {
+	// Addr is a daemon's URL, or those of several that share a store, separated by commas.
+	// Empty means $LOCKD_ADDR, or else [DefaultAddr].
+	Addr string
+	// Transport is nil for [http.DefaultTransport].
+	Transport http.RoundTripper
+}
+
+// Client is safe for concurrent use. It repeats a call that fails for a few seconds, moving on from daemon to daemon.
+type Client struct {
+	addrs []string
+	// current is the index of the daemon to call next.
+	current atomic.Int64
+	http    *http.Client
+}
+
+// New checks the options, and calls nobody.
+func New(options Options) (*Client, error) {
+	c := &Client{http: &http.Client{
+		Transport: options.Transport,
+		// Following a redirect would turn a write into a read that succeeds.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	for addr := range strings.SplitSeq(cmp.Or(options.Addr, os.Getenv("LOCKD_ADDR"), DefaultAddr), ",") {
+		u, err := url.Parse(strings.TrimSpace(addr))
+		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || u.RawQuery+u.Fragment != "" {
+			return nil, fmt.Errorf("the daemon's address %q is not a URL like %s, with no password or query",
+				addr[strings.LastIndex(addr, "@")+1:], DefaultAddr)
+		}
+		c.addrs = append(c.addrs, strings.TrimRight(u.String(), "/"))
+	}
+	return c, nil
+}
+
+// Addr returns the URL of the daemon in use.
+func (c *Client) Addr() string { return c.addrs[c.current.Load()] }
+
+// Daemon describes the daemon in use.
+func (c *Client) Daemon(ctx context.Context) (lease.Daemon, error) {
+	return fetch[lease.Daemon](ctx, c, call{method: http.MethodGet, path: "/v1/daemon"})
+}
+
+// Status shows a name, held or free.
+func (c *Client) Status(ctx context.Context, name string) (lease.Status, error) {
+	return fetch[lease.Status](ctx, c, on(http.MethodGet, "locks", name))
+}
+
+// List shows the names that start with prefix and are held or waited for.
+func (c *Client) List(ctx context.Context, prefix string, page lease.Page) (lease.Locks, error) {
+	list := call{method: http.MethodGet, path: "/v1/locks"}.paged(page)
+	list.query.Set("prefix", prefix)
+	return fetch[lease.Locks](ctx, c, list)
+}
+
+// History shows a name's ended leases, newest first.
+func (c *Client) History(ctx context.Context, name string, page lease.Page) (lease.History, error) {
+	return fetch[lease.History](ctx, c, on(http.MethodGet, "history", name).paged(page))
+}
+
+// Policy shows the rules in force for a name.
+func (c *Client) Policy(ctx context.Context, name string) (lease.Policy, error) {
+	return fetch[lease.Policy](ctx, c, on(http.MethodGet, "policy", name))
+}
+
+// Hold keeps runs off a name for r.For, or until [Client.Unhold]. It needs no heartbeat.
+func (c *Client) Hold(ctx context.Context, name string, r lease.HoldRequest) (lease.Grant, error) {
+	r.Who = cmp.Or(r.Who, whoAmI())
+	hold := withBody(on(http.MethodPost, "hold", name), r)
+	hold.secret, hold.blocks = lease.NewSecret(), time.Duration(r.Wait)
+	return fetch[lease.Grant](ctx, c, hold)
+}
+
+// Unhold ends a hold, and refuses to end a run's lease.
+func (c *Client) Unhold(ctx context.Context, name string, i lease.Intervention) ([]lease.Lease, error) {
+	return c.intervene(ctx, "unhold", name, i)
+}
+
+// Cancel asks holders to stop gently. They keep their leases until they have.
+func (c *Client) Cancel(ctx context.Context, name string, i lease.Intervention) ([]lease.Lease, error) {
+	return c.intervene(ctx, "cancel", name, i)
+}
+
+// Revoke ends leases at once, whatever their holders are doing.
+func (c *Client) Revoke(ctx context.Context, name string, i lease.Intervention) ([]lease.Lease, error) {
+	return c.intervene(ctx, "revoke", name, i)
+}
+
+func (c *Client) intervene(ctx context.Context, verb, name string, i lease.Intervention) ([]lease.Lease, error) {
+	i.Who = cmp.Or(i.Who, whoAmI())
+	act := withBody(on(http.MethodPost, verb, name), i)
+	act.unrepeatable = i.ID == "" // a repeat could strike the next holder
+	affected, err := fetch[lease.Affected](ctx, c, act)
+	return affected.Leases, err
+}
+
+// Versions lists the newest limit versions of a name's state, or all that are kept if limit is zero.
+func (c *Client) Versions(ctx context.Context, name string, limit int) (lease.Versions, error) {
+	return fetch[lease.Versions](ctx, c, on(http.MethodGet, "versions", name).paged(lease.Page{Limit: limit}))
+}
+
+// ReadState copies a version of a name's state to w: the current one if version is zero.
+// If it fails, w may have been given a part.
+func (c *Client) ReadState(ctx context.Context, name string, version uint64, w io.Writer) error {
+	read := on(http.MethodGet, "state", name)
+	read.query, read.blocks = url.Values{"version": {strconv.FormatUint(version, 10)}}, time.Hour
+	return c.repeat(ctx, read, func(r *http.Response) error {
+		if _, err := io.Copy(w, r.Body); err != nil {
+			return fmt.Errorf("the state broke off: %w", err)
+		}
+		return nil
+	})
+}
