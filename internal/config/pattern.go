@@ -1,0 +1,86 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// pattern is a glob over names that has passed [parsePattern].
+type pattern string
+
+func parsePattern(text string) (pattern, error) {
+	// A star is an ordinary character in a name, so a pattern that is no name itself can match none.
+	if err := lease.CheckName(text); err != nil {
+		return "", fmt.Errorf("this pattern can match no name: %w", err)
+	}
+	if strings.ContainsAny(text, `?[]{}\“”‘’`) || strings.ContainsAny(text[:1], "!^") {
+		return "", fmt.Errorf(`the pattern %q has a character that lockd does not take; the only wildcards are * and **, `+
+			`so write one entry for each alternative, in plain quotes, with / between segments`, text)
+	}
+	segments := strings.Split(text, "/")
+	for _, segment := range segments {
+		if segment != "**" && strings.Contains(segment, "**") {
+			return "", fmt.Errorf(`in the pattern %q, ** is not a segment by itself; write prod/** for all that is below prod, `+
+				`or prod* to stay within one segment`, text)
+		}
+	}
+	segments = slices.CompactFunc(segments, func(a, b string) bool { return a == "**" && b == "**" })
+	return pattern(strings.Join(segments, "/")), nil
+}
+
+func (p pattern) matches(name string) bool {
+	if doublestar.MatchUnvalidated(string(p), name) {
+		return true
+	}
+	// The library lets a final /** stand for nothing after plain text, but not after a star.
+	parent, ok := strings.CutSuffix(string(p), "/**")
+	return ok && doublestar.MatchUnvalidated(parent, name)
+}
+
+// sharedName returns a name that both patterns match, if it finds one.
+func (p pattern) sharedName(q pattern) (string, bool) {
+	headP, _, _ := strings.Cut(string(p), "*")
+	headQ, _, _ := strings.Cut(string(q), "*")
+	if n := min(len(headP), len(headQ)) - len("/"); n > 0 && headP[:n] != headQ[:n] {
+		return "", false // settles most pairs without allocating
+	}
+	segments, ok := unify(strings.Split(string(p), "/"), strings.Split(string(q), "/"), "**", func(a, b string) (string, bool) {
+		letters, ok := unify(strings.Split(a, ""), strings.Split(b, ""), "*", func(a, b string) (string, bool) { return a, a == b })
+		return strings.Join(letters, ""), ok
+	})
+	name := strings.NewReplacer("**", "x", "*", "x").Replace(strings.Join(segments, "/"))
+	return name, ok && lease.CheckName(name) == nil && p.matches(name) && q.matches(name)
+}
+
+// unify proposes a sequence that fits both a and b, where star stands for any run of parts and both joins two
+// other parts. It pairs parts from each end up to the first star, and keeps what lies between.
+func unify(a, b []string, star string, both func(a, b string) (string, bool)) ([]string, bool) {
+	var ends [2][]string
+	for i := range ends {
+		for len(a) > 0 && len(b) > 0 && a[0] != star && b[0] != star {
+			part, ok := both(a[0], b[0])
+			if !ok {
+				return nil, false
+			}
+			ends[i], a, b = append(ends[i], part), a[1:], b[1:]
+		}
+		slices.Reverse(a)
+		slices.Reverse(b)
+	}
+	slices.Reverse(ends[1])
+	if !slices.Contains(b, star) || slices.Contains(a, star) && b[0] != star {
+		a, b = b, a // the one with no star, or else with a fixed start, leads
+	}
+	switch firstStar := slices.Index(a, star); {
+	case firstStar < 0:
+		b = nil
+	case a[len(a)-1] != star:
+		a, b = slices.Concat(a[:firstStar], b), a[firstStar:]
+	}
+	return slices.Concat(ends[0], a, b, ends[1]), true
+}

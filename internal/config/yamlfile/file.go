@@ -1,0 +1,116 @@
+// Package yamlfile reads YAML into nodes that know their line, for readers that must point at what they refuse.
+//
+// Aliases and merge keys are followed. A file whose aliases loop or expand without bound is refused,
+// so walking every node of a parsed file is always safe. Tags are kept but never acted on.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Error is a fault in a file. Line is zero when the fault has no one place.
+type Error struct {
+	File   string
+	Line   int
+	Reason string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.File + ": " + e.Reason
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Reason)
+}
+
+// File is the text of one file, in UTF-8 with "\n" line ends.
+type File struct {
+	Name string
+	Text string
+}
+
+// Read takes in r, which may be UTF-8 or UTF-16 with a byte order mark. It stops with an [*Error] past limitMiB.
+func Read(name string, r io.Reader, limitMiB int) (File, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limitMiB)<<20+1))
+	if err != nil {
+		return File{}, err
+	}
+	if len(data) > limitMiB<<20 {
+		return File{}, &Error{File: name, Reason: fmt.Sprintf("the file is larger than the limit of %d MiB", limitMiB)}
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return File{}, &Error{File: name, Reason: err.Error()}
+	}
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	return File{Name: name, Text: strings.ReplaceAll(string(data), "\r", "\n")}, nil
+}
+
+// Documents calls visit with the root of each document that is not empty, holding only one in memory at a time.
+// It returns the first error of visit, or an [*Error] for text that is not YAML.
+func (f File) Documents(visit func(root Node) error) error {
+	decoder := yaml.NewDecoder(strings.NewReader(f.Text))
+	aliases := expansion{sizes: map[*yaml.Node]int{}}
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return f.syntaxError(err)
+		}
+		for _, root := range document.Content {
+			if _, fault := aliases.measure(root); fault != nil {
+				fault.File = f.Name
+				return fault
+			}
+			if node := newNode(nil, root); !node.IsNull() {
+				if err := visit(node); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+// Errorf returns an [*Error] at the line of a node of this file.
+func (f File) Errorf(at Node, format string, args ...any) error {
+	return &Error{File: f.Name, Line: at.Line(), Reason: fmt.Sprintf(format, args...)}
+}
+
+func (f File) syntaxError(err error) error {
+	cause, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return &Error{File: f.Name, Reason: "not valid YAML: " + err.Error()}
+	}
+	lines := strings.Split(strings.TrimSuffix(f.Text, "\n"), "\n")
+	fault := &Error{File: f.Name, Line: min(cause.Mark.Line, len(lines)), Reason: "not valid YAML: " + cause.Message}
+	if cause.Stage == yaml.ReaderStage { // it knows only the byte offset
+		fault.Line = 1 + strings.Count(f.Text[:min(cause.Mark.Index, len(f.Text))], "\n")
+		fault.Reason += "; save the file as UTF-8 text"
+		return fault
+	}
+	if start := cause.ContextMark.Line; start > 0 && start != fault.Line {
+		fault.Reason += fmt.Sprintf(" (%s that starts on line %d)", cause.ContextMsg, start)
+	}
+	last := max(fault.Line, 1)
+	line, withPrevious := lines[last-1], strings.Join(lines[max(last-2, 0):last], "")
+	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	switch {
+	case strings.Contains(indent, "\t"):
+		fault.Reason += "; indent with spaces, not tabs"
+	case strings.ContainsRune(withPrevious, '\u00a0'):
+		fault.Reason += "; this line or the one above has a no-break space: type a plain one"
+	case strings.HasPrefix(line, "```"):
+		fault.Reason += "; remove the Markdown fence"
+	case strings.Contains(line, ": *"):
+		fault.Reason += "; a value that starts with * needs quotes, unless it is an alias"
+	}
+	return fault
+}
