@@ -12,7 +12,7 @@ import (
 // patience bounds every wait, so that a broken store fails a test instead of hanging it.
 const patience = time.Minute
 
-// Run checks a store's promises. Each call of open must return an empty store of its own, which Run closes.
+// Run checks a store's promises. Each call of open must return an empty store of its own, which Run closes, perhaps twice.
 // The cases run in parallel, and some last three of the store's shortest TTLs.
 func Run(t *testing.T, open func(t *testing.T) backend.Store) {
 	for name, check := range map[string]func(subject){
@@ -20,6 +20,10 @@ func Run(t *testing.T, open func(t *testing.T) backend.Store) {
 		"KeysAndValuesComeBackUnchanged": keysAndValuesComeBackUnchanged,
 		"RevisionsRiseEvenAfterADelete":  revisionsRiseEvenAfterADelete,
 		"StaleRevisionWritesNothing":     staleRevisionWritesNothing,
+		"ConditionsAloneAreChecked":      conditionsAloneAreChecked,
+		"AThousandCallsAtOnceSucceed":    aThousandCallsAtOnceSucceed,
+		"ClosedStoreNeverSaysAbsent":     closedStoreNeverSaysAbsent,
+		"PlainPutsReplaceManyPulses":     plainPutsReplaceManyPulses,
 		"OneOfManyRacersWins":            oneOfManyRacersWins,
 		"ReadsNeverSeeHalfACommit":       readsNeverSeeHalfACommit,
 		"ListIsOrderedAndPaged":          listIsOrderedAndPaged,
@@ -106,17 +110,32 @@ func (m *mirror) next() {
 	m.Helper()
 	select {
 	case batch := <-m.batches:
-		for _, item := range batch {
-			if item.Exists() {
-				m.values[item.Key] = string(item.Value)
-			} else {
-				delete(m.values, item.Key)
-			}
-		}
+		m.apply(batch)
 	case err := <-m.ended:
 		m.Fatalf("the watch ended: %v", err)
 	case <-time.After(patience):
 		m.Fatalf("the watch is silent; it has shown %v", m.values)
+	}
+}
+
+func (m *mirror) apply(batch []backend.Item) {
+	for _, item := range batch {
+		if item.Exists() {
+			m.values[item.Key] = string(item.Value)
+		} else {
+			delete(m.values, item.Key)
+		}
+	}
+}
+
+func (m *mirror) followUntil(tick <-chan time.Time) time.Time {
+	for {
+		select {
+		case batch := <-m.batches:
+			m.apply(batch)
+		case now := <-tick:
+			return now
+		}
 	}
 }
 
@@ -127,5 +146,17 @@ func (m *mirror) awaitGone(key string) {
 			return
 		}
 		m.next()
+	}
+}
+
+func (m *mirror) awaitEnd() {
+	m.Helper()
+	select {
+	case err := <-m.ended:
+		if err == nil {
+			m.Error("Watch returned no reason")
+		}
+	case <-time.After(patience):
+		m.Error("Watch goes on")
 	}
 }

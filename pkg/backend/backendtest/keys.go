@@ -27,7 +27,7 @@ func absentKeyHasNoRevision(s subject) {
 }
 
 func keysAndValuesComeBackUnchanged(s subject) {
-	keys := []string{"k/a//b", "k/a/b", "k/A/b", "k/a/", "k/é 東京 ", "k/%2F?x=1&y#z+", `k/a\b"`, "k/../x", "k/" + strings.Repeat("é", 255)}
+	keys := []string{"k/a//b", "k/a/b", "k/A/b", "k/a/", "k/é 東京 ", "k/%2F?x=1&y#z+", `k/a\b"`, "k/../x", "k/a", "k/a$", "k/a~24", "k/<&>", "k/" + strings.Repeat("é", 255)}
 	values := []string{"", "\x00\xff\r\n", `{"a":1}`}
 	for i, key := range keys {
 		s.write(put(key, values[i%len(values)]))
@@ -43,6 +43,9 @@ func keysAndValuesComeBackUnchanged(s subject) {
 	}
 	if got, want := s.list("k/", 4), slices.Sorted(slices.Values(keys)); !slices.Equal(got, want) {
 		s.Errorf("List = %q, want %q", got, want)
+	}
+	if got := s.list("k/..", 4); !slices.Equal(got, []string{"k/../x"}) {
+		s.Errorf("List under two dots = %q", got)
 	}
 	if got := s.list("k/a//", 4); !slices.Equal(got, keys[:1]) {
 		s.Errorf("List under a doubled slash = %q", got)
@@ -77,6 +80,28 @@ func staleRevisionWritesNothing(s subject) {
 	if !s.get("new").Exists() || s.get("victim").Exists() {
 		s.Error("a commit whose conditions held was not applied")
 	}
+}
+
+func conditionsAloneAreChecked(s subject) {
+	revision := s.write(put("k", ""))
+	s.commit(backend.Txn{})
+	s.commit(backend.Txn{If: []backend.Condition{{Key: "k", Revision: revision}, {Key: "absent"}}})
+	if _, err := s.store.Commit(s.Context(), backend.Txn{If: []backend.Condition{{Key: "k"}}}); !errors.Is(err, backend.ErrConflict) {
+		s.Errorf("a commit of one false condition gave %v", err)
+	}
+}
+
+func aThousandCallsAtOnceSucceed(s subject) {
+	s.write(put("k", "v"))
+	var callers sync.WaitGroup
+	for range 1000 {
+		callers.Go(func() {
+			if items, err := s.store.Get(s.Context(), "k"); (err != nil || !items[0].Exists()) && !s.Failed() {
+				s.Errorf("Get = %v, %v", items, err)
+			}
+		})
+	}
+	callers.Wait()
 }
 
 func oneOfManyRacersWins(s subject) {
@@ -169,16 +194,22 @@ func listIsOrderedAndPaged(s subject) {
 	if got := s.list("p/14", 100); !slices.Equal(got, want[140:]) {
 		s.Errorf("under part of a segment: got %q", got)
 	}
+	if page, err := s.store.List(s.Context(), "p/", "", 0); err != nil || len(page) != 0 {
+		s.Errorf("with a limit of 0: got %d items and %v", len(page), err)
+	}
+	if page, err := s.store.List(s.Context(), "p/", "z", 1000); err != nil || len(page) != 0 {
+		s.Errorf("after a key beyond the prefix: got %d items and %v", len(page), err)
+	}
 	if got := s.list("q/", 10); len(got) != 0 {
 		s.Errorf("under an unused prefix: got %q", got)
 	}
 }
 
-// largestTxn is at every limit at once.
+// largestTxn is at every limit at once, with keys of a character that grows most in JSON.
 func largestTxn() backend.Txn {
 	var txn backend.Txn
 	for i := range backend.MaxOperations {
-		key := fmt.Sprintf("%02d", i) + strings.Repeat("é", backend.MaxKeyBytes/2-1)
+		key := fmt.Sprintf("%02d", i) + strings.Repeat("<", backend.MaxKeyBytes-2)
 		txn.Puts = append(txn.Puts, backend.Put{Key: key})
 		if i > 0 && i <= backend.MaxPulses {
 			txn.Puts[i].TTL = time.Hour
@@ -226,6 +257,19 @@ func commitsPastTheLimitsAreRefused(s subject) {
 func endedContextIsAnError(s subject) {
 	ctx, cancel := context.WithCancel(s.Context())
 	cancel()
+	s.wantNoAnswers(ctx)
+}
+
+func closedStoreNeverSaysAbsent(s subject) {
+	m := s.watch(s.Context())
+	if err := s.store.Close(); err != nil {
+		s.Fatalf("Close: %v", err)
+	}
+	m.awaitEnd()
+	s.wantNoAnswers(s.Context())
+}
+
+func (s subject) wantNoAnswers(ctx context.Context) {
 	if _, err := s.store.Get(ctx, "k"); err == nil {
 		s.Error("Get answered")
 	}

@@ -2,6 +2,7 @@ package backendtest
 
 import (
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
@@ -41,11 +42,12 @@ func pulseLapsesButNeverEarly(s subject) {
 func renewedPulseOutlivesItsTTL(s subject) {
 	ttl := s.shortTTL()
 	s.write(pulse("w/pulse", ttl))
+	m := s.watch(s.Context()) // a store may end the pulses that it watches
 	var renewed time.Time
 	pace := time.NewTicker(ttl / 4)
 	defer pace.Stop()
 	for range 6 {
-		renewed = <-pace.C
+		renewed = m.followUntil(pace.C)
 		if err := s.store.Renew(s.Context(), "w/pulse"); err != nil {
 			s.Fatalf("Renew: %v", err)
 		}
@@ -53,7 +55,7 @@ func renewedPulseOutlivesItsTTL(s subject) {
 	if item := s.get("w/pulse"); string(item.Value) != "beat" || item.Expires.Before(renewed.Add(ttl-time.Second)) {
 		s.Errorf("after a renewal at %v the pulse is %+v", renewed, item)
 	}
-	s.watch(s.Context()).awaitGone("w/pulse")
+	m.awaitGone("w/pulse")
 	if lived := time.Since(renewed); lived < ttl {
 		s.Errorf("a pulse of %v lapsed %v after a renewal", ttl, lived)
 	}
@@ -93,6 +95,21 @@ func putReplacesAPulse(s subject) {
 	s.outwait()
 	if !s.get("w/longer").Exists() || !s.get("w/durable").Exists() {
 		s.Error("a key lapsed with the pulse that it had replaced")
+	}
+}
+
+func plainPutsReplaceManyPulses(s subject) {
+	var plain []backend.Put
+	for i := range backend.MaxOperations {
+		key := strconv.Itoa(i)
+		s.write(pulse(key, time.Hour))
+		plain = append(plain, put(key, "beat"))
+	}
+	revision := s.write(plain...)
+	for _, p := range plain {
+		if err := s.store.Renew(s.Context(), p.Key); !errors.Is(err, backend.ErrLapsed) || s.get(p.Key).Revision != revision {
+			s.Errorf("%q is %+v, and renewing it gave %v", p.Key, s.get(p.Key), err)
+		}
 	}
 }
 

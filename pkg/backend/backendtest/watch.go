@@ -42,12 +42,5 @@ func watchEndsWithItsContext(s subject) {
 	ctx, cancel := context.WithCancel(s.Context())
 	m := s.watch(ctx)
 	cancel()
-	select {
-	case err := <-m.ended:
-		if err == nil {
-			s.Error("Watch returned no reason")
-		}
-	case <-time.After(patience):
-		s.Error("Watch outlived its context")
-	}
+	m.awaitEnd()
 }
