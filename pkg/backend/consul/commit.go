@@ -1,0 +1,107 @@
+package consul
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/backend/internal/remote"
+)
+
+// Commit has to know what each put replaces, since Consul has no one verb that writes a key, pulse or not.
+// It goes by what was last seen, in operations that fail if that is wrong; then it reads the keys and tries again.
+func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, error) {
+	if err := txn.Validate(); err != nil {
+		return 0, err
+	}
+	if len(txn.If)+len(txn.Puts)+len(txn.Deletes) == 0 {
+		return 0, ctx.Err()
+	}
+	sessions, err := s.createSessions(ctx, txn.Puts)
+	if err != nil {
+		return 0, err
+	}
+	written := remote.Written(txn)
+	old := make(map[string]entry, len(written))
+	for _, key := range written {
+		old[key] = s.seen.Get(key)
+	}
+	for {
+		ops := s.operations(txn, old, sessions)
+		o, err := remote.Send(ctx, s.pool, func(ctx context.Context, a *agent) (outcome, error) { return a.calls.txn(ctx, ops) })
+		if err != nil {
+			return 0, err // the pulses may be live, so their sessions must stay
+		}
+		if len(o.stale) == 0 {
+			return s.settle(txn, old, o.pairs)
+		}
+		switch {
+		case o.stale[0] < len(txn.If):
+			err = backend.ErrConflict
+		case o.sessionGone:
+			err = errors.New("the session of a new pulse ended before the commit reached Consul")
+		default:
+			err = s.refresh(ctx, old, written[:len(txn.Puts)])
+		}
+		if err != nil {
+			s.destroy(sessions...)
+			return 0, err
+		}
+	}
+}
+
+func (s *store) refresh(ctx context.Context, old map[string]entry, keys []string) error {
+	entries, err := s.fetch(ctx, keys...)
+	for _, key := range keys {
+		old[key] = entries[key]
+	}
+	return err
+}
+
+// operations returns the conditions first and the puts last.
+func (s *store) operations(txn backend.Txn, old map[string]entry, sessions []string) (ops []api.KVTxnOp) {
+	for _, c := range txn.If {
+		op := api.KVTxnOp{Verb: api.KVCheckIndex, Key: s.names.of(c.Key), Index: uint64(c.Revision)}
+		if c.Revision == 0 {
+			op.Verb = api.KVCheckNotExists
+		}
+		ops = append(ops, op)
+	}
+	for _, key := range txn.Deletes {
+		ops = append(ops, api.KVTxnOp{Verb: api.KVDelete, Key: s.names.of(key)})
+	}
+	for i, put := range txn.Puts {
+		was := old[put.Key]
+		// Consul keeps a key's index if a write changes nothing, so the flags are set to the index that is replaced.
+		op := api.KVTxnOp{Verb: api.KVCAS, Key: s.names.of(put.Key), Value: put.Value, Index: uint64(was.revision), Flags: uint64(was.revision)}
+		switch {
+		case put.TTL > 0:
+			ops = append(ops, api.KVTxnOp{Verb: api.KVDeleteCAS, Key: op.Key, Index: op.Index})
+			op.Verb, op.Session, op.Flags = api.KVLock, sessions[i], pulseFlags(s.RoundTTL(put.TTL))
+		case was.isPulse(): // any other write would leave the key to die with the session
+			op.Verb, op.Session = api.KVUnlock, was.session
+		}
+		ops = append(ops, op)
+	}
+	return ops
+}
+
+// settle takes note of a commit that was applied, and returns its revision.
+func (s *store) settle(txn backend.Txn, old map[string]entry, results api.KVPairs) (revision backend.Revision, err error) {
+	// Each of these sessions held its key before the commit was sent, and a session never gets a key back.
+	for key, was := range old {
+		s.seen.Forget(key)
+		s.destroy(was.session)
+	}
+	if len(results) < len(txn.Puts) {
+		return 0, errors.New("the reply to a commit leaves out some of its writes")
+	}
+	for i, pair := range results[len(results)-len(txn.Puts):] {
+		e := entryOf(pair)
+		e.value, revision = txn.Puts[i].Value, e.revision
+		s.remember(txn.Puts[i].Key, e)
+	}
+	return revision, nil
+}

@@ -1,0 +1,116 @@
+package consul
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/backend/internal/remote"
+)
+
+func (s *store) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
+	if err := remote.CheckGet(keys); err != nil {
+		return nil, err
+	}
+	entries, err := s.fetch(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	return itemsOf(keys, entries), nil
+}
+
+func itemsOf(keys []string, entries map[string]entry) []backend.Item {
+	items := make([]backend.Item, len(keys))
+	for i, key := range keys {
+		items[i] = entries[key].item(key)
+	}
+	return items
+}
+
+// fetch reads up to [backend.MaxOperations] keys as of one moment.
+func (s *store) fetch(ctx context.Context, keys ...string) (map[string]entry, error) {
+	if len(keys) == 0 {
+		return nil, ctx.Err()
+	}
+	// The reads come first, so they are all in one transaction even if the checks need another.
+	ops := make([]api.KVTxnOp, 2*len(keys))
+	for i, key := range keys {
+		ops[i] = api.KVTxnOp{Verb: api.KVGetTree, Key: s.names.of(key)}
+		ops[len(keys)+i] = s.names.accessCheck(key)
+	}
+	entries, err := s.read(ctx, ops...)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range keys {
+		s.remember(key, entries[key])
+	}
+	return entries, nil
+}
+
+func (s *store) read(ctx context.Context, ops ...api.KVTxnOp) (map[string]entry, error) {
+	pairs, err := remote.Ask(ctx, s.pool, func(ctx context.Context, a *agent) (api.KVPairs, error) { return a.calls.read(ctx, ops) })
+	return s.names.entries(pairs), err
+}
+
+func (c client) read(ctx context.Context, ops []api.KVTxnOp) (pairs api.KVPairs, err error) {
+	for part := range slices.Chunk(ops, maxTxnOps) {
+		o, err := c.txn(ctx, part)
+		if err != nil {
+			return nil, err
+		}
+		if len(o.stale) > 0 {
+			return nil, fmt.Errorf("a read failed at %q, which lockd never writes: delete that key", part[o.stale[0]].Key)
+		}
+		pairs = append(pairs, o.pairs...)
+	}
+	return pairs, nil
+}
+
+// List reads names first and then the values of one page, since Consul cannot page and values may be large.
+func (s *store) List(ctx context.Context, prefix, after string, limit int) ([]backend.Item, error) {
+	keys, err := remote.Ask(ctx, s.pool, func(ctx context.Context, a *agent) ([]string, error) { return a.calls.keys(ctx, prefix) })
+	if err != nil || len(keys) == 0 || limit <= 0 {
+		return nil, err
+	}
+	if len(keys) <= limit && after < keys[0] {
+		entries, err := s.read(ctx, api.KVTxnOp{Verb: api.KVGetTree, Key: s.names.prefix(prefix)}, s.names.accessCheck(prefix))
+		keys = above(after, slices.Sorted(maps.Keys(entries)))
+		return itemsOf(keys[:min(limit, len(keys))], entries), err
+	}
+	var items []backend.Item
+	for keys = above(after, keys); len(keys) > 0 && len(items) < limit; {
+		n := min(len(keys), limit-len(items), maxTxnOps/2)
+		part, err := s.Get(ctx, keys[:n]...)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, slices.DeleteFunc(part, func(item backend.Item) bool { return !item.Exists() })...)
+		keys = keys[n:]
+	}
+	return items, nil
+}
+
+func above(after string, sorted []string) []string {
+	first, _ := slices.BinarySearch(sorted, after+"\x00")
+	return sorted[first:]
+}
+
+// keys returns the keys under prefix in their own order, which is not that of their names.
+func (c client) keys(ctx context.Context, prefix string) (keys []string, err error) {
+	listed, meta, err := c.KV().Keys(c.names.prefix(prefix), "", consistent(ctx))
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range listed {
+		if key, ok := c.names.key(name); ok {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys, c.trustListing(ctx, prefix, len(listed), meta)
+}
