@@ -1,0 +1,77 @@
+package stores_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/lockd/lockd/integration/cluster"
+	"github.com/lockd/lockd/pkg/backend"
+)
+
+func TestEtcdPastItsQuotaIsFullButKeepsPulses(t *testing.T) {
+	t.Parallel()
+	onEach(t, etcds, cluster.Options{QuotaBytes: 4 << 20}, func(t *testing.T, c *cluster.Cluster) {
+		s := open(t, c.Spec("lockd"))
+		commit(t, s, putting("pulse", time.Hour))
+		for i := 0; ; i++ {
+			key := strconv.Itoa(i)
+			_, err := s.Commit(t.Context(), backend.Txn{Puts: []backend.Put{{Key: key, Value: make([]byte, 256<<10)}}})
+			full := errors.Is(err, backend.ErrFull)
+			if written := exists(t, s, key); written == full || i == 1000 {
+				t.Fatalf("commit %d gave %v; written: %v", i, err, written)
+			}
+			if full {
+				break
+			}
+		}
+		if _, err := s.Commit(t.Context(), putting("another", time.Hour)); !errors.Is(err, backend.ErrFull) {
+			t.Errorf("a new pulse gave %v", err)
+		}
+		c.Nodes[0].Restart() // in a new term, a renewal wants a new lease, for which there is no room
+		renewPulse(t, s)
+		// Whether a full store can delete depends on its version.
+		_, err := s.Commit(t.Context(), backend.Txn{Deletes: []string{"0"}})
+		if errors.Is(err, backend.ErrFull) != exists(t, s, "0") {
+			t.Errorf("a delete gave %v, which a read contradicts", err)
+		}
+	})
+}
+
+func TestEtcdWatchEndsIfItsChangesWereCompactedAway(t *testing.T) {
+	t.Parallel()
+	onEach(t, etcds, cluster.Options{}, func(t *testing.T, c *cluster.Cluster) {
+		s := open(t, c.Spec("lockd"))
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		err := s.Watch(ctx, "", func([]backend.Item) {
+			commit(t, s, putting("missed", 0))
+			revision, err := s.Commit(ctx, putting("later", 0))
+			must(t, err)
+			must(t, errorOf(c.EtcdAdmin().Compact(ctx, int64(revision))))
+		})
+		if !errors.Is(err, rpctypes.ErrCompacted) {
+			t.Fatalf("Watch gave %v", err)
+		}
+		w := watch(t, s)
+		commit(t, s, putting("seen", 0))
+		if got := receive(t, w.changes); got.Key != "seen" {
+			t.Errorf("a new watch shows %+v", got)
+		}
+	})
+}
+
+func TestEtcdStoreLearnsTheShortestTTL(t *testing.T) {
+	t.Parallel()
+	onEach(t, etcds, cluster.Options{ElectionTimeout: 2 * time.Second}, func(t *testing.T, c *cluster.Cluster) {
+		s := open(t, c.Spec("lockd"))
+		commit(t, s, putting("pulse", time.Second))
+		if got := s.RoundTTL(time.Second); got != 3*time.Second {
+			t.Errorf("RoundTTL = %v, want one and a half election timeouts", got)
+		}
+	})
+}
