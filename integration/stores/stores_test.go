@@ -23,14 +23,20 @@ const patience = time.Minute
 
 var etcds = []cluster.Kind{cluster.Etcd, cluster.CurrentEtcd}
 
-// TestCompliance runs apart from the parallel tests: with all of them at once, a small machine
-// would starve the servers into elections, which the suite does not expect.
+// TestCompliance takes one etcd cluster at a time, apart from the parallel tests: on a small machine, all at once
+// would starve pulses of a few seconds. Consul's are longer, and the suite spends that time waiting.
 func TestCompliance(t *testing.T) {
-	for _, nodes := range []int{1, 3} {
-		t.Run(fmt.Sprintf("%d nodes", nodes), func(t *testing.T) {
-			onEach(t, cluster.Kinds, cluster.Options{Nodes: nodes}, func(t *testing.T, c *cluster.Cluster) {
-				backendtest.Run(t, func(t *testing.T) backend.Store { return open(t, c.Spec(rand.Text())) })
-			})
+	for _, kind := range cluster.Kinds {
+		t.Run(string(kind), func(t *testing.T) {
+			for _, nodes := range []int{1, 3} {
+				t.Run(fmt.Sprintf("%d nodes", nodes), func(t *testing.T) {
+					if kind == cluster.Consul {
+						t.Parallel()
+					}
+					c := cluster.Start(t, kind, cluster.Options{Nodes: nodes})
+					backendtest.Run(t, func(t *testing.T) backend.Store { return open(t, c.Spec(rand.Text())) })
+				})
+			}
 		})
 	}
 }

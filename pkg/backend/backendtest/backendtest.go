@@ -21,7 +21,7 @@ func Run(t *testing.T, open func(t *testing.T) backend.Store) {
 		"RevisionsRiseEvenAfterADelete":  revisionsRiseEvenAfterADelete,
 		"StaleRevisionWritesNothing":     staleRevisionWritesNothing,
 		"ConditionsAloneAreChecked":      conditionsAloneAreChecked,
-		"AThousandCallsAtOnceSucceed":    aThousandCallsAtOnceSucceed,
+		"BurstOfCallsSucceeds":           burstOfCallsSucceeds,
 		"ClosedStoreNeverSaysAbsent":     closedStoreNeverSaysAbsent,
 		"PlainPutsReplaceManyPulses":     plainPutsReplaceManyPulses,
 		"OneOfManyRacersWins":            oneOfManyRacersWins,

@@ -91,10 +91,10 @@ func conditionsAloneAreChecked(s subject) {
 	}
 }
 
-func aThousandCallsAtOnceSucceed(s subject) {
+func burstOfCallsSucceeds(s subject) {
 	s.write(put("k", "v"))
 	var callers sync.WaitGroup
-	for range 1000 {
+	for range 300 { // more than the connections that Consul allows a client
 		callers.Go(func() {
 			if items, err := s.store.Get(s.Context(), "k"); (err != nil || !items[0].Exists()) && !s.Failed() {
 				s.Errorf("Get = %v, %v", items, err)

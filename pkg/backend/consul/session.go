@@ -24,7 +24,7 @@ func (s *store) createSessions(ctx context.Context, puts []backend.Put) ([]strin
 			continue
 		}
 		var err error
-		sessions[i], err = remote.Ask(ctx, s.pool, func(ctx context.Context, a *agent) (string, error) {
+		sessions[i], err = remote.Send(ctx, s.pool, func(ctx context.Context, a *agent) (string, error) {
 			return a.calls.createSession(ctx, s.RoundTTL(put.TTL))
 		})
 		if err != nil {

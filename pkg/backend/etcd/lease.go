@@ -10,6 +10,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/lockd/lockd/pkg/backend/internal/remote"
 )
 
 // termMask selects the bits of a lease's ID that tell in which Raft term it was granted. The rest are random.
@@ -19,23 +21,20 @@ func grantedIn(lease clientv3.LeaseID, term uint64) bool {
 	return uint64(lease)&termMask == term&termMask
 }
 
-// grant picks the lease's ID itself, which makes the request safe to repeat.
 func (s *store) grant(ctx context.Context, ttl time.Duration) (clientv3.LeaseID, error) {
-	request := &pb.LeaseGrantRequest{
-		ID:  rand.Int64()&^termMask | int64(s.latest.Load().GetRaftTerm()&termMask),
-		TTL: int64(ttl / time.Second),
-	}
-	err := s.pool.Do(ctx, func(ctx context.Context, m *member) error {
-		reply, err := call(ctx, m, func(ctx context.Context) (*pb.LeaseGrantResponse, error) { return m.lease.LeaseGrant(ctx, request) })
-		if reply.GetTTL() > request.TTL {
-			s.raisedTTL.Store(reply.TTL)
-		}
-		return unless(err, rpctypes.ErrLeaseExist)
+	reply, err := remote.Send(ctx, s.pool, func(ctx context.Context, m *member) (*pb.LeaseGrantResponse, error) {
+		id := rand.Int64()&^termMask | int64(s.latest.Load().GetRaftTerm()&termMask)
+		return call(ctx, m, func(ctx context.Context) (*pb.LeaseGrantResponse, error) {
+			return m.lease.LeaseGrant(ctx, &pb.LeaseGrantRequest{ID: id, TTL: int64(ttl / time.Second)})
+		})
 	})
 	if errors.Is(err, rpctypes.ErrNoSpace) {
 		err = full(err)
 	}
-	return clientv3.LeaseID(request.ID), err
+	if reply.GetTTL() > int64(ttl/time.Second) {
+		s.raisedTTL.Store(reply.TTL)
+	}
+	return clientv3.LeaseID(reply.GetID()), err
 }
 
 // revoke frees leases that no key has, or can come to have.

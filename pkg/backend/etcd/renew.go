@@ -77,7 +77,6 @@ func (m *member) renew(ctx context.Context, key string, lease clientv3.LeaseID) 
 func (s *store) move(ctx context.Context, key string, old renewal) (bool, error) {
 	lease, err := s.grant(ctx, old.ttl)
 	if err != nil {
-		s.revoke(lease)
 		return false, err
 	}
 	reply, err := remote.Send(ctx, s.pool, func(ctx context.Context, m *member) (*clientv3.TxnResponse, error) {

@@ -15,6 +15,8 @@ const (
 	attemptLimit = 3 * time.Second
 	askLimit     = 10 * time.Second
 	sendLimit    = 5 * time.Second
+	// maxAsking makes a burst queue here. At the store, its calls would all look slow, be repeated, and swamp it.
+	maxAsking = 32
 )
 
 var errSilent = errors.New("no answer in time")
@@ -29,15 +31,19 @@ func Ask[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.C
 	}
 	ctx, cancel := p.bind(ctx)
 	defer cancel(nil)
+	var none T
+	giveUp := time.After(askLimit)
+	if err := p.admit(ctx, giveUp); err != nil {
+		return none, err
+	}
+	defer func() { <-p.asking }()
 	var (
 		n                = len(p.endpoints)
 		first, _         = p.preferred()
 		faults           = make([]error, n)
 		outcomes         = make(chan outcome)
 		hedge            = time.NewTimer(0)
-		giveUp           = time.After(askLimit)
 		started, pending int
-		none             T
 	)
 	start := func() {
 		index, round := (first+started)%n, time.Duration(1+started/n)
@@ -53,9 +59,6 @@ func Ask[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.C
 			case <-ctx.Done():
 			}
 		}()
-	}
-	if ctx.Err() != nil {
-		return none, context.Cause(ctx)
 	}
 	for start(); pending > 0; {
 		select {
@@ -82,14 +85,29 @@ func Ask[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.C
 	return none, p.explain(faults)
 }
 
+func (p *Pool[E]) admit(ctx context.Context, giveUp <-chan time.Time) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	select {
+	case p.asking <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-giveUp:
+		index, _ := p.preferred()
+		return fmt.Errorf("%v: %w, behind other calls", p.endpoints[index], errSilent)
+	}
+}
+
 // Do is [Ask] for a call with no result.
 func (p *Pool[E]) Do(ctx context.Context, call func(context.Context, E) error) error {
 	_, err := Ask(ctx, p, func(ctx context.Context, e E) (struct{}, error) { return struct{}{}, call(ctx, e) })
 	return err
 }
 
-// Send makes a call at most once, since a repeated commit would conflict with itself. As there is no second
-// chance, it goes only to an endpoint that has just answered; after a read, that costs nothing.
+// Send makes a call at most once: a repeated commit would conflict with itself, and a repeated grant would leak.
+// As there is no second chance, it goes only to an endpoint that has just answered; after a read, that costs nothing.
 func Send[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.Context, E) (T, error)) (T, error) {
 	ctx, cancel := p.bind(ctx)
 	defer cancel(nil)

@@ -31,6 +31,7 @@ type Pool[E Endpoint] struct {
 	life      context.Context
 	end       context.CancelFunc
 	chores    chores[E]
+	asking    chan struct{} // holds a mark for each Ask under way
 
 	mu      sync.Mutex
 	current int
@@ -39,7 +40,7 @@ type Pool[E Endpoint] struct {
 
 // NewPool returns a pool of at least one endpoint. It contacts none.
 func NewPool[E Endpoint](endpoints []E) *Pool[E] {
-	p := &Pool[E]{endpoints: endpoints}
+	p := &Pool[E]{endpoints: endpoints, asking: make(chan struct{}, maxAsking)}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p
 }
