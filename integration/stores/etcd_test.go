@@ -75,3 +75,22 @@ func TestEtcdStoreLearnsTheShortestTTL(t *testing.T) {
 		}
 	})
 }
+
+// A leader whose disk stalled may revoke the leases that it timed. A pause does not bring that about, so the test revokes.
+func TestEtcdPulseRenewedAfterAnElectionIsOutOfTheOldLeadersReach(t *testing.T) {
+	t.Parallel()
+	onEach(t, etcds, cluster.Options{}, func(t *testing.T, c *cluster.Cluster) {
+		s := open(t, c.Spec("lockd"))
+		commit(t, s, putting("pulse", time.Hour))
+		before, err := c.EtcdAdmin().Leases(t.Context())
+		must(t, err)
+		c.Nodes[0].Restart()
+		renewPulse(t, s)
+		if _, err := c.EtcdAdmin().Revoke(t.Context(), before.Leases[0].ID); !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			must(t, err)
+		}
+		if items, err := s.Get(t.Context(), "pulse"); err != nil || string(items[0].Value) != "value" || items[0].Expires.IsZero() {
+			t.Errorf("the pulse is %+v (%v)", items, err)
+		}
+	})
+}

@@ -71,7 +71,7 @@ func (m *member) renew(ctx context.Context, key string, lease clientv3.LeaseID) 
 }
 
 // move gives a pulse a lease that no earlier leader has timed. When a leader of an older etcd wakes from a stall, it
-// revokes the leases that ran out by its own clock, however well they were renewed with its successor.
+// may revoke the leases that ran out by its own clock, however well they were renewed with its successor.
 //
 // Whoever loses the race to move a pulse must renew again: the winner's lease may have started before the loser's call.
 func (s *store) move(ctx context.Context, key string, old renewal) (bool, error) {
