@@ -21,6 +21,7 @@ type Error struct {
 	File   string
 	Line   int
 	Reason string
+	Syntax bool // the text is not YAML at all
 }
 
 func (e *Error) Error() string {
@@ -87,10 +88,10 @@ func (f File) Errorf(at Node, format string, args ...any) error {
 func (f File) syntaxError(err error) error {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
-		return &Error{File: f.Name, Reason: "not valid YAML: " + err.Error()}
+		return &Error{File: f.Name, Reason: "not valid YAML: " + err.Error(), Syntax: true}
 	}
 	lines := strings.Split(strings.TrimSuffix(f.Text, "\n"), "\n")
-	fault := &Error{File: f.Name, Line: min(cause.Mark.Line, len(lines)), Reason: "not valid YAML: " + cause.Message}
+	fault := &Error{File: f.Name, Line: min(cause.Mark.Line, len(lines)), Reason: "not valid YAML: " + cause.Message, Syntax: true}
 	if cause.Stage == yaml.ReaderStage { // it knows only the byte offset
 		fault.Line = 1 + strings.Count(f.Text[:min(cause.Mark.Index, len(f.Text))], "\n")
 		fault.Reason += "; save the file as UTF-8 text"

@@ -163,3 +163,14 @@ func (n Node) RepeatedKey() (first, again Node) {
 	}
 	return Node{}, Node{}
 }
+
+// Len returns how many items or keys are written in a list or a mapping.
+func (n Node) Len() int {
+	switch {
+	case n.IsMap():
+		return len(n.value.Content) / 2
+	case n.IsList():
+		return len(n.value.Content)
+	}
+	return 0
+}

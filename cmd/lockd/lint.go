@@ -1,0 +1,47 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/lockd/lockd/internal/lint"
+)
+
+func lintCommand() *cobra.Command {
+	var format string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "lint [PATH...]",
+		Short: "Find the timeouts that will orphan a lock",
+		Long: `Check GitHub workflows, GitLab CI files, Kubernetes manifests and lockd's configuration for time limits
+that kill a run while it holds a lock. A PATH is a file, a folder (default .) or - for standard input.
+It needs no daemon and no network.
+
+To silence a finding, put "# lockd:ignore RULE reason" on its line or above it.
+
+Exit codes: 0 clean, notes aside; 1 a warning or an error; 2 a named file could not be read.`,
+		Example: "  lockd lint\n  helm template ./chart | lockd lint -\n  lockd lint --format sarif > lockd.sarif",
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if asJSON && !cmd.Flags().Changed("format") {
+				format = "json"
+			}
+			write, err := lint.FormatNamed(format)
+			if err != nil {
+				return err
+			}
+			if len(paths) == 0 {
+				paths = []string{"."}
+			}
+			report, unreadable := lint.Run(paths, cmd.InOrStdin())
+			if err := write(cmd.OutOrStdout(), report); err != nil {
+				return err
+			}
+			if unreadable == nil && !report.Clean() {
+				return exitStatus(1)
+			}
+			return unreadable
+		},
+	}
+	cmd.Flags().StringVar(&format, "format", "text", "text, json or sarif")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "the same as --format json")
+	return cmd
+}

@@ -1,0 +1,127 @@
+package lint
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// A probe is too tight if one answer must come within less than slowAnswer, unless it puts up with that for
+	// longStall; or if a stall shorter than briefStall restarts the container.
+	slowAnswer = 3 * time.Second
+	briefStall = 15 * time.Second
+	longStall  = 5 * time.Minute
+	// A fix offers these.
+	safeProbeTimeout = 10 * time.Second
+	safeStall        = time.Minute
+
+	maxWebhookTimeout  = 30 * time.Second
+	safeWebhookTimeout = 25 * time.Second
+)
+
+// stopTimes returns the least time that a pod needs to stop, and what a fix offers.
+func (p pod) stopTimes() (least, offered time.Duration) {
+	switch {
+	case p.lockdGrace.known:
+		return p.lockdGrace.value + time.Second, p.lockdGrace.value + 30*time.Second
+	case p.role == runsInfrastructure:
+		return 2 * time.Minute, 30 * time.Minute
+	}
+	return 10 * time.Second, 30 * time.Second
+}
+
+func checkGrace(p pod) []problem {
+	least, offered := p.stopTimes()
+	if p.role == ordinary || !p.grace.known || p.grace.value-p.preStop >= least {
+		return nil
+	}
+	limits, left := []limit{p.grace}, ""
+	if p.preStop > 0 {
+		left = fmt.Sprintf(", less %s of preStop sleep,", brief(p.preStop))
+	}
+	need := fmt.Sprintf("the %s that a gentle stop needs at least", brief(least))
+	if p.lockdGrace.known {
+		limits, need = append(limits, p.lockdGrace), "what lockd run needs for "+p.lockdGrace.String()
+	}
+	seconds := p.grace.spell(offered + p.preStop)
+	return []problem{{
+		rule: graceTooShort, field: cmp.Or(p.grace.at.node, p.at), step: p.spec, limits: limits,
+		message: fmt.Sprintf("this pod %s, and %s%s is below %s", p.role, p.grace, left, need),
+		fix: fix{"Set `terminationGracePeriodSeconds: " + seconds + "` in the pod's spec; a pod that stops sooner does not wait for it.",
+			[]edit{setField(p.spec, "terminationGracePeriodSeconds", seconds)}},
+	}}
+}
+
+// fatalStall returns the shortest stall that fails a probe often enough to restart its container.
+func fatalStall(timeout, period time.Duration, failures int) time.Duration {
+	return time.Duration(failures-1)*min(max(period, timeout), day) + timeout
+}
+
+func checkProbes(p pod) []problem {
+	var problems []problem
+	for _, pr := range p.probes {
+		stall := fatalStall(pr.timeout.value, pr.period.value, pr.failures)
+		if stall >= longStall || pr.timeout.value >= slowAnswer && stall >= briefStall {
+			continue
+		}
+		failures := strconv.Itoa(pr.failures)
+		if pr.failuresField.IsNull() {
+			failures += " by default"
+		}
+		found := problem{
+			rule: probeTooTight, field: pr.node, limits: []limit{pr.period, pr.timeout}, fix: loosen(pr), severity: Note,
+			message: fmt.Sprintf("container %.63q is restarted when its answers take longer than %s for as little as %s (failureThreshold %s)",
+				pr.container, brief(pr.timeout.value), brief(stall), failures),
+		}
+		if p.role != ordinary {
+			found.severity, found.message = Warning, found.message+", and its pod "+p.role.String()
+		}
+		problems = append(problems, found)
+	}
+	return problems
+}
+
+func loosen(pr probe) fix {
+	var f fix
+	var settings []string
+	set := func(key, value string) {
+		settings, f.edits = append(settings, "`"+key+": "+value+"`"), append(f.edits, setField(pr.node, key, value))
+	}
+	timeout, failures := max(pr.timeout.value, safeProbeTimeout), pr.failures
+	if timeout != pr.timeout.value {
+		set("timeoutSeconds", pr.timeout.spell(timeout))
+	}
+	for fatalStall(timeout, pr.period.value, failures) < safeStall {
+		failures++
+	}
+	if failures != pr.failures {
+		set("failureThreshold", strconv.Itoa(failures))
+	}
+	f.advice = "Set " + strings.Join(settings, " and ") + " in the liveness probe."
+	return f
+}
+
+func checkWebhook(w webhook) []problem {
+	t := w.timeout
+	seconds := t.spell(safeWebhookTimeout)
+	p := problem{
+		field: cmp.Or(t.at.node, w.node), step: w.node,
+		fix: fix{"Set `timeoutSeconds: " + seconds + "`, or less if the webhook is quick.", []edit{setField(w.node, "timeoutSeconds", seconds)}},
+	}
+	switch {
+	case t.origin == absent || isExpression(t.at.text):
+		return nil
+	case !t.known || t.value < time.Second || t.value > maxWebhookTimeout || t.value%time.Second != 0:
+		p.rule, p.message = webhookTimeoutInvalid, fmt.Sprintf("timeoutSeconds is %.40s, but Kubernetes takes only a whole number from 1 to 30", t.at.text)
+	case t.value == maxWebhookTimeout:
+		caller := limit{}.orDefault("a caller's usual timeout", maxWebhookTimeout, "")
+		p.rule, p.limits = webhookTimeoutEqualsCaller, []limit{caller, t}
+		p.message = fmt.Sprintf("%s equals the limit of many callers, which give up before failurePolicy can apply", t)
+	default:
+		return nil
+	}
+	return []problem{p}
+}

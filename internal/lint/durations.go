@@ -1,0 +1,140 @@
+package lint
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/lockd/lockd/internal/config/yamlfile"
+)
+
+const day = 24 * time.Hour
+
+// parser reads one spelling of a duration.
+type parser func(text string) (time.Duration, bool)
+
+// writtenLimit is the limit that w sets. It is absent when w is empty.
+func writtenLimit(name string, kind limitKind, w word, parse parser) limit {
+	if w.text == "" {
+		return limit{}
+	}
+	value, known := parse(strings.TrimSpace(w.text))
+	return limit{name: name, kind: kind, origin: written, value: value, known: known, at: w.at}
+}
+
+// numberLimit is the hard limit that a field sets as a number of units.
+func numberLimit(name string, field yamlfile.Node, unit time.Duration) limit {
+	l := writtenLimit(name, hard, scalarWord(field), func(text string) (time.Duration, bool) { return scale(text, unit) })
+	l.unit = unit
+	return l
+}
+
+// orDefault returns l, or a default in its place if it is absent.
+func (l limit) orDefault(name string, value time.Duration, doubt string) limit {
+	if l.origin != absent {
+		return l
+	}
+	return limit{name: name, origin: byDefault, value: value, known: true, unit: l.unit, doubt: doubt}
+}
+
+// inForce reports whether l limits anything. Wherever a run is concerned, zero means no limit.
+func (l limit) inForce() bool { return l.origin != absent && (!l.known || l.value > 0) }
+
+// spell writes d as it would stand in l's place.
+func (l limit) spell(d time.Duration) string {
+	if l.unit == 0 {
+		return brief(d)
+	}
+	return strconv.FormatInt(int64(d/l.unit), 10)
+}
+
+// brief writes d in Go's form without the parts that are zero: 20m, 1h30m.
+func brief(d time.Duration) string {
+	text := d.String()
+	if d != 0 && d%time.Minute == 0 {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if d != 0 && d%time.Hour == 0 {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+// scale multiplies a number by unit. It stops at ten years, so that sums cannot overflow.
+func scale(number string, unit time.Duration) (time.Duration, bool) {
+	const longest = float64(3650 * day)
+	n, err := strconv.ParseFloat(number, 64)
+	if err != nil || math.IsNaN(n) {
+		return 0, false
+	}
+	return time.Duration(max(-longest, min(n*float64(unit), longest))), true
+}
+
+func goDuration(text string) (time.Duration, bool) {
+	d, err := time.ParseDuration(text)
+	return d, err == nil
+}
+
+// coreutilsDuration reads what timeout(1) and sleep(1) take: 90, 1.5h, 2d.
+func coreutilsDuration(text string) (time.Duration, bool) {
+	number := strings.TrimRight(text, "smhd")
+	unit, ok := unitNamed(text[len(number):])
+	d, isNumber := scale(number, unit)
+	return d, ok && isNumber
+}
+
+// gitlabDuration reads "3600 seconds", "one hour", "3h 30m", "1 hour and 5 minutes" and "1:30:00".
+func gitlabDuration(text string) (time.Duration, bool) {
+	if clock := strings.Split(text, ":"); len(clock) == 3 {
+		text = clock[0] + "h" + clock[1] + "m" + clock[2]
+	}
+	var spaced strings.Builder
+	wasLetter := false
+	for _, r := range strings.ToLower(strings.ReplaceAll(text, ",", " ")) {
+		if unicode.IsLetter(r) != wasLetter {
+			spaced.WriteByte(' ')
+		}
+		wasLetter = unicode.IsLetter(r)
+		spaced.WriteRune(r)
+	}
+	words := slices.DeleteFunc(strings.Fields(spaced.String()), func(w string) bool { return w == "and" })
+	if len(words)%2 == 1 {
+		words = append(words, "seconds")
+	}
+	if len(words) == 0 || len(words) > 10 {
+		return 0, false
+	}
+	numerals := strings.Fields("zero one two three four five six seven eight nine ten eleven twelve")
+	var total time.Duration
+	for pair := range slices.Chunk(words, 2) {
+		if i := slices.Index(numerals, pair[0]); i >= 0 {
+			pair[0] = strconv.Itoa(i)
+		}
+		unit, ok := unitNamed(pair[1])
+		d, isNumber := scale(pair[0], unit)
+		if !ok || !isNumber {
+			return 0, false
+		}
+		total += d
+	}
+	return total, true
+}
+
+func unitNamed(name string) (time.Duration, bool) {
+	switch name {
+	case "", "s", "sec", "secs", "second", "seconds":
+		return time.Second, true
+	case "m", "min", "mins", "minute", "minutes":
+		return time.Minute, true
+	case "h", "hr", "hrs", "hour", "hours":
+		return time.Hour, true
+	case "d", "day", "days":
+		return day, true
+	case "w", "wk", "wks", "week", "weeks":
+		return 7 * day, true
+	}
+	return 0, false
+}

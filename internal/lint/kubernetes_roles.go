@@ -1,0 +1,63 @@
+package lint
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/lockd/lockd/internal/config/yamlfile"
+)
+
+// runnerImages are the images of servers and agents that run Terraform or Pulumi for others.
+var runnerImages = []string{
+	"atlantis", "tfc-agent", "tf-runner", "tf-controller", "tofu-controller", "provider-terraform", "provider-opentofu",
+	"pulumi-kubernetes-operator", "pulumi-base", "pulumi-go", "pulumi-nodejs", "pulumi-python", "pulumi-dotnet", "pulumi-java",
+}
+
+// containerRole judges a container by its command, its image and its flags.
+func containerRole(container yamlfile.Node, args []word, holdsLock, operatesTool bool) podRole {
+	image := container.Get("image").Text()
+	// A tool's image is taken to run that tool, unless the command shows that it takes no lock.
+	commandShown := len(args) > 1 && slices.ContainsFunc(args, func(w word) bool { return mentionsTool(w.text) })
+	leads := hasLeaderElection(container, args)
+	switch {
+	case holdsLock, slices.Contains(runnerImages, programName(image)), kindOf(image) == toolProgram && !commandShown, leads && operatesTool:
+		return runsInfrastructure
+	case leads:
+		return electsLeader
+	}
+	return ordinary
+}
+
+// isNamedAfterTool helps with operators whose image is a placeholder, such as controller:latest.
+func isNamedAfterTool(object yamlfile.Node) bool {
+	names := object.Get("metadata", "name").Text() + "-" + object.Get("metadata", "labels", "app.kubernetes.io/name").Text()
+	return slices.ContainsFunc(strings.Split(names, "-"), func(part string) bool { return kindOf(part) == toolProgram })
+}
+
+// hasLeaderElection looks for a flag or a variable that configures leader election, and none that turns it off.
+func hasLeaderElection(container yamlfile.Node, args []word) bool {
+	var settings []string
+	for _, arg := range args {
+		for field := range strings.FieldsSeq(arg.text) {
+			if strings.HasPrefix(field, "-") {
+				settings = append(settings, field)
+			}
+		}
+	}
+	for _, variable := range container.Get("env").Items() {
+		settings = append(settings, variable.Get("name").Text()+"="+variable.Get("value").Text())
+	}
+	found := false
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(strings.ReplaceAll(strings.ToLower(setting), "_", "-"), "=")
+		if !strings.Contains(name, "leader-elect") && name != "--election-id" {
+			continue
+		}
+		isSwitch := strings.HasSuffix(name, "-elect") || strings.HasSuffix(name, "-election") || strings.HasSuffix(name, "-enabled")
+		if isSwitch && (value == "false") != strings.Contains(name, "disable") {
+			return false
+		}
+		found = true
+	}
+	return found
+}
