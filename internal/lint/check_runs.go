@@ -14,13 +14,13 @@ func checkHardTimeoutOnly(r run) []problem {
 	if !r.applies || r.soften == nil || explicit < 0 || slices.ContainsFunc(r.limits, func(l limit) bool { return l.kind == soft }) {
 		return nil
 	}
-	killer := r.limits[explicit]
-	if i := tightestAround(r.limits, values(r.limits), soft); i >= 0 && r.limits[i].origin == written {
-		killer = r.limits[i]
+	killer, tightest := r.limits[explicit], tightestAround(r.limits, values(r.limits), hard)
+	if tightest >= 0 && r.limits[tightest].origin == written {
+		killer = r.limits[tightest]
 	}
 	offered, caveat := usualTimeout, fmt.Sprintf(" Keep the timeout below %s.", killer.name)
 	if killer.known {
-		offered, caveat = fitUnder(r.limits[tightestAround(r.limits, values(r.limits), soft)].value, limit{kind: hard}), ""
+		offered, caveat = fitUnder(r.limits[tightest].value, limit{kind: hard}), ""
 	}
 	f := r.soften(offered)
 	f.advice += caveat
@@ -35,7 +35,7 @@ func checkHardTimeoutOnly(r run) []problem {
 		f.advice, f.edits = f.advice+" "+waits.advice, slices.Concat(f.edits, waits.edits)
 	}
 	return []problem{{
-		rule: hardTimeoutOnly, at: r.at, step: r.step, limits: r.limits, fix: f,
+		rule: hardTimeoutOnly, at: r.at, step: r.step, limits: r.limits, fix: f, oncePerFix: true,
 		message: fmt.Sprintf("%s is killed at %s, with no soft timeout before it", r.name, killer),
 	}}
 }
@@ -81,7 +81,7 @@ func checkSignal(r run) []problem {
 		return nil
 	}
 	return []problem{{
-		rule: signalNotDelivered, at: r.at, step: r.step, fix: *r.unreachable,
+		rule: signalNotDelivered, at: r.at, step: r.step, fix: *r.unreachable, oncePerFix: true,
 		message: "the stop signal goes to the shell, which does not pass it on to lockd run",
 	}}
 }

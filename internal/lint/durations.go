@@ -21,7 +21,7 @@ func writtenLimit(name string, kind limitKind, w word, parse parser) limit {
 	if w.text == "" {
 		return limit{}
 	}
-	value, known := parse(strings.TrimSpace(w.text))
+	value, known := parse(strings.TrimSpace(w.shortOnly().text))
 	return limit{name: name, kind: kind, origin: written, value: value, known: known, at: w.at}
 }
 

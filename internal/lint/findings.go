@@ -60,6 +60,8 @@ type problem struct {
 	message   string
 	limits    []limit
 	fix       fix
+	// oncePerFix drops the problem if one that is already reported has the same fix.
+	oncePerFix bool
 }
 
 func (m *model) problems() []problem {
@@ -85,11 +87,12 @@ func (src source) findings(problems []problem, silenced ignores) []Finding {
 		message  string
 	}
 	var findings []Finding
-	seen := map[identity]bool{}
+	seen, offered := map[identity]bool{}, map[edit]bool{}
 	for _, p := range problems {
 		position, _ := cmp.Or(p.field, p.at.node).TextStart()
 		id := identity{position, p.field.Line(), p.at.offset, p.message}
-		if seen[id] {
+		sharesFix := p.oncePerFix && len(p.fix.edits) == 1
+		if seen[id] || sharesFix && offered[p.fix.edits[0]] {
 			continue
 		}
 		seen[id] = true
@@ -97,8 +100,12 @@ func (src source) findings(problems []problem, silenced ignores) []Finding {
 		if line == 0 {
 			line = src.locate(p.at).line
 		}
-		if !silenced.cover(p.rule, line, p.at.node.Line(), p.step.Line()) {
-			findings = append(findings, src.finding(p, line))
+		if silenced.cover(p.rule, line, p.at.node.Line(), p.step.Line()) {
+			continue
+		}
+		findings = append(findings, src.finding(p, line))
+		if sharesFix {
+			offered[p.fix.edits[0]] = true
 		}
 	}
 	return findings

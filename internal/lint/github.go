@@ -71,7 +71,7 @@ func (s scope) readSteps(steps yamlfile.Node, defaultShell word) {
 		if own := step.Get("shell"); own.Exists() {
 			shell = scalarWord(own)
 		}
-		inner.readRunStep(step, shell)
+		inner.readRunStep(step, shell.shortOnly())
 		for _, name := range limitVariables {
 			if strings.Contains(body.Text(), "GITHUB_ENV") && strings.Contains(body.Text(), name+"=") {
 				s.env = s.env.withUnknown(name, body)

@@ -34,7 +34,7 @@ func TestCommandsThatApply(t *testing.T) {
 		"cat <<END\n      terraform apply\n      END": false, "terraform ${{ inputs.verb }}": false, "terraform-docs apply": false,
 		"sudo apt-get install terraform": false, "bash terraform apply": false,
 	} {
-		findings, skipped := lintText(t, "f.yml", jobOf20Minutes+"  - run: |\n      "+command+"\n")
+		findings, skipped := lintText(t, jobOf20Minutes+"  - run: |\n      "+command+"\n")
 		if got := summary(findings); len(skipped) > 0 || applies && got != "7 hard-timeout-only" || !applies && got != "" {
 			t.Errorf("%s: got %q, %v", command, got, skipped)
 		}
@@ -49,6 +49,7 @@ func TestHardTimeoutOnly(t *testing.T) {
 		{"- run: exec terraform apply", "6 hard-timeout-only", "run: exec lockd run STATE_NAME --timeout 18m -- terraform apply\n"},
 		{"- run: terraform apply | tee log", "6 hard-timeout-only", "- shell: lockd run STATE_NAME --timeout 18m -- bash -e {0}\n    run:"},
 		{"- shell: bash\n  run: terraform apply; date", "7 hard-timeout-only", "18m -- bash --noprofile --norc -eo pipefail {0}\n"},
+		{"- run: |\n   terraform apply\n   terraform destroy\n   date", "7 hard-timeout-only", "shell: lockd run"},
 		{"- {run: terraform apply; date}", "6 hard-timeout-only", `{"shell": "lockd run`},
 		{"- run: >\n   echo terraform &&\n   terraform\n   apply", "8 hard-timeout-only", "   exec lockd run STATE_NAME --timeout 18m -- terraform\n"},
 		{`- run: "echo \"é terraform\"\nterraform apply"`, "6 hard-timeout-only", `\nexec lockd run`},
@@ -161,7 +162,7 @@ func TestScriptThatCannotBeReadIsListed(t *testing.T) {
 		"terraform apply " + strings.Repeat("x", 64<<10): "limit of 64 KiB",
 		strings.Repeat("sudo ", 20) + "terraform apply":  "nests more than 16",
 	} {
-		_, skipped := lintText(t, "f.yml", jobOf20Minutes+"  - run: "+script+"\n")
+		_, skipped := lintText(t, jobOf20Minutes+"  - run: "+script+"\n")
 		if len(skipped) != 1 || !strings.HasPrefix(skipped[0].Reason, "line 6: ") || !strings.Contains(skipped[0].Reason, reason) {
 			t.Errorf("%.30s: got %v", script, skipped)
 		}

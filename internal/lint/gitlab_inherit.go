@@ -57,12 +57,15 @@ type gitlabJob struct {
 
 func (p *pipeline) job(node yamlfile.Node) gitlabJob {
 	job := gitlabJob{node: node, top: p.top, includes: p.top["include"].Exists()}
+	p.spend(node, p.top["default"].Len(), 0)
 	p.addLayers(&job, node, 0)
 	return job
 }
 
 func (p *pipeline) addLayers(job *gitlabJob, node yamlfile.Node, depth int) {
-	if !p.spend(node, node.Len()+node.Get("variables").Len()+node.Get("rules").Len(), depth) {
+	size := node.Len() + node.Get("variables").Len() + node.Get("rules").Len() + node.Get("extends").Len() +
+		node.Get("inherit", "default").Len() + node.Get("inherit", "variables").Len()
+	if !p.spend(node, size, depth) {
 		return
 	}
 	job.layers = append(job.layers, node)
@@ -136,6 +139,7 @@ func (p *pipeline) script(n yamlfile.Node, depth int) []word {
 	if n.HasTag("!reference") && len(items) > 1 {
 		target := p.job(p.top[items[0].Text()]).own(items[1].Text())
 		for _, key := range items[2:] {
+			p.spend(key, target.Len(), depth)
 			target = target.Get(key.Text())
 		}
 		return p.script(target, depth+1)

@@ -9,9 +9,9 @@ import (
 	"github.com/lockd/lockd/internal/config/yamlfile"
 )
 
-func lintText(t testing.TB, name, content string) ([]Finding, []Skipped) {
+func lintText(t testing.TB, content string) ([]Finding, []Skipped) {
 	t.Helper()
-	file, err := yamlfile.Read(name, strings.NewReader(content), maxFileMiB)
+	file, err := yamlfile.Read("f.yml", strings.NewReader(content), maxFileMiB)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,11 +46,11 @@ func paste(content string, patch []Replacement) string {
 // expect checks a file's findings, also as Windows saves it, and that each patch removes its finding and adds none.
 func expect(t *testing.T, content, want string) []Finding {
 	t.Helper()
-	findings, skipped := lintText(t, "f.yml", content)
+	findings, skipped := lintText(t, content)
 	if got := summary(findings); got != want || len(skipped) > 0 {
 		t.Errorf("got %q, want %q; skipped %v\n%s", got, want, skipped, content)
 	}
-	if windows, _ := lintText(t, "f.yml", "\ufeff"+strings.ReplaceAll(content, "\n", "\r\n")); fmt.Sprint(windows) != fmt.Sprint(findings) {
+	if windows, _ := lintText(t, "\ufeff"+strings.ReplaceAll(content, "\n", "\r\n")); fmt.Sprint(windows) != fmt.Sprint(findings) {
 		t.Errorf("with a BOM and CRLF: got %v, want %v", windows, findings)
 	}
 	for _, f := range findings {
@@ -58,7 +58,7 @@ func expect(t *testing.T, content, want string) []Finding {
 			continue
 		}
 		mended := paste(content, f.Patch)
-		after, skipped := lintText(t, "f.yml", mended)
+		after, skipped := lintText(t, mended)
 		if len(after) >= len(findings) || len(skipped) > 0 || countRule(after, f.Rule) >= countRule(findings, f.Rule) {
 			t.Errorf("the fix of %s on line %d leaves %q %v:\n%s", f.Rule, f.Line, summary(after), skipped, mended)
 		}

@@ -128,6 +128,14 @@ func scalarWord(n yamlfile.Node) word { return word{n.Text(), spot{node: n, text
 // part returns the word for some of w's text.
 func (w word) part(text string) word { return word{text, w.at.find(text)} }
 
+// shortOnly returns w, or an unknown value in place of one too long for a setting. Every job may read a setting again.
+func (w word) shortOnly() word {
+	if len(w.text) > maxLineBytes {
+		return word{"$LONG", spot{node: w.at.node, loose: true}}
+	}
+	return w
+}
+
 // isExpression reports whether something fills in text later: a shell, a CI system or a template engine.
 func isExpression(text string) bool {
 	return strings.ContainsAny(text, "$`") || strings.Contains(text, "{{")

@@ -115,7 +115,8 @@ jobs:
 		finds:    "The stop signal cannot reach `lockd run`, because a shell stands in between.",
 		why: "GitHub signals only a step's first process, and Kubernetes only a container's. A shell keeps that signal to " +
 			"itself, so lockd run never starts its gentle stop, and the kill comes with no warning.",
-		detail: "`exec` hands the shell's process to `lockd run`. It does not help in a pipeline, in parentheses or in the " +
+		detail: "`exec` hands the shell's process to `lockd run`; some shells do that unasked for their last command, but not all. " +
+			"It does not help in a pipeline, in parentheses or in the " +
 			"background, and nothing after it runs. For such a script, put `lockd run` outside the shell: in a GitHub step, " +
 			"with `shell: lockd run NAME -- bash -e {0}`. GitLab's shell and Docker executors signal every process, so GitLab " +
 			"jobs are not checked.",

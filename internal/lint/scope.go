@@ -76,7 +76,7 @@ func (v variables) with(name string, value word) variables {
 	}
 	changed := variables{}
 	maps.Copy(changed, v)
-	changed[name] = value
+	changed[name] = value.shortOnly()
 	return changed
 }
 

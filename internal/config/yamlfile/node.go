@@ -164,13 +164,12 @@ func (n Node) RepeatedKey() (first, again Node) {
 	return Node{}, Node{}
 }
 
-// Len returns how many items or keys are written in a list or a mapping.
+// Len returns how many items a list has, or how many keys a look-up in a mapping may pass, merged ones included.
 func (n Node) Len() int {
-	switch {
-	case n.IsMap():
-		return len(n.value.Content) / 2
-	case n.IsList():
+	if n.IsList() {
 		return len(n.value.Content)
 	}
-	return 0
+	keys := 0
+	n.eachField(func(Node) bool { keys++; return true })
+	return keys
 }

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+)
+
+const lintWorkflow = "on: push\njobs:\n  a:\n    timeout-minutes: 20\n    steps:\n      - run: terraform apply\n"
+
+func lintExecute(stdin string, args ...string) (code int, stdout, stderr string) {
+	var out, errOut strings.Builder
+	root := rootCommand()
+	root.SetArgs(args)
+	root.SetIn(strings.NewReader(stdin))
+	root.SetOut(&out)
+	root.SetErr(&errOut)
+	return execute(root), out.String(), errOut.String()
+}
+
+func TestLintAndExplain(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("ci.yml", []byte(lintWorkflow), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const onlyANote = "apiVersion: v1\nkind: Pod\nspec: {containers: [{image: x, livenessProbe: {periodSeconds: 5}}]}\n"
+	for _, c := range []struct {
+		args, stdin    string
+		code           int
+		stdout, stderr string
+	}{
+		{"lint", "", 1, "ci.yml:6: warning:", ""},
+		{"lint -", onlyANote, 0, "<stdin>:3: note:", ""},
+		{"lint -", "a: b\n", 0, "skipped: not a GitHub workflow", ""},
+		{"lint - --json", "on: push\njobs: {}\n", 0, "{\n  \"findings\": [],\n  \"skipped\": []\n}\n", ""},
+		{"lint --format sarif", "", 1, `"version": "2.1.0"`, ""},
+		{"lint -", "a: b\n c: d\n", 2, "skipped", "lockd: <stdin>:2: not valid YAML"},
+		{"lint -", "", 2, "skipped", "the input is empty"},
+		{"lint missing.yml ci.yml", "", 2, "ci.yml:6:", "missing.yml: no such file"},
+		{"lint --format xml", "", 2, "", "use text, json or sarif"},
+		{"explain", "", 0, "webhook-timeout-equals-caller  warning", ""},
+		{"explain --json", "", 0, `"rule": "grace-too-short"`, ""},
+		{"explain Grace-Too-Short", "", 0, "When to ignore it:", ""},
+		{"explain probe-too-tight --json", "", 0, `"when_to_ignore"`, ""},
+		{"explain probe-tight", "", 1, "", "the nearest is probe-too-tight"},
+	} {
+		code, stdout, stderr := lintExecute(c.stdin, strings.Fields(c.args)...)
+		if code != c.code || !strings.Contains(stdout, c.stdout) || !strings.Contains(stderr, c.stderr) || c.stderr == "" && stderr != "" {
+			t.Errorf("%s: got exit %d, want %d\nstdout: %s\nstderr: %s", c.args, code, c.code, stdout, stderr)
+		}
+	}
+}
+
+func TestLintJSONHasTheFieldsOfTheContract(t *testing.T) {
+	_, stdout, _ := lintExecute(lintWorkflow, "lint", "--format", "json", "-")
+	var report struct {
+		Findings []struct {
+			Rule, Severity, File, Message, Why, Fix string
+			Line                                    int
+		}
+	}
+	if err := json.Unmarshal([]byte(stdout), &report); err != nil || len(report.Findings) != 1 {
+		t.Fatalf("%v\n%s", err, stdout)
+	}
+	f := report.Findings[0]
+	if f.Rule != "hard-timeout-only" || f.Severity != "warning" || f.File != "<stdin>" || f.Line != 6 ||
+		!strings.Contains(f.Message, "20m") || !strings.Contains(f.Why, "lock") ||
+		!strings.HasSuffix(f.Fix, "\n      - run: exec lockd run STATE_NAME --timeout 18m -- terraform apply") {
+		t.Errorf("got %+v", f)
+	}
+}
