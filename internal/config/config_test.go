@@ -133,7 +133,7 @@ func TestBadFileIsRefusedWithLineAndFix(t *testing.T) {
 		{"policies:\n  - match: **/db", ":2:", "needs quotes"},
 		{"policies:\n\t- match: a", ":2:", "not tabs"},
 		{"policies:\n  - match: caf\xe9 x\n", ":2:", "UTF-8"},
-		{head + "ttl:\u00a01m\n    timeout: 1h", ":4:", "no-break space"},
+		{head + "ttl:\u00a01m\n    timeout: 1h", ":4:", "line 3 has a no-break space"},
 		{"policies: []\naccess: []", ":2:", "no access control"},
 		{"policies: []\n---\npolicies: []", ":3:", "second YAML document"},
 		{"policies: &p [*p]", ":1:", "inside its own anchor"},

@@ -44,9 +44,9 @@ func (p pattern) matches(name string) bool {
 
 // sharedName returns a name that both patterns match, if it finds one.
 func (p pattern) sharedName(q pattern) (string, bool) {
-	headP, _, _ := strings.Cut(string(p), "*")
-	headQ, _, _ := strings.Cut(string(q), "*")
-	if n := min(len(headP), len(headQ)) - len("/"); n > 0 && headP[:n] != headQ[:n] {
+	headP, tailP := p.fixedEnds()
+	headQ, tailQ := q.fixedEnds()
+	if !strings.HasPrefix(headP, headQ) && !strings.HasPrefix(headQ, headP) || !strings.HasSuffix(tailP, tailQ) && !strings.HasSuffix(tailQ, tailP) {
 		return "", false // settles most pairs without allocating
 	}
 	segments, ok := unify(strings.Split(string(p), "/"), strings.Split(string(q), "/"), "**", func(a, b string) (string, bool) {
@@ -55,6 +55,13 @@ func (p pattern) sharedName(q pattern) (string, bool) {
 	})
 	name := strings.NewReplacer("**", "x", "*", "x").Replace(strings.Join(segments, "/"))
 	return name, ok && lease.CheckName(name) == nil && p.matches(name) && q.matches(name)
+}
+
+// fixedEnds returns the text that every matching name starts with, and the text that it ends with.
+func (p pattern) fixedEnds() (head, tail string) {
+	head, _, _ = strings.Cut(string(p), "*")
+	tail = string(p[strings.LastIndexByte(string(p), '*')+1:])
+	return strings.TrimSuffix(head, "/"), strings.TrimPrefix(tail, "/")
 }
 
 // unify proposes a sequence that fits both a and b, where star stands for any run of parts and both joins two

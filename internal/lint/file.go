@@ -53,7 +53,7 @@ func lintFile(file yamlfile.File) (findings []Finding, skipped []Skipped, err er
 		return err
 	})
 	if fault, ok := errors.AsType[*yamlfile.Error](err); ok && fault.Syntax && action > 0 && !looksLikeCI(file) {
-		err = templateError(file.Name, action)
+		fault.Reason += fmt.Sprintf("; the {{ on line %d suggests an unrendered template: %s", action, renderAdvice(file.Name))
 	}
 	if err == nil && !recognised && (isPolicies || isNamedLikeConfig(file.Name)) {
 		var m model

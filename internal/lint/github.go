@@ -28,8 +28,10 @@ func (m *model) readGitHub(root yamlfile.Node) {
 		s.env = s.env.withFields(job.Get("container", "env")).withFields(job.Get("env"))
 		s.cancel = cmp.Or(githubCancellation(job), s.cancel)
 		shell := scalarWord(cmp.Or(job.Get("defaults", "run", "shell"), workflowShell))
-		if shell.text == "" && strings.HasPrefix(job.Get("runs-on").Text(), "windows") {
-			shell.text = "pwsh"
+		if strings.HasPrefix(job.Get("runs-on").Text(), "windows") {
+			shell.text = cmp.Or(shell.text, "pwsh")
+		} else if job.Get("container").Exists() {
+			shell.text = cmp.Or(shell.text, "sh")
 		}
 		s.readSteps(job.Get("steps"), shell)
 	}

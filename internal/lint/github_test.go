@@ -57,6 +57,7 @@ func TestHardTimeoutOnly(t *testing.T) {
 		{"- run: terraform apply\n  timeout-minutes: 1", "6 hard-timeout-only", "--timeout 54s"},
 		{"- run: exec lockd run a -- terraform apply", "6 hard-timeout-only", "exec lockd run a --timeout 18m -- terraform apply\n"},
 		{"- run: exec timeout -s KILL 10m terraform apply", "6 hard-timeout-only", "KILL 10m lockd run STATE_NAME --timeout 9m -- terraform"},
+		{"- run: terraform apply; date\ncontainer: alpine", "6 hard-timeout-only", "18m -- sh -e {0}\n"},
 		{"- shell: pwsh\n  run: terraform apply", "7 hard-timeout-only", "run: lockd run"},
 		{action, "8 hard-timeout-only", "   timeout-minutes: 18\n"},
 

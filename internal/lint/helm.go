@@ -12,12 +12,15 @@ import (
 
 // templateError refuses a file that is a template, and says how to render it.
 func templateError(name string, line int) error {
+	return &yamlfile.Error{File: name, Line: line, Reason: "this is an unrendered template; " + renderAdvice(name)}
+}
+
+func renderAdvice(name string) string {
 	chart := "CHART"
 	if dir, ok := chartOf(name); ok {
 		chart = text.ShellWord(dir)
 	}
-	return &yamlfile.Error{File: name, Line: line,
-		Reason: "this is an unrendered template; for a Helm chart, run `helm template " + chart + " | lockd lint -`"}
+	return "for a Helm chart, run `helm template " + chart + " | lockd lint -`"
 }
 
 // chartOf returns the chart that has the file in its templates folder.

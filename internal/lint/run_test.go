@@ -75,7 +75,7 @@ func TestNamedFileThatCannotBeRead(t *testing.T) {
 	for content, want := range map[string]string{
 		"on: push\njobs:\n\ta: 1\n":                "f.yml:3: not valid YAML",
 		manifest + "---\na: b\n c: d\n":            "f.yml:5: not valid YAML",
-		manifest + "{{- if .Values.a }}\n":         "f.yml:3: this is an unrendered template",
+		manifest + "{{- if .Values.a }}\n":         "the {{ on line 3 suggests an unrendered template: for a Helm chart, run `helm template CHART",
 		"policies:\n- match: a\n  ttl: 5\n":        `f.yml:3: ttl: duration "5" has no unit`,
 		"a: {extends: a, script: x}\n":             "f.yml:1: extends or !reference loops",
 		"a: {script: [!reference [a, script]]}\n":  "f.yml:1: extends or !reference loops",

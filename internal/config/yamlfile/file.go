@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -100,14 +101,16 @@ func (f File) syntaxError(err error) error {
 	if start := cause.ContextMark.Line; start > 0 && start != fault.Line {
 		fault.Reason += fmt.Sprintf(" (%s that starts on line %d)", cause.ContextMsg, start)
 	}
-	last := max(fault.Line, 1)
-	line, withPrevious := lines[last-1], strings.Join(lines[max(last-2, 0):last], "")
+	upToFault := lines[:max(fault.Line, 1)]
+	line := upToFault[len(upToFault)-1]
+	// A no-break space makes a key plain text, and the parser stumbles only at the next key.
+	noBreak := slices.IndexFunc(upToFault, func(l string) bool { return strings.Contains(l, ":\u00a0") || strings.HasPrefix(l, "\u00a0") })
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	switch {
 	case strings.Contains(indent, "\t"):
 		fault.Reason += "; indent with spaces, not tabs"
-	case strings.ContainsRune(withPrevious, '\u00a0'):
-		fault.Reason += "; this line or the one above has a no-break space: type a plain one"
+	case noBreak >= 0:
+		fault.Reason += fmt.Sprintf("; line %d has a no-break space: type a plain one", noBreak+1)
 	case strings.HasPrefix(line, "```"):
 		fault.Reason += "; remove the Markdown fence"
 	case strings.Contains(line, ": *"):
