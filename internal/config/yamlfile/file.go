@@ -107,7 +107,7 @@ func (f File) syntaxError(err error) error {
 	noBreak := slices.IndexFunc(upToFault, func(l string) bool { return strings.Contains(l, ":\u00a0") || strings.HasPrefix(l, "\u00a0") })
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	switch {
-	case strings.Contains(indent, "\t"):
+	case strings.Contains(indent, "\t") && !strings.HasPrefix(f.Text, "{"): // JSON may have tabs
 		fault.Reason += "; indent with spaces, not tabs"
 	case noBreak >= 0:
 		fault.Reason += fmt.Sprintf("; line %d has a no-break space: type a plain one", noBreak+1)
