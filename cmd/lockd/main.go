@@ -9,10 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockd/lockd/internal/run"
 	"github.com/lockd/lockd/internal/text"
 )
 
 func main() {
+	if os.Args[0] == run.KeeperName {
+		os.Exit(run.Keeper())
+	}
 	os.Exit(execute(rootCommand()))
 }
 
@@ -20,6 +24,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "lockd",
 		Short:             "Locks for Terraform, OpenTofu and Pulumi runs that free themselves when the run dies",
+		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },
@@ -27,7 +32,8 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(lintCommand(), explainCommand())
+	root.AddCommand(serveCommand(), runCommand(), statusCommand(), historyCommand(), policyCommand(),
+		holdCommand(), releaseCommand(), cancelCommand(), envCommand(), stateCommand(), lintCommand(), explainCommand())
 	return root
 }
 

@@ -18,7 +18,8 @@ import (
 
 // Metrics counts what one daemon does.
 type Metrics struct {
-	registry *prometheus.Registry
+	registry     *prometheus.Registry
+	stateChanged chan struct{}
 
 	acquires, renewals, endings, stateWrites, storeErrors *prometheus.CounterVec
 	waits, holds                                          prometheus.Histogram
@@ -42,7 +43,7 @@ func New(version string) *Metrics {
 		Name: "lockd_build_info", Help: "Always 1; the label is lockd's version.", ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)
 	return &Metrics{
-		registry: registry,
+		registry: registry, stateChanged: make(chan struct{}, 1),
 		acquires: counter("lockd_acquires_total", "Requests for a lease, by result.",
 			"result", "granted", "held", "gone", "invalid", "abandoned", "error"),
 		renewals: counter("lockd_renewals_total", "Renewals, by result.",
@@ -68,11 +69,6 @@ func New(version string) *Metrics {
 // Handler serves the metrics.
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
-}
-
-// Gauge adds a gauge that is read at each scrape. Reading must not wait for the store.
-func (m *Metrics) Gauge(name, help string, read func() float64) {
-	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read)
 }
 
 func result(err error, success, refusal string) string {
@@ -117,4 +113,8 @@ func (m *Metrics) Ended(e lease.Ended) {
 // Wrote counts a write of state.
 func (m *Metrics) Wrote(err error) {
 	m.stateWrites.WithLabelValues(result(err, "stored", "refused")).Inc()
+	select {
+	case m.stateChanged <- struct{}{}:
+	default:
+	}
 }

@@ -44,10 +44,16 @@ func (t Table) Descendants(roots ...int) (found []Info) {
 	return found
 }
 
+// Alive reports whether the process still runs, or is paused.
+func (id ID) Alive() bool {
+	now, err := Inspect(id.PID)
+	return err == nil && now.ID == id
+}
+
 // Signal sends sig to the process, unless it has gone.
 func (id ID) Signal(sig syscall.Signal) error {
-	if now, err := Inspect(id.PID); err != nil || now.ID != id {
-		return nil //nolint:nilerr // a process that has gone needs no signal
+	if !id.Alive() {
+		return nil
 	}
 	if err := syscall.Kill(id.PID, sig); err != nil && !errors.Is(err, syscall.ESRCH) {
 		return err

@@ -17,7 +17,8 @@ func Printable(s string) string {
 			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
 		}
 	}
-	return out.String()
+	// CI runners obey these markers anywhere in a line of a log.
+	return strings.NewReplacer("##[", `#\x23[`, "##vso[", `#\x23vso[`).Replace(out.String())
 }
 
 // ShellWord returns s as one word of a POSIX shell, quoted only if it must be.

@@ -9,6 +9,7 @@ func TestPrintable(t *testing.T) {
 	for in, want := range map[string]string{
 		"café 東京 a\\b":       "café 東京 a\\b",
 		"a\r\n::error::b":    `a\r\n::error::b`,
+		"a ##[error]b":       `a #\x23[error]b`,
 		"\x1b[2J\u009b":      `\x1b[2J\u009b`,
 		"left\u202eright\tx": `left\u202eright\tx`,
 	} {

@@ -1,0 +1,11 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func cancelCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "cancel NAME", Short: "Ask the holder to stop gently; it keeps its lease until it has", Args: oneName}
+	i := interventionFlags(cmd)
+	return calling(cmd, func(c caller, args []string) error {
+		return intervene(c, args[0], *i, c.Cancel, "asked for a gentle stop of")
+	})
+}

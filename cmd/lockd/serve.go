@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/pkg/client"
+)
+
+func serveCommand() *cobra.Command {
+	options := daemon.Options{Version: version()}
+	var logFormat, logLevel string
+	var quotaMiB uint32
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon",
+		Long: "Run the daemon. SIGHUP makes it read its configuration again.\n" +
+			"SIGINT and SIGTERM stop it, and release nothing: runs keep their leases through a restart.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if options.Log, err = newLog(logFormat, logLevel); err != nil {
+				return err
+			}
+			if options.Store == "" {
+				if options.Store, err = defaultStore(); err != nil {
+					return err
+				}
+			}
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			defer stop()
+			context.AfterFunc(ctx, stop) // a second signal ends the daemon at once
+			reload := make(chan os.Signal, 1)
+			signal.Notify(reload, syscall.SIGHUP)
+			signal.Ignore(syscall.SIGPIPE) // a log that nobody reads any more must not cost runs their witness
+			options.Reload, options.StateQuota = reload, int64(quotaMiB)<<20
+			return daemon.Run(ctx, options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Listen, "listen", strings.TrimPrefix(client.DefaultAddr, "http://"), "the loopback `HOST:PORT` to serve on")
+	flags.StringVar(&options.Store, "store", "", "a folder, etcd://H:P,H:P/PREFIX or consul://H:P/PREFIX (default $XDG_STATE_HOME/lockd, or ~/.local/state/lockd)")
+	flags.StringVar(&options.Config, "config", "", "a YAML `FILE` of policies")
+	flags.Uint32Var(&quotaMiB, "state-quota", 0, "the `MiB` that all state may take after compression (default 512 on etcd and Consul, else no limit)")
+	flags.StringVar(&logFormat, "log-format", "text", "text or json")
+	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
+	return cmd
+}
+
+func newLog(format, levelName string) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(levelName)) != nil {
+		return nil, fmt.Errorf("--log-level is %q; it must be debug, info, warn or error", levelName)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); strings.ToLower(format) {
+	case "text":
+		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format is %q; it must be text or json", format)
+}
+
+func defaultStore() (string, error) {
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "lockd"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; name a folder for the store with --store", err)
+	}
+	return filepath.Join(home, ".local", "state", "lockd"), nil
+}

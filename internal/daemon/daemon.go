@@ -1,0 +1,171 @@
+// Package daemon puts the parts of lockd serve together, and takes them apart in the right order.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/lockd/lockd/internal/metrics"
+	"github.com/lockd/lockd/internal/process"
+	"github.com/lockd/lockd/internal/server"
+	"github.com/lockd/lockd/internal/state"
+	"github.com/lockd/lockd/internal/stores"
+	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+const (
+	// shutdownTimeout is for writes of state that are under way, within Kubernetes' default grace of 30 s.
+	shutdownTimeout = 25 * time.Second
+	openTimeout     = 5 * time.Second
+)
+
+// Options says what to serve, and where.
+type Options struct {
+	Listen, Store, Config string
+	// StateQuota replaces the store's default limit on all state, in bytes, unless it is zero.
+	StateQuota int64
+	Version    string
+	Log        *slog.Logger
+	// Reload is signalled when the configuration is to be read again.
+	Reload <-chan os.Signal
+}
+
+type daemon struct {
+	Options
+	policies *policies
+	metrics  *metrics.Metrics
+	watcher  *process.Watcher
+	server   *server.Server
+}
+
+// Run serves until ctx ends. It releases nothing: leases outlive the daemon.
+func Run(ctx context.Context, options Options) error {
+	d := &daemon{Options: options, policies: &policies{path: options.Config}, metrics: metrics.New(options.Version)}
+	address, err := loopbackAddress(d.Listen)
+	if err = errors.Join(err, d.policies.load()); err != nil {
+		return err
+	}
+	store, err := stores.Open(ctx, d.Store)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	listener, err := net.ListenTCP("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%s is in use, perhaps by another lockd; choose another address with --listen", address)
+	} else if err != nil {
+		return err
+	}
+	defer listener.Close()
+	if d.watcher, err = process.NewWatcher(); err != nil {
+		d.Log.Warn("no process can be watched here, so a killed plain Terraform keeps its lock until unwatched_ttl; use lockd run", "because", err)
+	}
+	d.server = server.New(server.Options{Version: d.Version, Log: d.Log, Metrics: d.metrics, Watcher: d.watcher})
+	return d.serve(ctx, listener, d.metrics.Measure(store))
+}
+
+func loopbackAddress(listen string) (*net.TCPAddr, error) {
+	address, err := net.ResolveTCPAddr("tcp", listen)
+	if err != nil {
+		return nil, fmt.Errorf("--listen must be HOST:PORT, such as 127.0.0.1:7420: %w", err)
+	}
+	if !address.IP.IsLoopback() {
+		return nil, fmt.Errorf("%s is not a loopback address; with no access control, anyone who could reach it could read every state", listen)
+	}
+	return address, nil
+}
+
+func (d *daemon) serve(ctx context.Context, listener net.Listener, store backend.Store) error {
+	// The leases are tended until the last call has been answered.
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer end()
+	failed, attached := make(chan error, 2), make(chan struct{})
+	background.Go(func() { failed <- d.keepLeases(life, store, attached) })
+	background.Go(func() { d.policies.reloadOn(life, d.Reload, d.Log) })
+	select {
+	case <-attached:
+	case err := <-failed:
+		return err
+	case <-time.After(time.Second): // a store that is down must not keep /healthz from answering
+	}
+
+	web := &http.Server{
+		Handler: d.server, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 32 << 10,
+		ErrorLog: slog.NewLogLogger(d.Log.Handler(), slog.LevelWarn),
+	}
+	background.Go(func() { failed <- web.Serve(listener) })
+	d.Log.Info("serving", "addr", "http://"+listener.Addr().String(), "store", d.Store, "version", d.Version)
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	d.Log.Info("shutting down; leases stay as they are")
+	d.server.Drain()
+	patience, cancel := context.WithTimeout(life, shutdownTimeout)
+	defer cancel()
+	if web.Shutdown(patience) != nil {
+		d.Log.Warn("cut off calls that did not end in time")
+		err = errors.Join(err, web.Close())
+	}
+	return err
+}
+
+// keepLeases opens the lease manager, as soon as the store answers, and runs it until ctx ends.
+func (d *daemon) keepLeases(ctx context.Context, store backend.Store, attached chan<- struct{}) error {
+	leases, err := d.openLeases(ctx, store)
+	if err != nil {
+		return err
+	}
+	defer leases.Close()
+	limits := state.LocalLimits
+	if stores.Shared(d.Store) {
+		limits = state.SharedLimits
+	}
+	limits.Total = cmp.Or(d.StateQuota, limits.Total)
+	states := state.New(store, leases, limits, d.Log)
+	measure := d.metrics.Observe(leases, states)
+	d.server.Attach(leases, states)
+	close(attached)
+
+	var collector sync.WaitGroup
+	defer collector.Wait()
+	collector.Go(func() { states.Collect(ctx) })
+	measure(ctx)
+	return nil
+}
+
+func (d *daemon) openLeases(ctx context.Context, store backend.Store) (*lease.Manager, error) {
+	options := lease.Options{Policy: d.policies.of, Log: d.Log, OnEnd: d.metrics.Ended, OnRenew: d.metrics.Renewed}
+	if d.watcher != nil {
+		options.Processes = d.watcher
+	}
+	for tries := 0; ; tries++ {
+		attempt, cancel := context.WithTimeout(ctx, openTimeout)
+		leases, err := lease.Open(attempt, store, options)
+		cancel()
+		if _, refused := errors.AsType[*lease.InvalidError](err); err == nil || refused {
+			return leases, err
+		}
+		if d.server.Unavailable(err); tries%20 == 0 {
+			d.Log.Warn("the store does not answer; trying again", "error", err)
+		}
+		select {
+		case <-time.After(500 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

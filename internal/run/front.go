@@ -1,0 +1,97 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/lockd/lockd/internal/process"
+)
+
+// KeeperName is the keeper's argv[0]. It does not contain "lockd", so `pkill lockd` reaches the front alone.
+const KeeperName = "lease-keeper"
+
+// trackingVariable marks the processes that GitHub's runner kills at the end of a job. The keeper goes without it,
+// so that it is there to release the lease when they are gone.
+const trackingVariable = "RUNNER_TRACKING_ID"
+
+// Front does a run, and returns its exit code. It takes over the process's signals and children.
+func Front(spec Spec) (int, error) {
+	signals := catchSignals()
+	keeper, l, err := startKeeper()
+	if err != nil {
+		return 0, fmt.Errorf("starting the process that keeps the lease: %w", err)
+	}
+	first := start{Spec: spec, TrackingID: os.Getenv(trackingVariable)}
+	for _, arg := range spec.Argv {
+		first.Argv = append(first.Argv, []byte(arg))
+	}
+	l.send(message{Start: &first})
+
+	var last *progress
+	for {
+		select {
+		case received := <-signals:
+			if sig, ok := asStopSignal(received); ok {
+				l.send(message{Signal: sig})
+			} else if last != nil {
+				last.reap() // as pid 1, or for a keeper that has just died
+			}
+		case m, open := <-l.received:
+			switch {
+			case m.Progress != nil:
+				last = m.Progress
+			case m.Exit != nil:
+				return *m.Exit, nil
+			case !open && last == nil:
+				return 0, fmt.Errorf("the process that keeps the lease (pid %d) died; the command was not started", keeper)
+			case !open:
+				return takeOver(spec, *last, signals), nil
+			}
+		}
+	}
+}
+
+func startKeeper() (pid int, l link, err error) {
+	self, err := process.Self()
+	if err != nil {
+		return 0, l, err
+	}
+	if err := process.AdoptOrphans(); err != nil {
+		return 0, l, err
+	}
+	// The keeper's end keeps its number, so that no descriptor which the command should inherit is overwritten.
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return 0, l, err
+	}
+	syscall.CloseOnExec(ends[0])
+	defer syscall.Close(ends[1])
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, trackingVariable+"=") })
+	pid, err = syscall.ForkExec(self, []string{KeeperName, strconv.Itoa(ends[1])}, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}})
+	return pid, newLink(ends[0]), err
+}
+
+// takeOver finishes a run whose keeper has died. It stops the run, as one process cannot tell who else got a signal.
+func takeOver(spec Spec, last progress, signals chan os.Signal) int {
+	out := newNotices()
+	defer out.flush()
+	s := &supervisor{progress: last, spec: spec, out: out, signals: signals, share: func(progress) {}}
+	c, _ := spec.client() // the keeper has used it
+	if s.Relay != "" {
+		if _, err := startRelay(s.Relay, c); err != nil {
+			out.say("%v", err)
+		}
+	}
+	s.begin(stop{Cause: causeKeeperDied, Why: "the process that kept the lease died"})
+	s.step()
+	var err error
+	if s.lease, err = c.Resume(context.Background(), spec.Name, s.Secret); err != nil {
+		s.lose(err)
+	}
+	return s.supervise()
+}

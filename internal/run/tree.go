@@ -1,0 +1,113 @@
+package run
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/lockd/lockd/internal/process"
+)
+
+// role is how a process takes part in a stop.
+type role int
+
+const (
+	// other may pass a signal on, or may not.
+	other role = iota
+	// shell passes nothing on.
+	shell
+	// tool stops what is below it by itself, and does damage if it is signalled twice.
+	tool
+)
+
+var shells = strings.Fields("sh bash dash ash zsh ksh mksh fish busybox make gmake xargs time flock")
+
+func roleOf(p process.ID) role {
+	switch program := p.Program(); {
+	case process.IsTerraform(program), program == "pulumi", program == "lockd", program == ownProgram():
+		return tool
+	case slices.Contains(shells, program):
+		return shell
+	}
+	return other
+}
+
+func ownProgram() string {
+	path, _ := os.Executable() // without it, a nested run is still known as "lockd"
+	return filepath.Base(path)
+}
+
+// node is a living process of the run.
+type node struct {
+	process.Info
+	role role
+	// deaf is set if it ignores SIGINT, as a shell's background jobs do.
+	deaf     bool
+	children tree
+}
+
+// tree is some processes, each with all that is below it.
+type tree []*node
+
+// census keeps track of the run's processes. On Linux they are simply all that is below this one.
+type census struct{ known map[process.ID]bool }
+
+func (c *census) take() (roots tree, err error) {
+	table, err := process.List()
+	self := os.Getpid()
+	from := []int{self}
+	var all []process.Info
+	for id := range c.known {
+		if table.Has(id) {
+			from, all = append(from, id.PID), append(all, table[id.PID])
+		}
+	}
+	nodes := map[int]*node{}
+	c.known = map[process.ID]bool{}
+	for _, info := range append(all, table.Descendants(from...)...) {
+		if !c.known[info.ID] {
+			c.known[info.ID], nodes[info.PID] = true, &node{Info: info, role: roleOf(info.ID), deaf: info.Ignores(syscall.SIGINT)}
+		}
+	}
+	for _, n := range nodes {
+		if parent := nodes[n.Parent]; parent != nil {
+			parent.children = append(parent.children, n)
+		} else {
+			roots = append(roots, n)
+		}
+	}
+	return roots, err
+}
+
+// walk returns the roots, and whatever is below the nodes that descend allows; parents come first.
+func (t tree) walk(descend func(*node) bool) (found tree) {
+	for _, n := range t {
+		if found = append(found, n); descend(n) {
+			found = append(found, n.children.walk(descend)...)
+		}
+	}
+	return found
+}
+
+func (t tree) all() tree { return t.walk(func(*node) bool { return true }) }
+
+func (t tree) where(keep func(*node) bool) tree {
+	return slices.DeleteFunc(slices.Clone(t), func(n *node) bool { return !keep(n) })
+}
+
+// tools returns the outermost ones.
+func (t tree) tools() tree {
+	return t.walk(func(n *node) bool { return n.role != tool }).where(func(n *node) bool { return n.role == tool })
+}
+
+// aboveTools returns the processes that started a tool, directly or not.
+func (t tree) aboveTools() tree {
+	return t.walk(func(n *node) bool { return n.role != tool }).where(func(n *node) bool {
+		return n.role != tool && len(n.children.tools()) > 0
+	})
+}
+
+// throughShells returns the processes that must each be signalled for all to hear of it once.
+func (t tree) throughShells() tree { return t.walk(func(n *node) bool { return n.role == shell }) }
