@@ -26,3 +26,6 @@ func freePort() int {
 		}
 	}
 }
+
+// FreeAddress returns a loopback HOST:PORT that stays free while its server restarts.
+func FreeAddress() string { return address(freePort()) }

@@ -419,6 +419,7 @@ components:
         operation: {type: string}
         reason: {type: string}
         url: {type: string}
+        identity: {type: string, description: The name under which the holder authenticated.}
         acquired_at: {type: string, format: date-time}
         renewed_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time, description: The earliest expiry.}
@@ -478,6 +479,7 @@ components:
         size: {type: integer, format: int64}
         sha256: {type: string}
         who: {type: string}
+        identity: {type: string}
         lease_id: {type: string}
         token: {type: integer, format: int64}
         refused: {type: string, description: Why the fence refused it.}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,8 +40,9 @@ func (s *Store) Delete(ctx context.Context, name string, claim lease.Claim) erro
 // publication makes an upload a version.
 type publication struct {
 	*upload
-	name    string
-	deletes bool
+	name     string
+	deletes  bool
+	identity string
 
 	number uint64
 	// added is set if the blob is surely a version now.
@@ -52,6 +54,7 @@ var errPublished = errors.New("published")
 
 func (p *publication) run(claim lease.Claim) error {
 	var adds bool
+	p.identity = claim.Identity
 	err := p.store.leases.Fence(p.ctx, p.name, claim, func(v lease.Verdict) (lease.StateChange, error) {
 		txn, err := p.plan(v)
 		adds = len(txn.Puts) > 0
@@ -126,9 +129,11 @@ func (p *publication) plan(v lease.Verdict) (txn backend.Txn, err error) {
 func (p *publication) version(v lease.Verdict, number uint64) lease.Version {
 	version := lease.Version{
 		Number: number, WrittenAt: time.Now().UTC(), Size: p.size, SHA256: p.sha256, Refused: v.Refusal, Deleted: p.deletes,
+		Identity: p.identity,
 	}
 	if v.Author != nil {
 		version.Who, version.LeaseID, version.Token = v.Author.Who, v.Author.ID, v.Author.Token
+		version.Identity = cmp.Or(v.Author.Identity, p.identity)
 	}
 	return version
 }

@@ -24,6 +24,8 @@ type Lease struct {
 	Operation string   `json:"operation"`
 	Reason    string   `json:"reason"`
 	URL       string   `json:"url"`
+	// Identity is the name under which the holder authenticated, where Who is only what it claims.
+	Identity string `json:"identity,omitempty"`
 
 	AcquiredAt time.Time `json:"acquired_at"`
 	RenewedAt  time.Time `json:"renewed_at"`

@@ -15,16 +15,19 @@ const retryPause = 250 * time.Millisecond
 // mirror is a daemon's picture of what is in use, kept by its one watch. It may lag, so it only says when to
 // look at a name: nothing is decided on it.
 type mirror struct {
-	mu      sync.Mutex
-	names   map[string]*mirrored
-	pulses  map[string]bool
-	holders int
-	waiters int
+	mu     sync.Mutex
+	names  map[string]*mirrored
+	pulses map[string]bool
+	// bySecret gives the name on which each live secret was granted.
+	bySecret map[secretHash]string
+	holders  int
+	waiters  int
 }
 
 type mirrored struct {
 	holders, waiters int
 	needs            []string
+	secrets          []secretHash
 	alarm            *time.Timer
 }
 
@@ -61,7 +64,7 @@ func (v *mirror) reset() {
 	for name := range v.names {
 		v.forget(name)
 	}
-	v.names, v.pulses = map[string]*mirrored{}, map[string]bool{}
+	v.names, v.pulses, v.bySecret = map[string]*mirrored{}, map[string]bool{}, map[secretHash]string{}
 }
 
 func (v *mirror) forget(name string) {
@@ -70,6 +73,9 @@ func (v *mirror) forget(name string) {
 			old.alarm.Stop()
 		}
 		v.holders, v.waiters = v.holders-old.holders, v.waiters-old.waiters
+		for _, secret := range old.secrets {
+			delete(v.bySecret, secret)
+		}
 		delete(v.names, name)
 	}
 }
@@ -124,6 +130,9 @@ func (m *Manager) observeRecord(name string, item backend.Item) {
 	}
 	seen := &mirrored{holders: len(r.Holders), waiters: len(r.Queue), needs: r.pulseKeys(name, m.id)}
 	v.names[name], v.holders, v.waiters = seen, v.holders+seen.holders, v.waiters+seen.waiters
+	for _, h := range r.Holders {
+		seen.secrets, v.bySecret[h.Secret] = append(seen.secrets, h.Secret), name
+	}
 	if due := r.due(); !due.IsZero() {
 		m.setAlarm(name, seen, due)
 	}

@@ -57,7 +57,7 @@ func (m *Manager) Cancel(ctx context.Context, name string, i Intervention) ([]Le
 			return s.refuse("lockd has no way to reach this holder")
 		}
 		if h.Stop == nil {
-			h.Stop = &Stop{Who: i.Who}
+			h.Stop = &Stop{Who: i.author()}
 			if len(s.source.Value) < roomyRecord {
 				h.Stop.Reason = i.Reason
 			}

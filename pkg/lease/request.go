@@ -34,6 +34,8 @@ type Request struct {
 	Operation string `json:"operation,omitempty"`
 	Reason    string `json:"reason,omitempty"`
 	URL       string `json:"url,omitempty"`
+	// Identity is set by whoever authenticated the request, and never read from its body.
+	Identity string `json:"-"`
 }
 
 // HoldRequest asks for a lease that keeps runs out for a set time.
@@ -42,6 +44,8 @@ type HoldRequest struct {
 	Wait   Duration `json:"wait,omitzero"`
 	Who    string   `json:"who,omitempty"`
 	Reason string   `json:"reason,omitempty"`
+	// Identity is as in [Request].
+	Identity string `json:"-"`
 }
 
 // Outcome is what a holder says of its run as it releases. The zero value is a clean end.
@@ -57,6 +61,8 @@ type Intervention struct {
 	ID     string `json:"id,omitempty"`
 	Who    string `json:"who,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Identity is as in [Request].
+	Identity string `json:"-"`
 }
 
 // terms is a request as the policy and the store allow it: a lease that lacks only what a grant gives it.
@@ -69,7 +75,7 @@ func (r Request) terms(p Policy, witness Witness, round func(time.Duration) time
 	t := terms{wait: time.Duration(r.Wait)}
 	t.Lease = Lease{
 		Shared:  r.Shared || (p.SharePlans.Value && r.Operation == OperationPlan),
-		Witness: witness, Who: r.Who, Operation: r.Operation, Reason: r.Reason, URL: r.URL,
+		Witness: witness, Who: r.Who, Operation: r.Operation, Reason: r.Reason, URL: r.URL, Identity: r.Identity,
 	}
 	if min(r.TTL, r.Wait, r.SoftTimeout, r.Timeout) < 0 {
 		return t, invalid("a duration is negative")
@@ -86,7 +92,7 @@ func (r Request) terms(p Policy, witness Witness, round func(time.Duration) time
 
 func (r HoldRequest) terms() (terms, error) {
 	t := terms{wait: time.Duration(r.Wait)}
-	t.Lease = Lease{Hold: true, Witness: WitnessNone, TTL: r.For, Who: r.Who, Operation: "hold", Reason: r.Reason}
+	t.Lease = Lease{Hold: true, Witness: WitnessNone, TTL: r.For, Who: r.Who, Operation: "hold", Reason: r.Reason, Identity: r.Identity}
 	if r.For <= 0 {
 		return t, invalid(`a hold needs a duration, such as "for": "2h"`)
 	}
@@ -110,9 +116,16 @@ func (i Intervention) check() error {
 	return errors.Join(fits("who", i.Who, MaxWho), fits("reason", i.Reason, MaxReason))
 }
 
+func (i Intervention) author() string {
+	if i.Who != "" && i.Identity != "" {
+		return i.Who + " as " + i.Identity
+	}
+	return cmp.Or(i.Who, i.Identity, "someone")
+}
+
 // detail words the intervention for history.
 func (i Intervention) detail() string {
-	text := "by " + cmp.Or(i.Who, "someone")
+	text := "by " + i.author()
 	if i.Reason != "" {
 		text += ": " + i.Reason
 	}

@@ -12,6 +12,8 @@ type Claim struct {
 	Run string
 	// Lock is Terraform's own lock ID, the secret of a lock that it took by itself.
 	Lock string
+	// Identity is as in [Request].
+	Identity string
 }
 
 // LockTerraform serves Terraform's LOCK. Inside a run that holds the name it admits one Terraform at a time,
@@ -107,7 +109,7 @@ func (m *Manager) UnlockTerraform(ctx context.Context, name string, claim Claim)
 		case h.Witness != WitnessNone:
 			return s.refuse("force-unlock does not end the lease of a live run")
 		default:
-			s.end(h, ending{end: EndRevoked, detail: "by force-unlock"})
+			s.end(h, ending{end: EndRevoked, detail: Intervention{Identity: claim.Identity, Reason: "force-unlock"}.detail()})
 			return nil
 		}
 	})

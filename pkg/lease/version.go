@@ -13,6 +13,8 @@ type Version struct {
 	Who     string `json:"who,omitempty"`
 	LeaseID string `json:"lease_id,omitempty"`
 	Token   uint64 `json:"token,omitempty"`
+	// Identity is the name under which the writer, or its lease, authenticated.
+	Identity string `json:"identity,omitempty"`
 	// Refused says why the fence refused the write, which so never was the state.
 	Refused string `json:"refused,omitempty"`
 	// Deleted marks the point at which the state was deleted. It has no content.
