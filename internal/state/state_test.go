@@ -1,0 +1,337 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/lockd/lockd/internal/faulty"
+	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+const name = "prod/network"
+
+type world struct {
+	*testing.T
+	*Store
+	store *faulty.Store
+}
+
+func inWorld(t *testing.T, limits Limits, story func(world)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := world{T: t, store: faulty.Open(t, t.TempDir())}
+		w.Store = w.daemon(w.store, limits)
+		go w.Collect(t.Context())
+		story(w)
+	})
+}
+
+func (w world) daemon(store backend.Store, limits Limits) *Store {
+	leases, err := lease.Open(w.Context(), store, lease.Options{})
+	w.ok(err)
+	w.Cleanup(leases.Close)
+	return New(store, leases, limits, slog.New(slog.DiscardHandler))
+}
+
+func (w world) ok(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+func (w world) put(claim lease.Claim, content []byte) (uint64, error) {
+	return w.Write(w.Context(), name, claim, bytes.NewReader(content))
+}
+
+func (w world) mustPut(content []byte) uint64 {
+	w.Helper()
+	number, err := w.put(lease.Claim{}, content)
+	w.ok(err)
+	return number
+}
+
+func (w world) send(number uint64, to io.Writer) error {
+	content, err := w.Find(w.Context(), name, number)
+	if err != nil {
+		return err
+	}
+	return content.Send(w.Context(), to)
+}
+
+func (w world) want(number uint64, content []byte) {
+	w.Helper()
+	var got bytes.Buffer
+	if err := w.send(number, &got); err != nil || !bytes.Equal(got.Bytes(), content) {
+		w.Fatalf("version %d reads as %d bytes, want %d: %v", number, got.Len(), len(content), err)
+	}
+}
+
+func (w world) keys(prefix string) []backend.Item {
+	items, err := w.store.Store.List(w.Context(), prefix, "", 10000)
+	w.ok(err)
+	return items
+}
+
+// wantNoLeak lets the collector run, and checks that just the listed versions are stored and counted.
+func (w world) wantNoLeak() {
+	w.Helper()
+	time.Sleep(3 * garbageGrace)
+	synctest.Wait()
+	h, err := w.head(w.Context(), name)
+	w.ok(err)
+	want := len(h.Entries)
+	for _, e := range h.Entries {
+		want += chunksIn(e.Stored)
+	}
+	used, _, err := w.Usage(w.Context())
+	if got := len(w.keys("blob/")) + len(w.keys(garbagePrefix)); err != nil || got != want || used != h.bytes() {
+		w.Errorf("%d keys and %d bytes are stored, want %d and %d: %v", got, used, want, h.bytes(), err)
+	}
+}
+
+// noise does not compress.
+func noise(seed byte, size int) []byte {
+	content := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(content)
+	return content
+}
+
+func TestStatesComeBackByteForByte(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		contents := [][]byte{{0}, []byte("\ufeff{}\r\n"), noise(1, heldBack), noise(2, heldBack+1), noise(3, 3*chunkBytes)}
+		samples, _ := filepath.Glob("../../../shared/samples/state/*.tfstate") // real states, where they are at hand
+		for _, path := range samples {
+			content, err := os.ReadFile(path)
+			w.ok(err)
+			contents = append(contents, content)
+		}
+		if err := w.send(0, io.Discard); !errors.Is(err, ErrNone) {
+			w.Fatalf("before any write: %v", err)
+		}
+		for _, content := range contents {
+			w.mustPut(content)
+			w.want(0, content)
+		}
+		for i, content := range contents {
+			w.want(uint64(i+1), content)
+		}
+		w.wantNoLeak()
+	})
+}
+
+func TestRefusedWriteIsKeptOnceAndChangesNothing(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		stale, err := w.leases.Acquire(w.Context(), name, lease.Request{Who: "stale"}, lease.Owner{})
+		w.ok(err)
+		time.Sleep(time.Hour)
+		next, err := w.leases.Acquire(w.Context(), name, lease.Request{}, lease.Owner{})
+		w.ok(err)
+		for range 2 {
+			_, err = w.put(lease.Claim{Run: next.Secret}, []byte("successor"))
+			w.ok(err)
+		}
+		for range 2 {
+			number, err := w.put(lease.Claim{Run: stale.Secret}, []byte("stale"))
+			if _, refused := errors.AsType[*lease.HeldError](err); !refused || number != 2 {
+				w.Fatalf("got version %d, %v", number, err)
+			}
+		}
+		if w.Delete(w.Context(), name, lease.Claim{Run: stale.Secret}) == nil {
+			w.Error("a stale delete went through")
+		}
+		w.want(0, []byte("successor"))
+		w.want(2, []byte("stale"))
+		kept, err := w.Versions(w.Context(), name, 0)
+		if w.ok(err); kept.Current != 1 || len(kept.Versions) != 2 || kept.Versions[0].Who != "stale" || kept.Versions[0].Refused == "" {
+			w.Errorf("the versions are %+v", kept)
+		}
+		w.wantNoLeak()
+	})
+}
+
+func TestDeleteKeepsTheVersions(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		w.mustPut([]byte("one"))
+		w.ok(errors.Join(w.Delete(w.Context(), name, lease.Claim{}), w.Delete(w.Context(), name, lease.Claim{})))
+		if err := w.send(0, io.Discard); !errors.Is(err, ErrNone) {
+			w.Errorf("after a delete: %v", err)
+		}
+		w.want(1, []byte("one"))
+		if number := w.mustPut([]byte("one")); number != 3 {
+			w.Errorf("the next write is version %d", number)
+		}
+		w.want(0, []byte("one"))
+	})
+}
+
+func TestBadUploadsLeaveTheStateAndNoChunks(t *testing.T) {
+	inWorld(t, Limits{Size: 2 << 20, Stored: 1 << 20, Name: 10 << 20}, func(w world) {
+		w.mustPut([]byte("good"))
+		for want, body := range map[string]io.Reader{
+			"unexpected EOF":          io.MultiReader(bytes.NewReader(noise(1, 3*chunkBytes)), iotest.ErrReader(io.ErrUnexpectedEOF)),
+			"empty":                   bytes.NewReader(nil),
+			"the limit is 2 MiB":      bytes.NewReader(make([]byte, 2<<20+1)),
+			"1 MiB after compression": bytes.NewReader(noise(2, 1<<20)),
+		} {
+			if _, err := w.Write(w.Context(), name, lease.Claim{}, body); err == nil || !strings.Contains(err.Error(), want) {
+				w.Errorf("got %v, want %q", err, want)
+			}
+			if w.want(0, []byte("good")); len(w.keys("blob/")) != 2 {
+				w.Errorf("%s: chunks are left", want)
+			}
+		}
+	})
+}
+
+func TestUploadThatLostItsStoreIsCollectedLater(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		hook := func(_ backend.Txn, commit func() error) error { w.store.Down.Store(true); return commit() }
+		w.store.OnCommit.Store(&hook)
+		if _, err := w.put(lease.Claim{}, noise(1, 2*chunkBytes)); !errors.Is(err, faulty.ErrDown) || len(w.keys("blob/")) == 0 {
+			w.Fatalf("got %v", err)
+		}
+		w.store.OnCommit.Store(nil)
+		w.store.Down.Store(false)
+		w.wantNoLeak()
+	})
+}
+
+func TestWriteWhoseAnswerWasLostCountsOnceEvenIfItsLeaseThenEnds(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		other := w.daemon(w.store.Store, LocalLimits)
+		g, err := w.leases.Acquire(w.Context(), name, lease.Request{}, lease.Owner{})
+		w.ok(err)
+		publishes := func(txn backend.Txn) bool { return txn.Puts[0].Key == headKey(name) }
+		w.store.LoseAnswer(publishes, func() {
+			_, err := other.leases.Revoke(w.Context(), name, lease.Intervention{})
+			_, writeErr := other.Write(w.Context(), name, lease.Claim{}, strings.NewReader("later"))
+			w.ok(errors.Join(err, writeErr))
+		})
+		if number, err := w.put(lease.Claim{Run: g.Secret}, []byte("mine")); number != 1 || err != nil {
+			w.Fatalf("got version %d, %v", number, err)
+		}
+		w.wantNoLeak()
+		w.want(1, []byte("mine"))
+		w.want(0, []byte("later"))
+	})
+}
+
+// slow takes several graces over its first call after skipping some.
+type slow struct {
+	io.ReadWriter
+	skip      int
+	meanwhile func()
+}
+
+func (s *slow) stall() {
+	if s.skip--; s.skip == -1 {
+		s.meanwhile()
+		time.Sleep(5 * garbageGrace)
+	}
+}
+
+func (s *slow) Read(p []byte) (int, error)  { s.stall(); return s.ReadWriter.Read(p) }
+func (s *slow) Write(p []byte) (int, error) { s.stall(); return s.ReadWriter.Write(p) }
+
+func TestCollectorWaitsForSlowWritersAndReaders(t *testing.T) {
+	inWorld(t, Limits{Size: 8 << 20, Stored: 8 << 20, Name: 1 << 20}, func(w world) {
+		content := noise(1, 4*chunkBytes)
+		_, err := w.Write(w.Context(), name, lease.Claim{}, &slow{bytes.NewBuffer(content), 20, func() {}})
+		w.ok(err)
+		var got bytes.Buffer
+		w.ok(w.send(1, &slow{&got, 0, func() { w.mustPut([]byte("prunes the first")) }}))
+		if err := w.send(1, io.Discard); !bytes.Equal(got.Bytes(), content) || !errors.Is(err, ErrNone) {
+			w.Errorf("read %d bytes, and then %v", got.Len(), err)
+		}
+		w.wantNoLeak()
+	})
+}
+
+func TestUploadThatWasCollectedIsNeverPublished(t *testing.T) {
+	for _, readsBefore := range []int{20, 32} { // before more chunks, and before the last
+		t.Run(strconv.Itoa(readsBefore), func(t *testing.T) {
+			inWorld(t, LocalLimits, func(w world) {
+				collect := func() { w.discard(w.Context(), w.keys(garbagePrefix)[0].Key) }
+				_, err := w.Write(w.Context(), name, lease.Claim{}, &slow{bytes.NewBuffer(noise(1, 4*chunkBytes)), readsBefore, collect})
+				if !errors.Is(err, errStalled) {
+					w.Fatalf("got %v", err)
+				}
+				w.wantNoLeak()
+			})
+		})
+	}
+}
+
+func TestDamageNeverReadsAsAWholeState(t *testing.T) {
+	for damage, spoil := range map[string]func(chunks []backend.Item) backend.Txn{
+		"a missing chunk": func(c []backend.Item) backend.Txn { return backend.Txn{Deletes: []string{c[2].Key}} },
+		"a flipped bit": func(c []backend.Item) backend.Txn {
+			c[1].Value[1000] ^= 1
+			return backend.Txn{Puts: []backend.Put{{Key: c[1].Key, Value: c[1].Value}}}
+		},
+		"a missing description": func(c []backend.Item) backend.Txn { return backend.Txn{Deletes: []string{c[len(c)-1].Key}} },
+	} {
+		t.Run(damage, func(t *testing.T) {
+			inWorld(t, LocalLimits, func(w world) {
+				w.mustPut(noise(1, 3*chunkBytes))
+				_, err := w.store.Commit(w.Context(), spoil(w.keys("blob/")))
+				w.ok(err)
+				var got bytes.Buffer
+				if err := w.send(0, &got); !errors.Is(err, ErrDamaged) || got.Len() >= 3*chunkBytes {
+					w.Errorf("read %d bytes, and %v", got.Len(), err)
+				}
+			})
+		})
+	}
+}
+
+func TestRetentionIsBoundedAndSparesTheCurrentVersion(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		for i := range keptVersions + 5 {
+			w.mustPut([]byte(strconv.Itoa(i)))
+		}
+		for i := range keptRefused + 5 {
+			_, _ = w.put(lease.Claim{Lock: "unknown"}, []byte(strconv.Itoa(i)))
+		}
+		kept, err := w.Versions(w.Context(), name, 0)
+		w.ok(err)
+		accepted := slices.DeleteFunc(slices.Clone(kept.Versions), func(v lease.Version) bool { return v.Refused != "" })
+		if len(kept.Versions) != keptVersions+keptRefused || len(accepted) != keptVersions || accepted[keptVersions-1].Number != 6 {
+			w.Errorf("%d versions are kept, %d of them accepted", len(kept.Versions), len(accepted))
+		}
+		w.want(0, []byte(strconv.Itoa(keptVersions+4)))
+		w.wantNoLeak()
+	})
+}
+
+func TestFullQuotaRefusesGrowthButNotWritesOrLocks(t *testing.T) {
+	inWorld(t, Limits{Size: 1 << 20, Stored: 1 << 20, Name: 1 << 20, Total: 250 << 10}, func(w world) {
+		for seed := range byte(5) {
+			w.mustPut(noise(seed, 100<<10))
+		}
+		_, err := w.Write(context.Background(), "other", lease.Claim{}, bytes.NewReader(noise(9, 100<<10)))
+		_, growErr := w.put(lease.Claim{}, noise(9, 300<<10))
+		if !errors.Is(err, backend.ErrFull) || !errors.Is(growErr, backend.ErrFull) {
+			w.Errorf("past the quota: %v, and %v", err, growErr)
+		}
+		w.want(0, noise(4, 100<<10))
+		_, err = w.leases.Acquire(w.Context(), name, lease.Request{}, lease.Owner{})
+		w.ok(err)
+		w.wantNoLeak()
+	})
+}
