@@ -1,6 +1,12 @@
 package state
 
-import "slices"
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"slices"
+
+	"github.com/lockd/lockd/pkg/lease"
+)
 
 const (
 	keptVersions = 100
@@ -14,8 +20,6 @@ type head struct {
 	// Current is the version that is the state, or 0.
 	Current uint64  `json:"current"`
 	Entries []entry `json:"entries"`
-	// LastWrite identifies the newest entry's content and author, so that a repeat of it adds nothing.
-	LastWrite string `json:"last_write"`
 }
 
 type entry struct {
@@ -23,6 +27,13 @@ type entry struct {
 	Blob    string `json:"blob"`
 	Stored  int64  `json:"stored"`
 	Refused bool   `json:"refused,omitempty"`
+	// Write is a hash of the content and its lease, by which a repeat is known.
+	Write string `json:"write"`
+}
+
+func writeOf(v lease.Version) string {
+	sum := sha256.Sum256([]byte(v.SHA256 + "/" + v.LeaseID))
+	return base64.RawURLEncoding.EncodeToString(sum[:15])
 }
 
 func (h *head) next() uint64 {

@@ -262,6 +262,19 @@ func TestCollectorWaitsForSlowWritersAndReaders(t *testing.T) {
 	})
 }
 
+func TestStalledAttemptDoesNotUndoWhatFollowedItsRepeat(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		a, b := []byte("a"), []byte("b")
+		number, err := w.Write(w.Context(), name, lease.Claim{}, &slow{bytes.NewBuffer(a), 1, func() { w.mustPut(a); w.mustPut(b) }})
+		if w.want(0, b); number != 1 || err != nil {
+			w.Errorf("the stalled attempt gave version %d, %v", number, err)
+		}
+		w.mustPut(a)
+		w.want(0, a)
+		w.wantNoLeak()
+	})
+}
+
 func TestUploadThatWasCollectedIsNeverPublished(t *testing.T) {
 	for _, readsBefore := range []int{20, 32} { // before more chunks, and before the last
 		t.Run(strconv.Itoa(readsBefore), func(t *testing.T) {

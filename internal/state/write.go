@@ -16,14 +16,14 @@ import (
 // to its end without an error. If the fence refuses the write, the error is a [*lease.HeldError] and the
 // number is that of the refused version, which is kept.
 func (s *Store) Write(ctx context.Context, name string, claim lease.Claim, body io.Reader) (uint64, error) {
-	if err := lease.CheckName(name); err != nil {
+	h, err := s.head(ctx, name)
+	if err != nil {
 		return 0, err
 	}
 	u := s.newUpload(ctx)
 	defer s.pin(ctx, u.blob)()
-	p := &publication{upload: u, name: name}
-	err := u.fill(body)
-	if err == nil {
+	p := &publication{upload: u, name: name, newestAtStart: h.next() - 1}
+	if err = u.fill(body); err == nil {
 		err = p.run(claim)
 	}
 	if !p.added {
@@ -43,6 +43,8 @@ type publication struct {
 	name     string
 	deletes  bool
 	identity string
+	// newestAtStart is the number of the newest version when the write began.
+	newestAtStart uint64
 
 	number uint64
 	// added is set if the blob is surely a version now.
@@ -82,26 +84,29 @@ func (p *publication) plan(v lease.Verdict) (txn backend.Txn, err error) {
 		return txn, err
 	}
 	version := p.version(v, h.next())
-	write := fmt.Sprint(version.SHA256, "/", version.LeaseID, "/", v.Refusal != "")
+	added := entry{Number: version.Number, Blob: p.blob, Stored: p.stored, Refused: v.Refusal != "", Write: writeOf(version)}
 	if done, ok := h.find(func(e entry) bool { return e.Blob == p.blob }); ok {
 		if p.number = done.Number; done.Refused {
 			return txn, &lease.HeldError{Name: p.name, Holders: []lease.Lease{}, Reason: "the name was held by someone else"}
 		}
 		return txn, errPublished
 	}
+	// A repeat adds nothing. Nor does a stalled attempt that its own repeat has overtaken: it would undo later writes.
+	same, repeats := h.find(func(e entry) bool {
+		return e.Number >= p.newestAtStart && e.Write == added.Write && e.Refused == added.Refused
+	})
 	switch {
 	case p.deletes && (v.Refusal != "" || h.Current == 0):
 		return txn, nil
-	case write == h.LastWrite:
-		p.number = h.next() - 1
+	case repeats && !p.deletes:
+		p.number = same.Number
 		return txn, nil
 	case mark.Revision != p.marked.Revision:
 		return txn, errStalled
 	}
 
 	before := h.bytes()
-	p.number, h.LastWrite = version.Number, write
-	h.Entries = append(h.Entries, entry{Number: p.number, Blob: p.blob, Stored: p.stored, Refused: v.Refusal != ""})
+	p.number, h.Entries = added.Number, append(h.Entries, added)
 	if p.deletes {
 		h.Current = 0
 	} else if v.Refusal == "" {

@@ -67,7 +67,7 @@ func (m *Manager) writerOf(ctx context.Context, s *snapshot, claim Claim) (write
 			return w, err
 		}
 	}
-	if claim.Lock == "" && strings.HasPrefix(claim.Run, secretPrefix) {
+	if claim.Lock == "" && (claim.RunIsSecret || strings.HasPrefix(claim.Run, secretPrefix)) {
 		return writer{secret: hashOf(claim.Run)}, nil
 	}
 	return writer{secret: hashOf(claim.Lock)}, nil

@@ -86,6 +86,7 @@ func TestCommitWhoseAnswerWasLostIsRecognised(t *testing.T) {
 		if ended, err := w.m.Release(w.Context(), name, g.Secret, Outcome{}); err != nil || ended.End != EndReleased {
 			w.Fatalf("the release gave %+v, %v", ended, err)
 		}
+		w.wantEndings(EndReleased)
 	})
 }
 

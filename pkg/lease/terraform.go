@@ -10,6 +10,8 @@ import (
 type Claim struct {
 	// Run is the password, which under lockd run is the secret of the run's lease.
 	Run string
+	// RunIsSecret is set if Run was sent as a secret, and so cannot be an unrelated password.
+	RunIsSecret bool
 	// Lock is Terraform's own lock ID, the secret of a lock that it took by itself.
 	Lock string
 	// Identity is as in [Request].

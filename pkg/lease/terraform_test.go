@@ -152,13 +152,14 @@ func TestFence(t *testing.T) {
 			return expired(w)
 		}, true},
 
-		"a shared holder":             {func(w *world) Claim { return run(w, Request{Shared: true}) }, false},
-		"an expired shared lease":     {func(w *world) Claim { defer pass(ttl); return run(w, Request{Shared: true}) }, false},
-		"no lease, while one is held": {func(w *world) Claim { w.acquire(Request{Shared: true}); return Claim{} }, false},
-		"a public id":                 {func(w *world) Claim { return Claim{Lock: w.acquire(Request{}).ID} }, false},
-		"an unknown lock ID":          {func(*world) Claim { return Claim{Lock: lockID} }, false},
-		"a forgotten run":             {func(*world) Claim { return Claim{Run: NewSecret()} }, false},
-		"a released lease":            {func(w *world) Claim { g := w.acquire(Request{}); w.release(g, Outcome{}); return Claim{Run: g.Secret} }, false},
+		"a shared holder":                        {func(w *world) Claim { return run(w, Request{Shared: true}) }, false},
+		"an expired shared lease":                {func(w *world) Claim { defer pass(ttl); return run(w, Request{Shared: true}) }, false},
+		"no lease, while one is held":            {func(w *world) Claim { w.acquire(Request{Shared: true}); return Claim{} }, false},
+		"a public id":                            {func(w *world) Claim { return Claim{Lock: w.acquire(Request{}).ID} }, false},
+		"an unknown lock ID":                     {func(*world) Claim { return Claim{Lock: lockID} }, false},
+		"a forgotten secret of the client's own": {func(*world) Claim { return Claim{Run: "hunter2", RunIsSecret: true} }, false},
+		"a forgotten run":                        {func(*world) Claim { return Claim{Run: NewSecret()} }, false},
+		"a released lease":                       {func(w *world) Claim { g := w.acquire(Request{}); w.release(g, Outcome{}); return Claim{Run: g.Secret} }, false},
 		"a revoked lease": {func(w *world) Claim {
 			c := run(w, Request{})
 			_, _ = w.m.Revoke(w.Context(), name, Intervention{})

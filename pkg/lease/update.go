@@ -64,10 +64,15 @@ func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot
 		return err
 	}
 	defer done()
-	for conflicts, doubted := 0, false; ; {
+	var doubted *snapshot
+	for conflicts := 0; ; {
 		s, err := m.load(ctx, name)
 		if err != nil {
 			return err
+		}
+		if doubted != nil && bytes.Equal(s.source.Value, encode(doubted.record)) {
+			m.report(doubted)
+			doubted.granted, doubted.ended = nil, nil
 		}
 		var answer error
 		reaped := s.reap(s.evidence)
@@ -81,10 +86,10 @@ func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot
 		case errors.Is(err, backend.ErrConflict):
 			conflicts++
 			pause(ctx, rand.N(time.Duration(min(conflicts, 20))*time.Millisecond))
-		case doubted || errors.Is(err, backend.ErrFull) || errors.Is(err, backend.ErrInvalid):
+		case doubted != nil || errors.Is(err, backend.ErrFull) || errors.Is(err, backend.ErrInvalid):
 			return err
 		default:
-			doubted = true
+			doubted = s
 		}
 	}
 }
