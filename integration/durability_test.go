@@ -166,6 +166,24 @@ func TestStateUpToTheLimitOfASharedStoreComesBack(t *testing.T) {
 	}
 }
 
+func TestStateCannotFillEtcdAndSoStopLocking(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []cluster.Kind{cluster.Etcd, cluster.CurrentEtcd} {
+		t.Run(string(kind), func(t *testing.T) {
+			d := rig.StartDaemon(t, rig.DaemonOptions{Store: cluster.Start(t, kind, cluster.Options{QuotaBytes: 32 << 20}).Spec("lockd")})
+			status, text := http.StatusOK, ""
+			for i := 0; status == http.StatusOK; i++ {
+				status, _, text = post(d.Addr+"/tf/a", "", noise(1<<20+i))
+			}
+			if status != http.StatusInsufficientStorage || !strings.Contains(text, "the rest is kept for locks") {
+				t.Errorf("got %d %s", status, text)
+			}
+			d.Lockd("run", "a", "--", "true").Expect(0)
+			d.AwaitFree("a")
+		})
+	}
+}
+
 func TestShutdownReleasesNothingAndKeepsTheQueue(t *testing.T) {
 	t.Parallel()
 	d := rig.StartDaemon(t, rig.DaemonOptions{})

@@ -20,7 +20,8 @@ func TestEtcdPastItsQuotaIsFullButKeepsPulses(t *testing.T) {
 		commit(t, s, putting("pulse", time.Hour))
 		for i := 0; ; i++ {
 			key := strconv.Itoa(i)
-			_, err := s.Commit(t.Context(), backend.Txn{Puts: []backend.Put{{Key: key, Value: make([]byte, 256<<10)}}})
+			// With the condition, this is not a bulk value, which would be turned away sooner.
+			_, err := s.Commit(t.Context(), backend.Txn{If: []backend.Condition{{Key: key}}, Puts: []backend.Put{{Key: key, Value: make([]byte, 256<<10)}}})
 			full := errors.Is(err, backend.ErrFull)
 			if written := exists(t, s, key); written == full || i == 1000 {
 				t.Fatalf("commit %d gave %v; written: %v", i, err, written)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/backend/internal/bulk"
 )
 
 const (
@@ -20,7 +21,6 @@ const (
 	lapseRetry = time.Second
 	// reserveBytes of disk are denied to bulk values, so that locks keep working when state has filled the rest.
 	reserveBytes = 4 << 20
-	bulkValue    = 4 << 10
 )
 
 // commit is a transaction on its way through the writer.
@@ -54,12 +54,9 @@ func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, 
 	}
 }
 
-// checkRoom refuses bulk values when the disk is nearly full, unless the commit replaces or deletes something.
+// checkRoom refuses bulk values when the disk is nearly full.
 func (s *store) checkRoom(txn backend.Txn) error {
-	addsBulk := func(put backend.Put) bool {
-		return len(put.Value) >= bulkValue && !slices.ContainsFunc(txn.If, func(c backend.Condition) bool { return c.Key == put.Key })
-	}
-	if len(txn.Deletes) > 0 || !slices.ContainsFunc(txn.Puts, addsBulk) {
+	if bulk.Bytes(txn) == 0 {
 		return nil
 	}
 	dir := filepath.Dir(s.db.Path())

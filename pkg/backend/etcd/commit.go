@@ -11,11 +11,15 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/backend/internal/bulk"
 	"github.com/lockd/lockd/pkg/backend/internal/remote"
 )
 
 func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, error) {
 	if err := txn.Validate(); err != nil {
+		return 0, err
+	}
+	if err := s.room.take(ctx, bulk.Bytes(txn)); err != nil {
 		return 0, err
 	}
 	leases := make([]clientv3.LeaseID, len(txn.Puts))

@@ -38,6 +38,7 @@ type store struct {
 	members []*member
 	pool    *remote.Pool[*member]
 	leases  remote.Hints[clientv3.LeaseID]
+	room    *room
 
 	// latest is the header of a recent reply: etcd has reached at least that revision and term.
 	latest atomic.Pointer[pb.ResponseHeader]
@@ -54,7 +55,7 @@ func Open(ctx context.Context, options Options) (backend.Store, error) {
 	if len(options.Endpoints) == 0 {
 		return nil, errors.New("no etcd endpoint was given")
 	}
-	s := &store{root: root}
+	s := &store{root: root, room: newRoom(options.Endpoints, options.TLS)}
 	for _, endpoint := range options.Endpoints {
 		m, err := s.newMember(endpoint, options)
 		if err != nil {
