@@ -29,6 +29,8 @@ type entry struct {
 	Refused bool   `json:"refused,omitempty"`
 	// Write is a hash of the content and its lease, by which a repeat is known.
 	Write string `json:"write"`
+	// At is when it was written, in Unix microseconds.
+	At int64 `json:"at"`
 }
 
 func writeOf(v lease.Version) string {

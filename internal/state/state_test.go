@@ -275,6 +275,32 @@ func TestStalledAttemptDoesNotUndoWhatFollowedItsRepeat(t *testing.T) {
 	})
 }
 
+// stalling is a store whose first read of state is slow.
+type stalling struct {
+	backend.Store
+	meanwhile func()
+}
+
+func (s *stalling) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
+	if keys[0] == headKey(name) && s.meanwhile != nil {
+		time.Sleep(time.Second)
+		s.meanwhile()
+		s.meanwhile = nil
+	}
+	return s.Store.Get(ctx, keys...)
+}
+
+func TestAttemptHeldUpByTheStoreDoesNotUndoWhatFollowedItsRepeat(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		a, b := []byte("a"), []byte("b")
+		cutOff := w.daemon(&stalling{w.store, func() { w.mustPut(a); w.mustPut(b) }}, LocalLimits)
+		if _, err := cutOff.Write(w.Context(), name, lease.Claim{}, bytes.NewReader(a)); !errors.Is(err, errStalled) {
+			w.Errorf("the stalled attempt gave %v", err)
+		}
+		w.want(0, b)
+	})
+}
+
 func TestUploadThatWasCollectedIsNeverPublished(t *testing.T) {
 	for _, readsBefore := range []int{20, 32} { // before more chunks, and before the last
 		t.Run(strconv.Itoa(readsBefore), func(t *testing.T) {

@@ -96,4 +96,4 @@ func (u *upload) flush() error {
 	return err
 }
 
-var errStalled = errors.New("the upload stalled for so long that it was discarded; send it again")
+var errStalled = errors.New("the upload stalled, and was discarded; send it again")

@@ -16,13 +16,14 @@ import (
 // to its end without an error. If the fence refuses the write, the error is a [*lease.HeldError] and the
 // number is that of the refused version, which is kept.
 func (s *Store) Write(ctx context.Context, name string, claim lease.Claim, body io.Reader) (uint64, error) {
+	began := time.Now()
 	h, err := s.head(ctx, name)
 	if err != nil {
 		return 0, err
 	}
 	u := s.newUpload(ctx)
 	defer s.pin(ctx, u.blob)()
-	p := &publication{upload: u, name: name, newestAtStart: h.next() - 1}
+	p := &publication{upload: u, name: name, began: began, newestAtStart: h.next() - 1}
 	if err = u.fill(body); err == nil {
 		err = p.run(claim)
 	}
@@ -43,7 +44,8 @@ type publication struct {
 	name     string
 	deletes  bool
 	identity string
-	// newestAtStart is the number of the newest version when the write began.
+	// began is when the write arrived, and newestAtStart the newest version that its first read then found.
+	began         time.Time
 	newestAtStart uint64
 
 	number uint64
@@ -84,7 +86,10 @@ func (p *publication) plan(v lease.Verdict) (txn backend.Txn, err error) {
 		return txn, err
 	}
 	version := p.version(v, h.next())
-	added := entry{Number: version.Number, Blob: p.blob, Stored: p.stored, Refused: v.Refusal != "", Write: writeOf(version)}
+	added := entry{
+		Number: version.Number, Blob: p.blob, Stored: p.stored, Refused: v.Refusal != "",
+		Write: writeOf(version), At: version.WrittenAt.UnixMicro(),
+	}
 	if done, ok := h.find(func(e entry) bool { return e.Blob == p.blob }); ok {
 		if p.number = done.Number; done.Refused {
 			return txn, &lease.HeldError{Name: p.name, Holders: []lease.Lease{}, Reason: "the name was held by someone else"}
@@ -92,16 +97,17 @@ func (p *publication) plan(v lease.Verdict) (txn backend.Txn, err error) {
 		return txn, errPublished
 	}
 	// A repeat adds nothing. Nor does a stalled attempt that its own repeat has overtaken: it would undo later writes.
-	same, repeats := h.find(func(e entry) bool {
-		return e.Number >= p.newestAtStart && e.Write == added.Write && e.Refused == added.Refused
-	})
+	alike := func(e entry) bool { return !p.deletes && e.Write == added.Write && e.Refused == added.Refused }
+	same, repeats := h.find(func(e entry) bool { return alike(e) && e.Number >= p.newestAtStart })
+	// If it stalled before its first read, only a clock can tell, and that may be another daemon's.
+	_, overtaken := h.find(func(e entry) bool { return alike(e) && e.At > p.began.UnixMicro() })
 	switch {
 	case p.deletes && (v.Refusal != "" || h.Current == 0):
 		return txn, nil
-	case repeats && !p.deletes:
+	case repeats:
 		p.number = same.Number
 		return txn, nil
-	case mark.Revision != p.marked.Revision:
+	case overtaken, mark.Revision != p.marked.Revision:
 		return txn, errStalled
 	}
 
