@@ -28,7 +28,7 @@ func historyCommand() *cobra.Command {
 			for _, e := range history.Leases {
 				rows = append(rows, []string{
 					strconv.FormatUint(e.Token, 10), localTime(e.EndedAt), string(e.End),
-					describe.Span(e.EndedAt.Sub(e.AcquiredAt)), e.Who, e.Operation, notesOn(e),
+					describe.Span(e.EndedAt.Sub(e.AcquiredAt)), describe.Author(e.Who, e.Identity), e.Operation, notesOn(e),
 				})
 			}
 			c.table(rows)

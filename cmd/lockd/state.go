@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockd/lockd/internal/describe"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -40,7 +41,8 @@ func stateVersionsCommand() *cobra.Command {
 			rows := [][]string{{"VERSION", "WRITTEN", "BYTES", "WHO", "LEASE", "NOTE"}}
 			for _, v := range kept.Versions {
 				rows = append(rows, []string{
-					strconv.FormatUint(v.Number, 10), localTime(v.WrittenAt), strconv.FormatInt(v.Size, 10), v.Who, v.LeaseID, noteOn(v, kept.Current),
+					strconv.FormatUint(v.Number, 10), localTime(v.WrittenAt), strconv.FormatInt(v.Size, 10),
+					describe.Author(v.Who, v.Identity), v.LeaseID, noteOn(v, kept.Current),
 				})
 			}
 			c.table(rows)

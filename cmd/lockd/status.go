@@ -70,7 +70,7 @@ func printLocks(c caller, locks []lease.Status) {
 		}
 		for _, h := range s.Holders {
 			rows = append(rows, []string{
-				s.Name, h.Who, h.Operation, string(h.Witness), describe.Span(now.Sub(h.AcquiredAt)),
+				s.Name, describe.Author(h.Who, h.Identity), h.Operation, string(h.Witness), describe.Span(now.Sub(h.AcquiredAt)),
 				describe.Span(now.Sub(h.RenewedAt)) + " ago", describe.Span(h.ExpiresAt.Sub(now)), waiting,
 			})
 		}

@@ -33,6 +33,14 @@ func Span(d time.Duration) string {
 	return s
 }
 
+// Author joins the name that someone claims with the one that they authenticated under. Either may be empty.
+func Author(who, identity string) string {
+	if who != "" && identity != "" {
+		return who + " as " + identity
+	}
+	return who + identity
+}
+
 // Holder says who has a lease, and for what.
 func Holder(l lease.Lease) string {
 	var about []string
@@ -41,7 +49,7 @@ func Holder(l lease.Lease) string {
 			about = append(about, part)
 		}
 	}
-	who := cmp.Or(l.Who, "lease "+l.ID)
+	who := cmp.Or(Author(l.Who, l.Identity), "lease "+l.ID)
 	if len(about) > 0 {
 		who += " (" + strings.Join(about, ", ") + ")"
 	}

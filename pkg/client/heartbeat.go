@@ -88,7 +88,8 @@ func (l *Lease) listen() {
 		show.secret, show.blocks = l.Secret, listenRound
 		show.query = url.Values{"wait": {listenRound.String()}, "revision": {strconv.FormatUint(revision, 10)}}
 		var status lease.Status
-		if l.client.once(l.beating, show, into(&status)) != nil {
+		err := l.client.once(l.beating, show, into(&status))
+		if _, gone := errors.AsType[*lease.GoneError](err); err != nil && !gone {
 			wait = 5 * listenPause
 			continue
 		}
