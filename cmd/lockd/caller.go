@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/internal/describe"
+	"github.com/lockd/lockd/internal/run"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/client"
 	"github.com/lockd/lockd/pkg/lease"
@@ -28,18 +28,25 @@ type caller struct {
 	json bool
 }
 
-func addrVar(cmd *cobra.Command, addr *string) {
-	cmd.Flags().StringVar(addr, "addr", client.DefaultAddr, "the daemon's `URL`, or several, separated by commas")
+// daemonFlags gives cmd the flags that say where the daemon is, and how to be let in.
+func daemonFlags(cmd *cobra.Command) *client.Options {
+	var options client.Options
+	flags := cmd.Flags()
+	flags.StringVar(&options.Addr, "addr", client.DefaultAddr, "the daemon's `URL`, or several, separated by commas")
+	flags.StringVar(&options.Token, "token", "", "a `TOKEN` or an OIDC ID token; prefer LOCKD_TOKEN, which other users cannot see")
+	flags.StringVar(&options.Audience, "oidc-audience", "", "the `AUDIENCE` of the ID token that is fetched in GitHub Actions (default lockd)")
+	flags.StringVar(&options.CACert, "ca-cert", "", "a PEM `FILE` of the authorities to trust for the daemon's certificate")
+	return &options
 }
 
-// calling gives cmd the flags --addr and --json, completion of names, and do as its work.
+// calling gives cmd the daemon's flags and --json, completion of names, and do as its work.
 func calling(cmd *cobra.Command, do func(c caller, args []string) error) *cobra.Command {
-	var addr string
-	addrVar(cmd, &addr)
+	options := daemonFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.ValidArgsFunction = completeName
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := client.New(client.Options{Addr: addr})
+		options.Secret = run.EnclosingSecret(cmd.Flags().Arg(0))
+		c, err := client.New(*options)
 		if err != nil {
 			return err
 		}
@@ -57,13 +64,17 @@ func completeName(cmd *cobra.Command, args []string, prefix string) (names []str
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
-	addr := cmd.Flag("addr").Value.String()
-	if !cmd.Flag("addr").Changed {
-		addr = cmp.Or(os.Getenv("LOCKD_ADDR"), addr)
+	// The client itself reads the variables of the flags that were not given.
+	given := func(name string) string {
+		if flag := cmd.Flag(name); flag.Changed {
+			return flag.Value.String()
+		}
+		return ""
 	}
+	options := client.Options{Addr: given("addr"), Token: given("token"), Audience: given("oidc-audience"), CACert: given("ca-cert")}
 	ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
 	defer cancel()
-	if c, err := client.New(client.Options{Addr: addr}); err == nil {
+	if c, err := client.New(options); err == nil {
 		locks, _ := c.List(ctx, prefix, lease.Page{}) // with no daemon there is nothing to offer
 		for _, status := range locks.Locks {
 			names = append(names, status.Name)

@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockd/lockd/internal/run"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/internal/tfconfig"
 	"github.com/lockd/lockd/pkg/lease"
@@ -14,10 +17,29 @@ import (
 func envCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "env NAME", Short: "Print the variables that point plain Terraform at a name", Args: oneName,
+		Long: `Print the variables that point plain Terraform at a name. It calls nobody.
+With a token, Terraform's password is printed as a reference to $LOCKD_TOKEN, never as the token itself.`,
 		Example: `  eval "$(lockd env prod/network)" && terraform apply`,
 	}
 	return calling(cmd, func(c caller, args []string) error {
 		variables := append(tfconfig.Addresses(c.Addr(), args[0]), tfconfig.Retries(time.Duration(lease.DefaultPolicy().TTL.Value))...)
+		if file := cmd.Flag("ca-cert").Value.String(); file != "" {
+			trust, err := run.Trust(file)
+			if err != nil {
+				return err
+			}
+			variables = append(variables, tfconfig.Variable{Name: run.TrustVariable, Value: trust})
+		}
+		token := cmd.Flag("token").Value.String()
+		if token != "" {
+			variables = append(variables, tfconfig.Variable{Name: "TF_HTTP_USERNAME", Value: "lockd"})
+		}
+		byReference := token != "" && token == strings.TrimSpace(os.Getenv("LOCKD_TOKEN")) && !c.json
+		if token != "" && !byReference {
+			fmt.Fprintln(cmd.ErrOrStderr(), "lockd: set TF_HTTP_PASSWORD to the token too; it is not printed")
+		} else if token == "" && !strings.HasPrefix(c.Addr(), "http://127.") {
+			fmt.Fprintln(cmd.ErrOrStderr(), "lockd: if this daemon has access control, export LOCKD_TOKEN first, or use lockd run")
+		}
 		byName := map[string]string{}
 		for _, v := range variables {
 			byName[v.Name] = v.Value
@@ -25,6 +47,9 @@ func envCommand() *cobra.Command {
 		return show(c, byName, func() {
 			for _, v := range variables {
 				fmt.Fprintf(c.out, "export %s=%s\n", v.Name, text.ShellWord(v.Value))
+			}
+			if byReference {
+				fmt.Fprintln(c.out, `export TF_HTTP_PASSWORD="$LOCKD_TOKEN"`)
 			}
 		})
 	})

@@ -33,7 +33,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), runCommand(), statusCommand(), historyCommand(), policyCommand(),
-		holdCommand(), releaseCommand(), cancelCommand(), envCommand(), stateCommand(), lintCommand(), explainCommand())
+		holdCommand(), releaseCommand(), cancelCommand(), envCommand(), stateCommand(), tokenCommand(), lintCommand(), explainCommand())
 	return root
 }
 

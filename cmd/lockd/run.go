@@ -16,6 +16,7 @@ func runCommand() *cobra.Command {
 	spec := run.Spec{Started: time.Now()}
 	var grace time.Duration
 	var deadline string
+	var daemon *client.Options
 	cmd := &cobra.Command{
 		Use:   "run NAME [flags] -- COMMAND...",
 		Short: "Run a command under a lease",
@@ -33,6 +34,7 @@ Exit codes: the command's own; 75 the lease was not granted in time; 123 it was 
 		ValidArgsFunction:     completeName,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			spec.Name, spec.Argv = args[0], args[1:]
+			spec.Addr, spec.Token, spec.Audience, spec.CACert = daemon.Addr, daemon.Token, daemon.Audience, daemon.CACert
 			if !cmd.Flags().Changed("wait") {
 				spec.Wait = client.Forever
 			}
@@ -51,7 +53,7 @@ Exit codes: the command's own; 75 the lease was not granted in time; 123 it was 
 			return err
 		},
 	}
-	addrVar(cmd, &spec.Addr)
+	daemon = daemonFlags(cmd)
 	durationVar(cmd, &spec.TTL, "ttl", "how long the lease outlasts a lost machine (default 2m, or the policy's)")
 	durationVar(cmd, &spec.Wait, "wait", "how long to queue; 0s for not at all (default for ever)")
 	durationVar(cmd, &spec.SoftTimeout, "soft-timeout", "stop the command gently this long after lockd run started")

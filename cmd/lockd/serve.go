@@ -46,9 +46,12 @@ func serveCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Listen, "listen", strings.TrimPrefix(client.DefaultAddr, "http://"), "the loopback `HOST:PORT` to serve on")
+	flags.StringVar(&options.Listen, "listen", strings.TrimPrefix(client.DefaultAddr, "http://"), "the `HOST:PORT` to serve on; any but loopback needs an access section in --config")
+	flags.StringVar(&options.TLSCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`, read again when it changes")
+	flags.StringVar(&options.TLSKey, "tls-key", "", "the PEM `FILE` with that certificate's key")
+	flags.IntVar(&options.MaxConnections, "max-connections", 0, "how many connections may be open; a quarter may queue for locks (default 16384, or half the limit on open files)")
 	flags.StringVar(&options.Store, "store", "", "a folder, etcd://H:P,H:P/PREFIX or consul://H:P/PREFIX (default $XDG_STATE_HOME/lockd, or ~/.local/state/lockd)")
-	flags.StringVar(&options.Config, "config", "", "a YAML `FILE` of policies")
+	flags.StringVar(&options.Config, "config", "", "a YAML `FILE` of policies and access rules")
 	flags.Uint32Var(&quotaMiB, "state-quota", 0, "the `MiB` that all state may take after compression (default 512 on etcd and Consul, else no limit)")
 	flags.StringVar(&logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")

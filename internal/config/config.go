@@ -9,6 +9,10 @@
 //	    on_crash: review      # or release
 //	    on_loss: kill         # or interrupt
 //	    share_plans: true     # or false
+//	access:
+//	  - name: ci              # required, and unique
+//	    token_sha256: 9f86…   # one or a list; or else oidc, with issuer, audience and claims
+//	    write: ["prod/**"]    # and read, and admin
 //
 // A name's policy starts from [lease.DefaultPolicy]. Every entry that matches applies, in order, so later
 // entries win, key by key. Anchors, aliases and "<<" work.
@@ -45,7 +49,9 @@ const maxFileMiB = 1
 
 // Config is a file that has been read. It never changes, so goroutines may share it.
 type Config struct {
-	policies []entry
+	policies  []entry
+	access    []Rule
+	hasAccess bool
 }
 
 // Load reads the file at path. A fault in its content is a [*yamlfile.Error].
@@ -118,8 +124,10 @@ func (c *Config) sections(file yamlfile.File) []key {
 			c.policies, err = readPolicies(file, list)
 			return err
 		}},
-		{"access", func(section yamlfile.Node) error {
-			return file.Errorf(section, "this version of lockd has no access control; remove the access section")
+		{"access", func(list yamlfile.Node) (err error) {
+			c.hasAccess = true
+			c.access, err = readAccess(file, list)
+			return err
 		}},
 	}
 }

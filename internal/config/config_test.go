@@ -134,7 +134,7 @@ func TestBadFileIsRefusedWithLineAndFix(t *testing.T) {
 		{"policies:\n\t- match: a", ":2:", "not tabs"},
 		{"policies:\n  - match: caf\xe9 x\n", ":2:", "UTF-8"},
 		{head + "ttl:\u00a01m\n    timeout: 1h", ":4:", "line 3 has a no-break space"},
-		{"policies: []\naccess: []", ":2:", "no access control"},
+		{"policies: []\naccess: ci", ":2:", "must be a list"},
 		{"policies: []\n---\npolicies: []", ":3:", "second YAML document"},
 		{"policies: &p [*p]", ":1:", "inside its own anchor"},
 		{bomb, ":14:", "aliases expand"},

@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/lockd/lockd/internal/metrics"
@@ -34,15 +32,21 @@ type Options struct {
 	Listen, Store, Config string
 	// StateQuota replaces the store's default limit on all state, in bytes, unless it is zero.
 	StateQuota int64
-	Version    string
-	Log        *slog.Logger
+	// TLSCert and TLSKey are files, or both empty.
+	TLSCert, TLSKey string
+	// MaxConnections is zero for the default.
+	MaxConnections int
+	Version        string
+	Log            *slog.Logger
+	// Page is as in [server.Options].
+	Page http.Handler
 	// Reload is signalled when the configuration is to be read again.
 	Reload <-chan os.Signal
 }
 
 type daemon struct {
 	Options
-	policies *policies
+	settings *settings
 	metrics  *metrics.Metrics
 	watcher  *process.Watcher
 	server   *server.Server
@@ -50,9 +54,12 @@ type daemon struct {
 
 // Run serves until ctx ends. It releases nothing: leases outlive the daemon.
 func Run(ctx context.Context, options Options) error {
-	d := &daemon{Options: options, policies: &policies{path: options.Config}, metrics: metrics.New(options.Version)}
-	address, err := loopbackAddress(d.Listen)
-	if err = errors.Join(err, d.policies.load()); err != nil {
+	d := &daemon{Options: options, settings: &settings{path: options.Config, log: options.Log}, metrics: metrics.New(options.Version)}
+	if err := d.settings.load(); err != nil {
+		return err
+	}
+	endpoint, err := d.endpoint()
+	if err != nil {
 		return err
 	}
 	store, err := stores.Open(ctx, d.Store)
@@ -60,32 +67,22 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer store.Close()
-	listener, err := net.ListenTCP("tcp", address)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return fmt.Errorf("%s is in use, perhaps by another lockd; choose another address with --listen", address)
-	} else if err != nil {
+	listener, url, err := endpoint.listen()
+	if err != nil {
 		return err
 	}
 	defer listener.Close()
 	if d.watcher, err = process.NewWatcher(); err != nil {
 		d.Log.Warn("no process can be watched here, so a killed plain Terraform keeps its lock until unwatched_ttl; use lockd run", "because", err)
 	}
-	d.server = server.New(server.Options{Version: d.Version, Log: d.Log, Metrics: d.metrics, Watcher: d.watcher})
-	return d.serve(ctx, listener, d.metrics.Measure(store))
+	d.server = server.New(server.Options{
+		Version: d.Version, Log: d.Log, Metrics: d.metrics, Watcher: d.watcher,
+		Page: d.Page, Access: d.settings.access, MaxConnections: endpoint.connections,
+	})
+	return d.serve(ctx, listener, url, d.metrics.Measure(store))
 }
 
-func loopbackAddress(listen string) (*net.TCPAddr, error) {
-	address, err := net.ResolveTCPAddr("tcp", listen)
-	if err != nil {
-		return nil, fmt.Errorf("--listen must be HOST:PORT, such as 127.0.0.1:7420: %w", err)
-	}
-	if !address.IP.IsLoopback() {
-		return nil, fmt.Errorf("%s is not a loopback address; with no access control, anyone who could reach it could read every state", listen)
-	}
-	return address, nil
-}
-
-func (d *daemon) serve(ctx context.Context, listener net.Listener, store backend.Store) error {
+func (d *daemon) serve(ctx context.Context, listener net.Listener, url string, store backend.Store) error {
 	// The leases are tended until the last call has been answered.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	var background sync.WaitGroup
@@ -93,7 +90,7 @@ func (d *daemon) serve(ctx context.Context, listener net.Listener, store backend
 	defer end()
 	failed, attached := make(chan error, 2), make(chan struct{})
 	background.Go(func() { failed <- d.keepLeases(life, store, attached) })
-	background.Go(func() { d.policies.reloadOn(life, d.Reload, d.Log) })
+	background.Go(func() { d.settings.reloadOn(life, d.Reload, d.server) })
 	select {
 	case <-attached:
 	case err := <-failed:
@@ -101,12 +98,9 @@ func (d *daemon) serve(ctx context.Context, listener net.Listener, store backend
 	case <-time.After(time.Second): // a store that is down must not keep /healthz from answering
 	}
 
-	web := &http.Server{
-		Handler: d.server, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 32 << 10,
-		ErrorLog: slog.NewLogLogger(d.Log.Handler(), slog.LevelWarn),
-	}
+	web := d.server.HTTP()
 	background.Go(func() { failed <- web.Serve(listener) })
-	d.Log.Info("serving", "addr", "http://"+listener.Addr().String(), "store", d.Store, "version", d.Version)
+	d.Log.Info("serving", "addr", url, "store", d.Store, "version", d.Version)
 	var err error
 	select {
 	case err = <-failed:
@@ -148,7 +142,7 @@ func (d *daemon) keepLeases(ctx context.Context, store backend.Store, attached c
 }
 
 func (d *daemon) openLeases(ctx context.Context, store backend.Store) (*lease.Manager, error) {
-	options := lease.Options{Policy: d.policies.of, Log: d.Log, OnEnd: d.metrics.Ended, OnRenew: d.metrics.Renewed}
+	options := lease.Options{Policy: d.settings.policy, Log: d.Log, OnEnd: d.metrics.Ended, OnRenew: d.metrics.Renewed}
 	if d.watcher != nil {
 		options.Processes = d.watcher
 	}

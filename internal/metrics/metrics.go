@@ -21,9 +21,9 @@ type Metrics struct {
 	registry     *prometheus.Registry
 	stateChanged chan struct{}
 
-	acquires, renewals, endings, stateWrites, storeErrors *prometheus.CounterVec
-	waits, holds                                          prometheus.Histogram
-	storeLatency                                          *prometheus.HistogramVec
+	acquires, renewals, endings, stateWrites, storeErrors, denials *prometheus.CounterVec
+	waits, holds                                                   prometheus.Histogram
+	storeLatency                                                   *prometheus.HistogramVec
 }
 
 // New returns metrics with every series at zero, so that the first event shows as an increase.
@@ -54,6 +54,8 @@ func New(version string) *Metrics {
 			"result", "stored", "refused", "invalid", "abandoned", "error"),
 		storeErrors: counter("lockd_store_errors_total", "Calls to the store that failed.",
 			"operation", "get", "list", "commit", "renew", "watch"),
+		denials: counter("lockd_denials_total", "Calls refused by access control or a limit, and connections closed to make room.",
+			"reason", "unauthenticated", "forbidden", "throttled", "issuer_down", "busy", "connections"),
 		waits: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "lockd_wait_seconds", Help: "Time from a request to its grant.", Buckets: runLengths,
 		}),
@@ -103,6 +105,9 @@ func (m *Metrics) Acquired(start time.Time, err error) {
 func (m *Metrics) Renewed(err error) {
 	m.renewals.WithLabelValues(result(err, "renewed", "error")).Inc()
 }
+
+// Denied counts a call that was not let in.
+func (m *Metrics) Denied(reason string) { m.denials.WithLabelValues(reason).Inc() }
 
 // Ended counts an ending.
 func (m *Metrics) Ended(e lease.Ended) {

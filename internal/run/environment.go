@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"net/url"
 	"os"
 	"strconv"
@@ -46,6 +47,12 @@ func (e environment) secrets() url.Values {
 }
 
 func (e environment) secretOf(name string) string { return e.secrets().Get(name) }
+
+// EnclosingSecret returns the secret of the run that this process is part of, if any: that on name, or else the innermost.
+func EnclosingSecret(name string) string {
+	env := environment{secretsVariable: os.Getenv(secretsVariable)}
+	return cmp.Or(env.secretOf(name), env.secretOf(os.Getenv("LOCKD_LEASE_NAME")))
+}
 
 func (e environment) addLease(g lease.Grant) {
 	secrets := e.secrets()

@@ -42,7 +42,7 @@ func startRelay(listen string, c *client.Client) (string, error) {
 
 func relay(w http.ResponseWriter, r *http.Request, c *client.Client) {
 	// A call that any daemon answers leaves the client on one that does.
-	if _, err := c.Daemon(r.Context()); err != nil {
+	if _, err := c.StoreID(r.Context()); err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
 	}
@@ -65,8 +65,9 @@ func relay(w http.ResponseWriter, r *http.Request, c *client.Client) {
 		cancel()
 	}()
 	proxy := httputil.ReverseProxy{
-		Rewrite:  func(p *httputil.ProxyRequest) { p.SetURL(target); p.SetXForwarded() },
-		ErrorLog: log.New(io.Discard, "", 0), // its lines would quote the lock's ID
+		Rewrite:   func(p *httputil.ProxyRequest) { p.SetURL(target); p.SetXForwarded() },
+		Transport: c.Transport(),
+		ErrorLog:  log.New(io.Discard, "", 0), // its lines would quote the lock's ID
 	}
 	proxy.ServeHTTP(w, r.WithContext(ctx))
 }

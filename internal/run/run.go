@@ -33,7 +33,9 @@ const defaultGrace = 30 * time.Minute
 // Spec is a run as its user asked for it.
 type Spec struct {
 	Addr, Name string
-	Argv       []string
+	// Token, Audience and CACert are as in [client.Options]. They reach the keeper over the link, not as arguments.
+	Token, Audience, CACert string
+	Argv                    []string
 	// Started is when the timeouts start to count.
 	Started time.Time
 
@@ -48,7 +50,9 @@ type Spec struct {
 	Grace *time.Duration
 }
 
-func (s Spec) client() (*client.Client, error) { return client.New(client.Options{Addr: s.Addr}) }
+func (s Spec) client() (*client.Client, error) {
+	return client.New(client.Options{Addr: s.Addr, Token: s.Token, Audience: s.Audience, CACert: s.CACert, Secret: EnclosingSecret(s.Name)})
+}
 
 // message is what the front and the keeper tell each other. One field is set.
 type message struct {

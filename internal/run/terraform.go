@@ -80,19 +80,20 @@ func withVariables(settings []tfconfig.Setting, env environment) []tfconfig.Sett
 }
 
 // sharesStore knows a daemon by identity, since one has many spellings and several can share a store.
+// The server at addr may be anyone's, so it is shown no credential.
 func sharesStore(ctx context.Context, own *client.Client, addr string) (bool, error) {
 	if addr == own.Addr() {
 		return true, nil
 	}
-	mine, err := own.Daemon(ctx)
-	other, addrErr := client.New(client.Options{Addr: addr})
+	mine, err := own.StoreID(ctx)
+	other, addrErr := client.New(client.Options{Addr: addr, Transport: own.Transport()})
 	if err != nil || addrErr != nil {
 		return false, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	theirs, err := other.Daemon(ctx)
-	return err == nil && theirs.StoreID == mine.StoreID, nil
+	theirs, err := other.StoreID(ctx)
+	return err == nil && theirs == mine, nil
 }
 
 // pointTerraform sets the variables that send an empty http backend to the lease's name.
@@ -109,6 +110,16 @@ func (s *supervisor) pointTerraform(ctx context.Context, c *client.Client, env e
 	}
 	for _, v := range tfconfig.Retries(time.Duration(s.lease.TTL)) {
 		env[v.Name] = cmp.Or(env[v.Name], v.Value)
+	}
+	if s.spec.CACert != "" {
+		trust, err := Trust(s.spec.CACert)
+		if err != nil {
+			return err
+		}
+		// The user's own authorities may be for a terraform_remote_state elsewhere.
+		if !strings.Contains(env[TrustVariable], trust) {
+			env[TrustVariable] = trust + env[TrustVariable]
+		}
 	}
 	env["TF_HTTP_USERNAME"], env[tfconfig.VariableOf(tfconfig.Password)] = "lockd", s.Secret
 	for _, method := range []string{"TF_HTTP_UPDATE_METHOD", "TF_HTTP_LOCK_METHOD", "TF_HTTP_UNLOCK_METHOD"} {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockd/lockd/internal/auth"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -32,6 +33,24 @@ type call struct {
 	w     http.ResponseWriter
 	name  string
 	query url.Values
+
+	// rules is nil with no access control.
+	rules  *auth.Rules
+	need   need
+	proof  auth.Proof
+	caller auth.Caller
+	// admittedBy is the secret that admitted the call, if one did. triedSecret is set if one was looked up.
+	admittedBy  string
+	triedSecret bool
+	// seats belongs to the pool that the call is in.
+	seats chan struct{}
+	// lockInfo reads the body of Terraform's LOCK or UNLOCK, once.
+	lockInfo func() (lockInfo, error)
+}
+
+// hurryReader gives the caller a limited time to take what is written next.
+func (c *call) hurryReader() {
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(jsonTimeout)) // only a test's recorder cannot
 }
 
 // secret returns the caller's secret, which may be empty only if it is optional.
@@ -79,7 +98,7 @@ func (c *call) ends() (caller, daemon netip.AddrPort, err error) {
 	if err != nil || !ok || !caller.Addr().IsLoopback() || c.Header.Get("Forwarded") != "" || c.Header.Get("X-Forwarded-For") != "" {
 		return caller, daemon, errors.New("the caller is on another machine, or behind a proxy")
 	}
-	return caller, local.AddrPort(), nil
+	return caller, netip.AddrPortFrom(local.AddrPort().Addr().Unmap(), local.AddrPort().Port()), nil
 }
 
 // readJSON reads an optional body. Only Terraform's, which lockd does not define, may have unknown fields.
@@ -128,6 +147,7 @@ func sendJSON[T any](c *call, status int, value T) error {
 	if c.w.Header().Get("Content-Type") == "" {
 		c.w.Header().Set("Content-Type", "application/json")
 	}
+	c.hurryReader()
 	c.w.WriteHeader(status)
 	_ = json.NewEncoder(c.w).Encode(value) // a caller that has hung up cannot be told
 	return nil

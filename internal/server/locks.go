@@ -27,13 +27,18 @@ func (s *Server) acquire(c *call) (err error) {
 			return invalid("cannot watch pid %d: %v", *body.PID, err)
 		}
 	}
-	ctx, done := s.waiting(c)
-	defer done()
-	grant, err := c.leases.Acquire(ctx, c.name, body.Request, owner)
+	body.Identity = c.caller.Identity()
+	grant, err := await(s, c, s.queueing, body.Wait, func(ctx context.Context) (lease.Grant, error) {
+		return c.leases.Acquire(ctx, c.name, body.Request, owner)
+	})
 	return answer(c, grant, err)
 }
 
-func (s *Server) countAcquire(start time.Time, err *error) { s.options.Metrics.Acquired(start, *err) }
+func (s *Server) countAcquire(start time.Time, err *error) {
+	if !isDenial(*err) {
+		s.options.Metrics.Acquired(start, *err)
+	}
+}
 
 var errNoWatcher = errors.New("this daemon cannot watch processes")
 
@@ -55,9 +60,10 @@ func (s *Server) hold(c *call) (err error) {
 	if err := errors.Join(secretErr, err); err != nil {
 		return err
 	}
-	ctx, done := s.waiting(c)
-	defer done()
-	grant, err := c.leases.Hold(ctx, c.name, request, secret)
+	request.Identity = c.caller.Identity()
+	grant, err := await(s, c, s.queueing, request.Wait, func(ctx context.Context) (lease.Grant, error) {
+		return c.leases.Hold(ctx, c.name, request, secret)
+	})
 	return answer(c, grant, err)
 }
 
@@ -95,6 +101,7 @@ func intervention(act func(*lease.Manager, context.Context, string, lease.Interv
 		if err != nil {
 			return err
 		}
+		i.Identity = c.caller.Identity()
 		leases, err := act(c.leases, c.Context(), c.name, i)
 		return answer(c, lease.Affected{Leases: leases}, err)
 	}
@@ -113,9 +120,9 @@ func (s *Server) show(c *call) error {
 		}
 		revision = status.Revision
 	}
-	ctx, done := s.waiting(c)
-	defer done()
-	status, err := c.leases.AwaitChange(ctx, c.name, revision, time.Duration(wait))
+	status, err := await(s, c, s.watching, wait, func(ctx context.Context) (lease.Status, error) {
+		return c.leases.AwaitChange(ctx, c.name, revision, time.Duration(wait))
+	})
 	return answer(c, status, err)
 }
 
@@ -124,7 +131,7 @@ func (*Server) list(c *call) error {
 	if err != nil {
 		return err
 	}
-	locks, err := c.leases.List(c.Context(), c.query.Get("prefix"), page)
+	locks, err := c.listReadable(c.query.Get("prefix"), page)
 	return answer(c, locks, err)
 }
 

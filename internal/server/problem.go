@@ -36,6 +36,12 @@ type refusal struct {
 
 func (r refusal) Error() string { return r.detail }
 
+// isDenial reports whether err comes from access control or a limit, which do their own counting and logging.
+func isDenial(err error) bool {
+	r, ok := errors.AsType[refusal](err)
+	return ok && r.status != http.StatusRequestEntityTooLarge && r.status != http.StatusMethodNotAllowed
+}
+
 func invalid(format string, args ...any) error {
 	return &lease.InvalidError{Reason: fmt.Sprintf(format, args...)}
 }
@@ -79,14 +85,24 @@ func problemOf(err error) problem {
 	return p
 }
 
-func (s *Server) fail(c *call, err error) { s.sendProblem(c, problemOf(err)) }
+func (s *Server) fail(c *call, err error) {
+	p := problemOf(err)
+	// Until a call is admitted it may be anyone's, and must not be able to flood the log.
+	if c.need.kind != nobody || c.rules == nil || !isDenial(err) && s.denialLog.Allow() {
+		s.logProblem(c, p)
+	}
+	sendProblem(c, p)
+}
 
-func (s *Server) sendProblem(c *call, p problem) {
+func (s *Server) logProblem(c *call, p problem) {
 	// Terraform shows its user nothing but the status, so the log has to say the rest. The query holds a secret.
 	toTerraform := strings.HasPrefix(c.URL.Path, "/tf") && p.Status != http.StatusNotFound
 	if (p.Status >= http.StatusInternalServerError || toTerraform) && c.Context().Err() == nil {
 		s.options.Log.Warn("request failed", "method", c.Method, "name", c.name, "status", p.Status, "detail", p.Detail)
 	}
+}
+
+func sendProblem(c *call, p problem) {
 	p.Type, p.Title, p.Name = "about:blank", http.StatusText(p.Status), c.name
 	c.w.Header().Set("Content-Type", "application/problem+json")
 	_ = sendJSON(c, p.Status, p)

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -15,45 +16,59 @@ type route struct {
 	query        []string
 	handle       func(*call) error
 	storeless    bool
+	need         need
+	// vital calls are never refused because the daemon is busy.
+	vital bool
+	// spent, if set, answers a caller who has nothing but a spent secret that does not meet the need.
+	spent func(*call) error
+	// unjudged, if set, is told when the store could not say whether a secret admits a call.
+	unjudged func(error)
 }
 
-const namePart = "{name}"
+const (
+	namePart   = "{name}"
+	pagePrefix = "/ui/"
+)
 
 func (s *Server) routeTable() []route {
 	// Terraform is usually given one address for everything, and adds its lock's ID to writes.
 	terraformQuery := []string{"wait", "ttl", "ID"}
 	return []route{
-		{method: "POST", path: "/v1/locks/{name}", handle: s.acquire},
-		{method: "PUT", path: "/v1/locks/{name}", handle: s.renew},
-		{method: "DELETE", path: "/v1/locks/{name}", handle: s.release},
-		{method: "GET", path: "/v1/locks/{name}", handle: s.show, query: []string{"wait", "revision"}},
-		{method: "GET", path: "/v1/locks", handle: s.list, query: []string{"prefix", "after", "limit"}},
-		{method: "GET", path: "/v1/history/{name}", handle: s.history, query: []string{"after", "limit"}},
-		{method: "POST", path: "/v1/hold/{name}", handle: s.hold},
-		{method: "POST", path: "/v1/unhold/{name}", handle: intervention((*lease.Manager).Unhold)},
-		{method: "POST", path: "/v1/cancel/{name}", handle: intervention((*lease.Manager).Cancel)},
-		{method: "POST", path: "/v1/revoke/{name}", handle: intervention((*lease.Manager).Revoke)},
-		{method: "GET", path: "/v1/policy/{name}", handle: s.policy},
-		{method: "GET", path: "/v1/versions/{name}", handle: s.versions, query: []string{"limit"}},
-		{method: "GET", path: "/v1/state/{name}", handle: s.readVersion, query: []string{"version"}},
-		{method: "GET", path: "/v1/daemon", handle: s.describeDaemon},
+		{method: "POST", path: "/v1/locks/{name}", need: writer.orSecret(), handle: s.acquire},
+		{method: "PUT", path: "/v1/locks/{name}", need: writer.orSecret(), vital: true, unjudged: s.options.Metrics.Renewed, handle: s.renew},
+		{method: "DELETE", path: "/v1/locks/{name}", need: writer.orSecret(), vital: true, handle: s.release},
+		{method: "GET", path: "/v1/locks/{name}", need: reader, handle: s.show, query: []string{"wait", "revision"}},
+		{method: "GET", path: "/v1/locks", need: signedIn, handle: s.list, query: []string{"prefix", "after", "limit"}},
+		{method: "GET", path: "/v1/history/{name}", need: reader, handle: s.history, query: []string{"after", "limit"}},
+		{method: "POST", path: "/v1/hold/{name}", need: writer.orSecret(), handle: s.hold},
+		{method: "POST", path: "/v1/unhold/{name}", need: writer, handle: intervention((*lease.Manager).Unhold)},
+		{method: "POST", path: "/v1/cancel/{name}", need: writer, handle: intervention((*lease.Manager).Cancel)},
+		{method: "POST", path: "/v1/revoke/{name}", need: admin, handle: intervention((*lease.Manager).Revoke)},
+		{method: "GET", path: "/v1/policy/{name}", need: reader, handle: s.policy},
+		{method: "GET", path: "/v1/versions/{name}", need: reader, handle: s.versions, query: []string{"limit"}},
+		{method: "GET", path: "/v1/state/{name}", need: reader, handle: s.readVersion, query: []string{"version"}},
+		{method: "GET", path: "/v1/daemon", need: signedIn, handle: s.describeDaemon},
+		{method: "GET", path: "/v1/access", need: signedIn, handle: s.describeAccess, storeless: true},
+		{method: "GET", path: "/v1/access/{name}", need: signedIn, handle: s.describeRole, storeless: true},
 
-		{method: "GET", path: "/tf/{name}", handle: s.terraformRead, query: terraformQuery},
-		{method: "POST", path: "/tf/{name}", handle: s.terraformWrite, query: terraformQuery},
-		{method: "DELETE", path: "/tf/{name}", handle: s.terraformDelete, query: terraformQuery},
-		{method: "LOCK", path: "/tf/{name}", handle: s.terraformLock, query: terraformQuery},
-		{method: "UNLOCK", path: "/tf/{name}", handle: s.terraformUnlock, query: terraformQuery},
+		{method: "GET", path: "/tf/{name}", need: reader, spent: terraformReadSpent, handle: s.terraformRead, query: terraformQuery},
+		{method: "POST", path: "/tf/{name}", need: writer.orSecret(), handle: s.terraformWrite, query: terraformQuery},
+		{method: "DELETE", path: "/tf/{name}", need: writer.orSecret(), handle: s.terraformDelete, query: terraformQuery},
+		{method: "LOCK", path: "/tf/{name}", need: writer.orSecret(), handle: s.terraformLock, query: terraformQuery},
+		// An UNLOCK with no secret of its own is a force-unlock, which revokes.
+		{method: "UNLOCK", path: "/tf/{name}", need: admin.orSecret(), vital: true, handle: s.terraformUnlock, query: terraformQuery},
 
-		{method: "GET", path: "/readyz", handle: s.ready},
-		{method: "GET", path: "/healthz", handle: s.healthy, storeless: true},
-		{method: "GET", path: "/metrics", handle: s.metrics, storeless: true},
-		{method: "GET", path: "/openapi.yaml", handle: s.describeAPI, storeless: true},
-		{method: "GET", path: "/", handle: s.index, storeless: true},
+		{method: "GET", path: "/readyz", need: public, handle: s.ready},
+		{method: "GET", path: "/healthz", need: public, handle: s.healthy, storeless: true},
+		{method: "GET", path: "/metrics", need: public, handle: s.metrics, storeless: true},
+		{method: "GET", path: "/openapi.yaml", need: public, handle: s.describeAPI, storeless: true},
+		{method: "GET", path: "/", need: public, handle: s.page, storeless: true},
+		{method: "GET", path: pagePrefix + "{file}", need: public, handle: s.page, storeless: true},
 	}
 }
 
 func (r route) match(path string) (name string, ok bool) {
-	if prefix, named := strings.CutSuffix(r.path, namePart); named {
+	if prefix, _, open := strings.Cut(r.path, "{"); open {
 		return strings.CutPrefix(path, prefix)
 	}
 	return "", path == r.path
@@ -62,7 +77,7 @@ func (r route) match(path string) (name string, ok bool) {
 // dispatch does not use [http.ServeMux], whose 404 reads to Terraform as an empty state, and whose redirect of
 // an unclean path turns a write into a GET that succeeds.
 func (s *Server) dispatch(c *call) error {
-	if err := refuseForgery(c.Request); err != nil {
+	if err := refuseForgery(c); err != nil {
 		return err
 	}
 	method := c.Method
@@ -73,20 +88,24 @@ func (s *Server) dispatch(c *call) error {
 	for _, r := range s.routes {
 		name, ok := r.match(c.URL.Path)
 		if ok && r.method == method {
-			return r.serve(c, name)
+			return s.serve(c, r, name)
 		}
 		if ok {
 			allowed = append(allowed, r.method)
 		}
 	}
 	if allowed == nil {
-		return invalid("there is no route %.100q; Terraform's address is /tf/NAME, and /openapi.yaml lists the others", c.URL.Path)
+		return noRoute(c)
 	}
 	c.w.Header().Set("Allow", strings.Join(allowed, ", "))
 	return refusal{http.StatusMethodNotAllowed, "this route takes " + strings.Join(allowed, ", ")}
 }
 
-func (r route) serve(c *call, name string) (err error) {
+func noRoute(c *call) error {
+	return invalid("there is no route %.100q; Terraform's address is /tf/NAME, and /openapi.yaml lists the others", c.URL.Path)
+}
+
+func (s *Server) serve(c *call, r route, name string) (err error) {
 	if strings.HasSuffix(r.path, namePart) {
 		if err := lease.CheckName(name); err != nil {
 			return err
@@ -96,6 +115,11 @@ func (r route) serve(c *call, name string) (err error) {
 	if c.query, err = url.ParseQuery(c.URL.RawQuery); err != nil {
 		return invalid("the query is malformed: %v", err)
 	}
+	c.lockInfo = sync.OnceValues(func() (lockInfo, error) { return readJSON[lockInfo](c, false) })
+	if err := s.authorise(c, r); err != nil {
+		return err
+	}
+	c.need = r.need
 	for key := range c.query {
 		if !r.storeless && !slices.Contains(r.query, key) {
 			return invalid("unknown query parameter %.40q; this route takes %q", key, r.query)
@@ -104,5 +128,16 @@ func (r route) serve(c *call, name string) (err error) {
 	if !r.storeless && c.absent != nil {
 		return c.absent
 	}
+	if r.need == public {
+		c.hurryReader()
+		return r.handle(c)
+	}
+	defer c.leavePool()
+	if !r.vital {
+		if err := s.seat(c, s.working); err != nil {
+			return err
+		}
+	}
+	defer s.connections.keep(c)()
 	return r.handle(c)
 }

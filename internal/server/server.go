@@ -2,15 +2,22 @@
 package server
 
 import (
+	"cmp"
+	"container/list"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/lockd/lockd/internal/auth"
 	"github.com/lockd/lockd/internal/metrics"
 	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/state"
@@ -27,6 +34,12 @@ type Options struct {
 	Metrics *metrics.Metrics
 	// Watcher is nil where no process can be watched.
 	Watcher *process.Watcher
+	// Page, if set, serves / and /ui/… to anyone.
+	Page http.Handler
+	// Access is nil for no access control, which is safe only on a loopback address.
+	Access *auth.Rules
+	// MaxConnections is zero for [DefaultMaxConnections].
+	MaxConnections int
 }
 
 // Server is an [http.Handler]. Until [Server.Attach], calls that need the store answer 503.
@@ -37,6 +50,14 @@ type Server struct {
 	// serving ends when the daemon begins to shut down.
 	serving context.Context
 	drain   context.CancelFunc
+
+	access    atomic.Pointer[auth.Rules]
+	logins    *logins
+	denialLog *rate.Limiter
+	// waiters is a set of [*waitingCall].
+	waiters                     sync.Map
+	connections                 connections
+	working, queueing, watching pool
 }
 
 // core is what needs the store, or the reason that there is none yet.
@@ -48,7 +69,13 @@ type core struct {
 
 // New returns a server with no store.
 func New(options Options) *Server {
-	s := &Server{options: options}
+	limit := cmp.Or(options.MaxConnections, DefaultMaxConnections)
+	s := &Server{
+		options: options, logins: newLogins(), denialLog: rate.NewLimiter(1, 30),
+		connections: connections{limit: limit, open: map[net.Conn]*list.Element{}},
+		working:     newPool("under way", limit), queueing: newPool("queueing for locks", limit), watching: newPool("waiting for changes", limit),
+	}
+	s.access.Store(options.Access)
 	s.serving, s.drain = context.WithCancel(context.Background())
 	s.routes = s.routeTable()
 	s.Unavailable(errors.New("the store is not open yet"))
@@ -66,17 +93,15 @@ func (s *Server) Unavailable(cause error) { s.core.Store(&core{absent: cause}) }
 // Drain sends away the calls that are waiting, so that the daemon can stop once the others are done.
 func (s *Server) Drain() { s.drain() }
 
-// waiting returns the context for a call that may block.
-func (s *Server) waiting(c *call) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(c.Context())
-	stop := context.AfterFunc(s.serving, func() { cancel(lease.ErrShutdown) })
-	return ctx, func() { stop(); cancel(nil) }
-}
-
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	c := &call{Request: r, core: s.core.Load(), w: w}
+	c := &call{Request: r, core: s.core.Load(), rules: s.access.Load(), w: w}
+	if r.ContentLength != 0 {
+		// This also bounds the HTTP server's wait for a body that no handler reads.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(jsonTimeout)) // only a test's recorder cannot
+	}
+	defer c.hurryReader()
 	if err := s.dispatch(c); err != nil {
 		s.fail(c, err)
 	}
@@ -104,7 +129,14 @@ func (s *Server) metrics(c *call) error {
 	return nil
 }
 
-func (s *Server) index(c *call) error {
+func (s *Server) page(c *call) error {
+	if s.options.Page != nil {
+		s.options.Page.ServeHTTP(c.w, c.Request)
+		return nil
+	}
+	if c.URL.Path != "/" {
+		return noRoute(c)
+	}
 	return c.sendText(fmt.Sprintf("lockd %s\nHeld locks are at /v1/locks, and the API is described at /openapi.yaml.", s.options.Version))
 }
 

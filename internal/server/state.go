@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/md5"
 	"encoding/base64"
 	"errors"
@@ -21,18 +22,29 @@ import (
 const stallTimeout = 2 * time.Minute
 
 func (s *Server) terraformRead(c *call) error {
+	content, err := c.terraformState()
+	if err != nil {
+		return err
+	}
+	return s.sendState(c, content)
+}
+
+// terraformReadSpent tells a lease that has ended if it has no state to read, and never shows it one.
+func terraformReadSpent(c *call) error {
+	_, err := c.terraformState()
+	return cmp.Or[error](err, errSpent)
+}
+
+func (c *call) terraformState() (state.Content, error) {
 	// The state is found first: if it is a successor's, the check that follows is sure to see the lease ended.
 	content, err := c.states.Find(c.Context(), c.name, 0)
-	if secret := c.claim("").Run; secret != "" && err == nil {
+	if secret := c.runSecret(); secret != "" && err == nil {
 		var hidden bool
 		if hidden, err = c.leases.HidesState(c.Context(), c.name, secret); hidden {
 			err = fmt.Errorf("%w: there was none under this lease, which has ended", state.ErrNone)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return s.sendState(c, content)
+	return content, err
 }
 
 func (s *Server) readVersion(c *call) error {
@@ -76,13 +88,14 @@ func (w *stateWriter) Write(p []byte) (int, error) {
 }
 
 func (s *Server) terraformWrite(c *call) error {
-	number, err := writeState(c)
+	number, err := s.writeState(c)
 	s.options.Metrics.Wrote(err)
 	if _, refused := errors.AsType[*lease.HeldError](err); refused {
 		p := problemOf(err)
 		p.Version = number
 		p.Detail += fmt.Sprintf(" The write is kept: lockd state get %s --version %d", text.Printable(text.ShellWord(c.name)), number)
-		s.sendProblem(c, p)
+		s.logProblem(c, p)
+		sendProblem(c, p)
 		return nil
 	}
 	if err == nil {
@@ -92,14 +105,14 @@ func (s *Server) terraformWrite(c *call) error {
 	return err
 }
 
-func writeState(c *call) (uint64, error) {
+func (s *Server) writeState(c *call) (uint64, error) {
 	if err := c.states.CheckSize(c.ContentLength); err != nil {
 		return 0, err
 	}
 	if encoding := c.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return 0, invalid("the state has Content-Encoding %.20q; send it as it is", encoding)
 	}
-	body := &stateReader{call: c, md5: md5.New()}
+	body := &stateReader{call: c, md5: md5.New(), complete: func() error { return s.stillKnown(c) }}
 	if header := c.Header.Get("Content-MD5"); header != "" {
 		var err error
 		if body.want, err = base64.StdEncoding.DecodeString(header); err != nil || len(body.want) != md5.Size {
@@ -114,6 +127,8 @@ type stateReader struct {
 	*call
 	md5  hash.Hash
 	want []byte
+	// complete has the last word.
+	complete func() error
 }
 
 func (r *stateReader) Read(p []byte) (int, error) {
@@ -130,7 +145,7 @@ func (r *stateReader) Read(p []byte) (int, error) {
 		return n, invalid("the state does not match its Content-MD5, so nothing was stored")
 	}
 	_ = deadlines.SetReadDeadline(time.Time{})
-	return n, io.EOF
+	return n, cmp.Or(r.complete(), io.EOF)
 }
 
 func (s *Server) terraformDelete(c *call) error {

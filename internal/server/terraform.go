@@ -19,11 +19,19 @@ type lockInfo struct {
 
 // claim takes the lock's ID from the caller, since Terraform puts it in the body or in the query by turns.
 func (c *call) claim(lockID string) lease.Claim {
-	_, password, _ := c.BasicAuth()
-	if secret := c.Header.Get(secretHeader); secret != "" {
-		password = secret
+	return lease.Claim{Run: c.runSecret(), Lock: lockID, Identity: c.caller.Identity()}
+}
+
+// lockID is the one that the call's handler will put in its claim.
+func (c *call) lockID() string {
+	if c.Method != "LOCK" && c.Method != "UNLOCK" {
+		return c.query.Get("ID")
 	}
-	return lease.Claim{Run: password, Lock: lockID}
+	info, err := c.lockInfo()
+	if err != nil {
+		return ""
+	}
+	return info.ID
 }
 
 // operationName turns "OperationTypePlan" into "plan", and leaves the likes of "state-rm" alone.
@@ -50,7 +58,7 @@ func (s *Server) terraformLock(c *call) error {
 func (s *Server) lockForTerraform(c *call) error {
 	wait, waitErr := c.duration("wait")
 	ttl, ttlErr := c.duration("ttl")
-	info, err := readJSON[lockInfo](c, false)
+	info, err := c.lockInfo()
 	if err := errors.Join(waitErr, ttlErr, err); err != nil {
 		return err
 	}
@@ -58,11 +66,12 @@ func (s *Server) lockForTerraform(c *call) error {
 	request := lease.Request{
 		Wait: wait, TTL: ttl, Who: text.Clip(info.Who, lease.MaxWho),
 		Operation: text.Clip(operationName(info.Operation), lease.MaxOperation), Reason: text.Clip(info.Info, lease.MaxReason),
+		Identity: c.caller.Identity(),
 	}
 	process, unwatched := s.terraformProcess(c)
-	ctx, done := s.waiting(c)
-	defer done()
-	granted, err := c.leases.LockTerraform(ctx, c.name, c.claim(info.ID), request, process)
+	granted, err := await(s, c, s.queueing, wait, func(ctx context.Context) (lease.Lease, error) {
+		return c.leases.LockTerraform(ctx, c.name, c.claim(info.ID), request, process)
+	})
 	if err == nil && granted.Witness == lease.WitnessNone {
 		s.options.Log.Warn("this lock cannot be watched, so it outlives a killed run until its ttl ends; use lockd run",
 			"name", c.name, "id", granted.ID, "ttl", granted.TTL.String(), "because", unwatched)
@@ -95,7 +104,7 @@ func refusalInfo(held *lease.HeldError) lockInfo {
 }
 
 func (s *Server) terraformUnlock(c *call) error {
-	info, err := readJSON[lockInfo](c, false)
+	info, err := c.lockInfo()
 	if err != nil {
 		return err
 	}

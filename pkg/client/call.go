@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,19 +31,22 @@ const (
 // call is one request to the API.
 type call struct {
 	method, path string
+	name         string
 	query        url.Values
 	secret       string
 	body         []byte
 	// blocks is how long the daemon may rightly take to answer.
 	blocks       time.Duration
 	unrepeatable bool
+	// anonymous calls show no credential.
+	anonymous bool
 	// invalid is set if the call cannot be made.
 	invalid error
 }
 
 // on returns a call about one name.
 func on(method, verb, name string) call {
-	return call{method: method, path: (&url.URL{Path: "/v1/" + verb + "/" + name}).EscapedPath(), invalid: lease.CheckName(name)}
+	return call{method: method, name: name, path: (&url.URL{Path: "/v1/" + verb + "/" + name}).EscapedPath(), invalid: lease.CheckName(name)}
 }
 
 func withBody[T any](c call, body T) call {
@@ -66,7 +70,7 @@ func (c call) paged(page lease.Page) call {
 // outage is a failure that a later call, or another daemon, may not have.
 type outage struct {
 	error
-	// unsent is set if nothing listens at the address.
+	// unsent is set if the call never left, as when nothing listens at the address.
 	unsent bool
 }
 
@@ -139,12 +143,7 @@ func (c *Client) once(ctx context.Context, request call, read func(*http.Respons
 
 func (c *Client) moveOn(from int64) { c.current.CompareAndSwap(from, (from+1)%int64(len(c.addrs))) }
 
-func (c *Client) send(ctx context.Context, addr string, request call, read func(*http.Response) error) error {
-	if request.invalid != nil {
-		return request.invalid
-	}
-	ctx, cancel := context.WithTimeout(ctx, request.blocks+answerTimeout)
-	defer cancel()
+func (c *Client) exchange(ctx context.Context, addr string, request call, shown credentials, read func(*http.Response) error) error {
 	r, err := http.NewRequestWithContext(ctx, request.method, addr+request.path, bytes.NewReader(request.body))
 	if err != nil {
 		return err
@@ -153,12 +152,19 @@ func (c *Client) send(ctx context.Context, addr string, request call, read func(
 	if request.body != nil {
 		r.Header.Set("Content-Type", "application/json")
 	}
-	if request.secret != "" {
-		r.Header.Set("Lease-Secret", request.secret)
+	if shown.secret != "" {
+		r.Header.Set("Lease-Secret", shown.secret)
+	}
+	if shown.token != "" {
+		r.Header.Set("Authorization", "Bearer "+shown.token)
 	}
 	response, err := c.http.Do(r)
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return outage{fmt.Errorf("no lockd daemon at %s: %w; start one with `lockd serve`, or set LOCKD_ADDR", addr, dial.Err), true}
+	} else if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return outage{fmt.Errorf("the certificate of %s is not trusted: %w; name its CA's file with --ca-cert or LOCKD_CA_CERT", addr, untrusted.Err), true}
+	} else if errors.Is(err, http.ErrSchemeMismatch) {
+		return outage{fmt.Errorf("the server at %s does not use TLS; start its address with http://", addr), true}
 	} else if err != nil {
 		return outage{error: fmt.Errorf("no answer from the daemon at %s: %w", addr, errors.Unwrap(err))}
 	}
@@ -178,16 +184,26 @@ func refusalOf(addr string, response *http.Response) error {
 	status := response.StatusCode
 	if into(&p)(response) != nil || p.Detail == "" {
 		p.Detail = fmt.Sprintf("the server at %s answered %s, and not like lockd", addr, response.Status)
+		if status == http.StatusBadRequest && response.TLS == nil {
+			p.Detail += "; if it uses TLS, start its address with https://"
+		}
+	} else if response.Header.Get("WWW-Authenticate") != "" {
+		return &AccessError{Unauthenticated: true, Reason: p.Detail, storeID: response.Header.Get("Store-Id")}
 	} else {
 		switch status {
 		case http.StatusBadRequest:
 			return &lease.InvalidError{Reason: p.Detail}
+		case http.StatusForbidden:
+			return &AccessError{Reason: p.Detail, storeID: response.Header.Get("Store-Id")}
 		case http.StatusLocked, http.StatusConflict:
 			return &p.HeldError
 		case http.StatusGone:
 			return &lease.GoneError{Name: p.Name, Lease: p.Lease}
 		case http.StatusTooManyRequests:
-			return outage{error: lease.ErrCrowded}
+			if p.Detail == lease.ErrCrowded.Error() {
+				return outage{error: lease.ErrCrowded}
+			}
+			return outage{error: errors.New(p.Detail)}
 		}
 	}
 	if status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout {

@@ -3,12 +3,13 @@
 // Work under a lease must stop when [Lease.Context] ends. That cannot stop a process that is paused, so where
 // it matters, hand the lease's token to whatever is being protected, and have that refuse older tokens.
 //
-// Refusals are [*lease.HeldError], [*lease.GoneError] and [*lease.InvalidError].
+// Refusals are [*lease.HeldError], [*lease.GoneError], [*lease.InvalidError] and [*AccessError].
 package client
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -30,7 +31,16 @@ type Options struct {
 	// Addr is a daemon's URL, or those of several that share a store, separated by commas.
 	// Empty means $LOCKD_ADDR, or else [DefaultAddr].
 	Addr string
-	// Transport is nil for [http.DefaultTransport].
+	// Token is a token from `lockd token`, or an OIDC ID token. Empty means $LOCKD_TOKEN. With neither, a client in
+	// a GitHub Actions job fetches the job's ID tokens, once a daemon asks for a credential.
+	Token string
+	// Audience is what those ID tokens are for. Empty means $LOCKD_OIDC_AUDIENCE, or else "lockd".
+	Audience string
+	// Secret is that of a live lease, such as an enclosing run's. Reads fall back on it when no token is accepted.
+	Secret string
+	// CACert is a PEM file of the authorities to trust in place of the system's. Empty means $LOCKD_CA_CERT.
+	CACert string
+	// Transport is nil for one like [http.DefaultTransport]. If it is set, CACert is not used.
 	Transport http.RoundTripper
 }
 
@@ -40,15 +50,29 @@ type Client struct {
 	// current is the index of the daemon to call next.
 	current atomic.Int64
 	http    *http.Client
+
+	token, secret string
+	// github is nil unless tokens come from there.
+	github *githubTokens
 }
 
 // New checks the options, and calls nobody.
 func New(options Options) (*Client, error) {
-	c := &Client{http: &http.Client{
+	c := &Client{secret: options.Secret, http: &http.Client{
 		Transport: options.Transport,
 		// Following a redirect would turn a write into a read that succeeds.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+	if c.token = strings.TrimSpace(strings.TrimPrefix(cmp.Or(options.Token, os.Getenv("LOCKD_TOKEN")), "\ufeff")); c.token == "" {
+		c.github = newGitHubTokens(cmp.Or(options.Audience, os.Getenv("LOCKD_OIDC_AUDIENCE"), "lockd"))
+	}
+	err := checkToken(c.token)
+	if file := cmp.Or(options.CACert, os.Getenv("LOCKD_CA_CERT")); err == nil && file != "" && options.Transport == nil {
+		c.http.Transport, err = trusting(file)
+	}
+	if err != nil {
+		return nil, err
+	}
 	for addr := range strings.SplitSeq(cmp.Or(options.Addr, os.Getenv("LOCKD_ADDR"), DefaultAddr), ",") {
 		u, err := url.Parse(strings.TrimSpace(addr))
 		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || u.RawQuery+u.Fragment != "" {
@@ -66,6 +90,21 @@ func (c *Client) Addr() string { return c.addrs[c.current.Load()] }
 // Daemon describes the daemon in use.
 func (c *Client) Daemon(ctx context.Context) (lease.Daemon, error) {
 	return fetch[lease.Daemon](ctx, c, call{method: http.MethodGet, path: "/v1/daemon"})
+}
+
+// StoreID returns the [lease.Daemon.StoreID] of the daemon in use. It shows no credential, so it is the way to ask
+// whether a server is a daemon that may be trusted with one.
+func (c *Client) StoreID(ctx context.Context) (string, error) {
+	daemon, err := fetch[lease.Daemon](ctx, c, call{method: http.MethodGet, path: "/v1/daemon", anonymous: true})
+	if refusal, ok := errors.AsType[*AccessError](err); ok && refusal.storeID != "" {
+		return refusal.storeID, nil
+	}
+	return daemon.StoreID, err
+}
+
+// Transport returns what carries the client's calls. It adds no credential.
+func (c *Client) Transport() http.RoundTripper {
+	return cmp.Or(c.http.Transport, http.DefaultTransport)
 }
 
 // Status shows a name, held or free.

@@ -1,0 +1,177 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lockd/lockd/internal/config/yamlfile"
+)
+
+// Role is what a caller may do with a name. Each includes those before it.
+type Role int
+
+// The roles.
+const (
+	None Role = iota
+	Read
+	Write
+	Admin
+)
+
+func (r Role) String() string { return [...]string{"none", "read", "write", "admin"}[r] }
+
+// Rule is one entry of the access section. It has either Tokens or OIDC.
+type Rule struct {
+	Name   string
+	Tokens [][sha256.Size]byte
+	OIDC   *OIDC
+	grants []grant
+}
+
+type grant struct {
+	role  Role
+	names pattern
+}
+
+// Access returns the rules, and whether there is an access section. An empty section admits nobody.
+func (c *Config) Access() (rules []Rule, present bool) {
+	if c == nil {
+		return nil, false
+	}
+	return c.access, c.hasAccess
+}
+
+// Role returns the highest role that the rule gives on name.
+func (r Rule) Role(name string) (role Role) {
+	for _, g := range r.grants {
+		if g.role > role && g.names.matches(name) {
+			role = g.role
+		}
+	}
+	return role
+}
+
+// Prefixes returns texts such that every name on which the rule gives a role starts with one of them.
+func (r Rule) Prefixes() (prefixes []string) {
+	for _, g := range r.grants {
+		head, _ := g.names.fixedEnds()
+		prefixes = append(prefixes, head)
+	}
+	return prefixes
+}
+
+// CheckRuleName refuses a name that could be mistaken for another, or for several, in history.
+func CheckRuleName(name string) error {
+	if ok, _ := regexp.MatchString(`^[\pL\pN][\pL\pN._@/-]{0,63}$`, name); !ok {
+		return fmt.Errorf("%.70q is not a name for a caller: use 1 to 64 letters, digits and . _ @ / -, starting with a letter or digit", name)
+	}
+	return nil
+}
+
+// accessReader remembers the line of each name and token, since neither may come twice.
+type accessReader struct {
+	file   yamlfile.File
+	names  map[string]int
+	tokens map[[sha256.Size]byte]int
+}
+
+func readAccess(file yamlfile.File, list yamlfile.Node) (rules []Rule, err error) {
+	if !list.IsList() && !list.IsNull() {
+		return nil, errors.New("this must be a list; start each entry with a dash, as in - name: ci")
+	}
+	reader := accessReader{file, map[string]int{}, map[[sha256.Size]byte]int{}}
+	for _, item := range list.Items() {
+		rule, err := reader.readRule(item)
+		if err != nil {
+			return nil, err
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}
+
+func (a accessReader) readRule(item yamlfile.Node) (r Rule, err error) {
+	keys := []key{
+		{"name", func(field yamlfile.Node) (err error) { r.Name, err = a.readName(field); return err }},
+		{"token_sha256", func(field yamlfile.Node) (err error) { r.Tokens, err = a.readTokens(field); return err }},
+		{"oidc", func(field yamlfile.Node) (err error) { r.OIDC, err = readOIDC(a.file, field); return err }},
+	}
+	for _, role := range []Role{Read, Write, Admin} {
+		keys = append(keys, key{role.String(), func(field yamlfile.Node) error {
+			return eachValue(a.file, field, func(value yamlfile.Node) error {
+				names, err := parsePattern(value.Text())
+				r.grants = append(r.grants, grant{role, names})
+				return err
+			})
+		}})
+	}
+	switch err := readKeys(a.file, item, "an access entry", keys); {
+	case err != nil:
+		return r, err
+	case r.Name == "":
+		return r, a.file.Errorf(item, "this access entry has no name; add one, such as name: ci")
+	case r.OIDC == nil && r.Tokens == nil:
+		return r, a.file.Errorf(item, "%s has neither token_sha256 nor oidc; `lockd token %[1]s` makes a token", r.Name)
+	case r.OIDC != nil && r.Tokens != nil:
+		return r, a.file.Errorf(item, "%s has both token_sha256 and oidc; give each an entry of its own", r.Name)
+	}
+	return r, nil
+}
+
+func (a accessReader) readName(field yamlfile.Node) (string, error) {
+	name, err := scalar(field)
+	if err != nil {
+		return "", err
+	}
+	if line, taken := a.names[name]; taken {
+		return "", fmt.Errorf("%s is already the name of the entry on line %d; to give it two tokens, make token_sha256 a list", name, line)
+	}
+	a.names[name] = field.Line()
+	return name, CheckRuleName(name)
+}
+
+func (a accessReader) readTokens(field yamlfile.Node) (hashes [][sha256.Size]byte, err error) {
+	err = eachValue(a.file, field, func(value yamlfile.Node) error {
+		// The value is never quoted: it may be the token itself.
+		raw, err := hex.DecodeString(strings.TrimSpace(value.Text()))
+		if err != nil || len(raw) != sha256.Size {
+			return errors.New("this must be the token's SHA-256 in 64 hex digits, not the token; `lockd token NAME` prints both")
+		}
+		hash := [sha256.Size]byte(raw)
+		if hash == sha256.Sum256(nil) || hash == sha256.Sum256([]byte("\n")) {
+			return errors.New("this is the SHA-256 of an empty token; was a variable unset when it was made?")
+		}
+		if line, taken := a.tokens[hash]; taken {
+			return fmt.Errorf("the same token is on line %d; give each entry its own", line)
+		}
+		a.tokens[hash], hashes = value.Line(), append(hashes, hash)
+		return nil
+	})
+	return hashes, err
+}
+
+// eachValue reads a field that has one value, or a list of them.
+func eachValue(file yamlfile.File, field yamlfile.Node, read func(yamlfile.Node) error) error {
+	values := []yamlfile.Node{field}
+	if field.IsList() {
+		values = field.Items()
+	}
+	if slices.ContainsFunc(values, func(v yamlfile.Node) bool { return v.IsMap() || v.IsList() }) {
+		return errors.New("this takes a value, or a list of values")
+	}
+	for _, value := range values {
+		_, err := scalar(value)
+		if err == nil {
+			err = read(value)
+		}
+		if err != nil {
+			return file.Errorf(value, "%.40s: %v", field.Key(), err)
+		}
+	}
+	return nil
+}

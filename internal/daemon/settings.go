@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"sync/atomic"
+
+	"github.com/lockd/lockd/internal/auth"
+	"github.com/lockd/lockd/internal/config"
+	"github.com/lockd/lockd/internal/server"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// settings is the configuration in force.
+type settings struct {
+	// path is empty if there is no file.
+	path    string
+	log     *slog.Logger
+	current atomic.Pointer[config.Config]
+	// access is nil while there is no access control.
+	access *auth.Rules
+}
+
+func (s *settings) policy(name string) lease.Policy { return s.current.Load().Policy(name) }
+
+// load leaves the old configuration in force if it fails.
+func (s *settings) load() error {
+	if s.path == "" {
+		return nil
+	}
+	loaded, err := config.Load(s.path)
+	if err != nil {
+		return err
+	}
+	rules, present := loaded.Access()
+	// Even a loopback address may be behind a proxy, and a file that is being written is empty for a moment.
+	if !present && s.access != nil {
+		return errors.New("the access section is gone; only a restart turns access control off")
+	}
+	if present {
+		s.access = auth.New(rules, s.access)
+	}
+	if present && len(rules) == 0 {
+		s.log.Warn("the access section is empty, so nobody is admitted; `lockd token NAME` prints an entry")
+	}
+	s.current.Store(loaded)
+	return nil
+}
+
+func (s *settings) reloadOn(ctx context.Context, signals <-chan os.Signal, served *server.Server) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+		}
+		if err := s.load(); err != nil {
+			s.log.Error("the configuration was refused, and the old one stays in force", "error", err)
+			continue
+		}
+		if s.access != nil {
+			served.SetAccess(s.access)
+		}
+		s.log.Info("configuration reloaded", "file", s.path)
+	}
+}

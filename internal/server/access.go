@@ -1,0 +1,184 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/lockd/lockd/internal/auth"
+	"github.com/lockd/lockd/internal/config"
+)
+
+// need is what a route asks of its caller under access control. The zero value admits nobody.
+type need struct {
+	// role on the call's name admits. For [config.None], any credential does.
+	role config.Role
+	kind needKind
+	// secret admits, in place of the role, a live or spent secret of the call's name. It is for handlers that
+	// themselves hold that secret against the lease. On any route, a live secret reads what its acquirer could.
+	secret bool
+}
+
+type needKind int
+
+const (
+	nobody needKind = iota
+	anybody
+	credential
+)
+
+var (
+	public   = need{kind: anybody}
+	signedIn = need{kind: credential}
+	reader   = need{kind: credential, role: config.Read}
+	writer   = need{kind: credential, role: config.Write}
+	admin    = need{kind: credential, role: config.Admin}
+)
+
+func (n need) orSecret() need {
+	n.secret = true
+	return n
+}
+
+func (n need) metBy(caller auth.Caller, name string) bool {
+	return n.kind == credential && caller.Known() && caller.Role(name) >= n.role
+}
+
+// SetAccess turns access control on, or replaces its rules. Calls that are waiting are judged again.
+func (s *Server) SetAccess(rules *auth.Rules) {
+	s.access.Store(rules)
+	s.waiters.Range(func(waiter, _ any) bool {
+		waiter.(*waitingCall).judgeAgain(rules)
+		return true
+	})
+}
+
+// password is the token or secret in the Authorization header.
+func (c *call) password() string {
+	if _, password, ok := c.BasicAuth(); ok {
+		return password
+	}
+	if scheme, token, _ := strings.Cut(c.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+var errNoCredential = errors.New("this daemon needs a token, as `Authorization: Bearer TOKEN` or as the Basic password")
+
+// authorise admits a call by its token or by a lease's secret. Either is enough, whatever is wrong with the other.
+func (s *Server) authorise(c *call, r route) error {
+	if c.rules == nil || r.need == public {
+		return nil
+	}
+	// A lease's own calls must not wait for an issuer.
+	secretFirst := r.need.role > config.None && auth.IsIDToken(c.password())
+	var tokenErr error
+	if !secretFirst {
+		if tokenErr = c.signIn(); r.need.metBy(c.caller, c.name) {
+			return nil
+		}
+	}
+	held, storeErr := s.recognise(c, r)
+	if held.admits(c, r.need) {
+		return nil
+	}
+	if secretFirst {
+		if tokenErr = c.signIn(); r.need.metBy(c.caller, c.name) {
+			return nil
+		}
+	}
+	switch {
+	case storeErr != nil:
+		if r.unjudged != nil {
+			r.unjudged(storeErr)
+		}
+		return storeErr
+	case c.absent != nil && !r.storeless:
+		return c.absent
+	case errors.Is(tokenErr, auth.ErrIssuerDown):
+		return s.deny(c, "issuer_down", refusal{http.StatusServiceUnavailable, tokenErr.Error()})
+	case c.caller.Known():
+		return s.deny(c, "forbidden", forbidden(c.caller, r.need, c.name))
+	case held.live:
+		return s.deny(c, "forbidden", refusal{http.StatusForbidden, "a lease's secret does not allow this; it needs a token with the role " + r.need.role.String()})
+	case held.lease != nil && r.spent != nil:
+		return r.spent(c)
+	case held.lease != nil:
+		return errSpent
+	}
+	return s.unauthenticated(c, tokenErr)
+}
+
+var errSpent = refusal{http.StatusGone, "the lease of this secret has ended, so it no longer serves as a credential"}
+
+func (c *call) signIn() error {
+	token := c.password()
+	if token == "" {
+		return errNoCredential
+	}
+	proof, err := c.rules.Verify(c.Context(), token)
+	if err == nil {
+		c.proof, c.caller = proof, c.rules.Caller(proof)
+	}
+	return err
+}
+
+func forbidden(caller auth.Caller, n need, name string) refusal {
+	return refusal{http.StatusForbidden, fmt.Sprintf("this needs the role %s on %s, where %s has %s; ask whoever keeps the daemon's access section",
+		n.role, name, caller.Identity(), caller.Role(name))}
+}
+
+func (s *Server) unauthenticated(c *call, cause error) error {
+	c.w.Header().Set("WWW-Authenticate", "Bearer")
+	c.signRefusal()
+	if errors.Is(cause, errNoCredential) {
+		if !c.triedSecret {
+			return refusal{http.StatusUnauthorized, cause.Error()}
+		}
+		cause = fmt.Errorf("no lease has this secret, and %w", cause)
+	}
+	if !s.logins.of(c).Allow() {
+		c.w.Header().Set("Retry-After", "1")
+		return s.deny(c, "throttled", refusal{http.StatusTooManyRequests, cause.Error() + "; too many logins from this address have failed"})
+	}
+	return s.deny(c, "unauthenticated", refusal{http.StatusUnauthorized, cause.Error()})
+}
+
+// deny counts a refusal, and logs it unless there is a flood of them.
+func (s *Server) deny(c *call, reason string, r refusal) error {
+	c.signRefusal()
+	if s.options.Metrics.Denied(reason); s.denialLog.Allow() {
+		s.options.Log.Warn("request denied", "method", c.Method, "name", c.name, "from", c.RemoteAddr, "status", r.status, "detail", r.detail)
+	}
+	return r
+}
+
+// signRefusal lets a client tell its own daemon from a stranger, before it shows a token, and from a proxy.
+func (c *call) signRefusal() {
+	if c.leases != nil {
+		c.w.Header().Set("Store-Id", c.leases.StoreID())
+	}
+}
+
+// role is what the caller may do with a name.
+func (c *call) role(name string) config.Role {
+	if c.rules == nil {
+		return config.Admin
+	}
+	return c.caller.Role(name)
+}
+
+func (*Server) describeAccess(c *call) error {
+	return sendJSON(c, http.StatusOK, struct {
+		AccessControl bool   `json:"access_control"`
+		Identity      string `json:"identity"`
+	}{c.rules != nil, c.caller.Identity()})
+}
+
+func (*Server) describeRole(c *call) error {
+	return sendJSON(c, http.StatusOK, struct {
+		Role string `json:"role"`
+	}{c.role(c.name).String()})
+}
