@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
+	"sync/atomic"
 	"time"
 )
 
@@ -87,14 +89,19 @@ func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 		return m.update(ctx, name, func(s *snapshot) error { return m.try(ctx, s, a) })
 	}
 	// Listening starts before the first try, so that no change falls between a try and the wait for the next.
-	l := m.listeners.add(name, a.Secret, func(r *record) bool { return r.place(a.Secret) < 0 || r.admits(a.Secret, a.Shared) })
+	// That try commits, so it cannot miss what comes before it.
+	var tried atomic.Uint64
+	tried.Store(math.MaxUint64)
+	l := m.listeners.add(name, a.Secret, func(r *record) bool {
+		return !r.active() || (r.Revision > tried.Load() && (r.admits(a.Secret, a.Shared) || r.place(a.Secret) < 0))
+	})
 	defer m.listeners.remove(l)
 	defer m.presence.need()()
 	timeout := time.NewTimer(a.wait)
 	defer timeout.Stop()
 	for {
 		err := m.update(ctx, name, func(s *snapshot) error {
-			if l.withdrawn.Load() {
+			if tried.Store(s.Revision); l.withdrawn.Load() {
 				a.withdrawn, a.mayReturn = true, false
 			}
 			return m.try(ctx, s, a)

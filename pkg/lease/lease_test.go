@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -108,6 +109,21 @@ func TestStoreThatFailsNeverReadsAsFree(t *testing.T) {
 		w.store.Down.Store(false)
 		pass(time.Second)
 		w.wantEndings(EndExpired)
+	})
+}
+
+func TestCallsBehindAStoreThatHangsFailTogether(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.store.Hung.Store(true)
+		calls := []*pending{w.queue(w.daemon, Request{}, ""), w.queue(w.daemon, Request{}, ""), w.queue(w.daemon, Request{}, "")}
+		pass(storeTimeout)
+		w.store.Hung.Store(false)
+		for _, p := range calls {
+			if <-p.done; !errors.Is(p.err, context.DeadlineExceeded) {
+				w.Errorf("got %v", p.err)
+			}
+		}
+		w.acquire(Request{})
 	})
 }
 

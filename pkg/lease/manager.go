@@ -37,6 +37,7 @@ type Manager struct {
 	calls   atomic.Uint64
 
 	turns     turns
+	memo      memo
 	listeners listeners
 	mirror    mirror
 	sweeps    sweeps

@@ -123,7 +123,7 @@ func (m *Manager) observeRecord(name string, item backend.Item) {
 		m.listeners.changed(name, &record{})
 		return
 	}
-	r, err := decode[record](item)
+	r, err := m.memo.decode(item)
 	if err != nil {
 		m.options.Log.Error("cannot read a lock", "name", name, "error", err)
 		return

@@ -37,7 +37,7 @@ func (m *Manager) loadRecord(ctx context.Context, name string) (*snapshot, error
 		s.source.Value = encode(record{})
 		return s, nil
 	}
-	s.record, err = decode[record](s.source)
+	s.record, err = m.memo.decode(s.source)
 	return s, err
 }
 

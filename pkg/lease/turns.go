@@ -2,7 +2,6 @@ package lease
 
 import (
 	"context"
-	"fmt"
 	"sync"
 )
 
@@ -16,9 +15,14 @@ type turns struct {
 type turn struct {
 	taken chan struct{}
 	users int
+	// answering ends when the store has kept a call waiting in vain. The calls behind that one then fail with it,
+	// instead of each waiting as long again.
+	answering context.Context
+	hung      context.CancelCauseFunc
 }
 
-func (ts *turns) take(ctx context.Context, name string) (done func(), err error) {
+// take waits for the name's turn. done must be given the store's error if that timed out, and nil otherwise.
+func (ts *turns) take(ctx context.Context, name string) (done func(timeout error), err error) {
 	ts.mu.Lock()
 	if ts.byName == nil {
 		ts.byName = map[string]*turn{}
@@ -28,24 +32,30 @@ func (ts *turns) take(ctx context.Context, name string) (done func(), err error)
 		t = &turn{taken: make(chan struct{}, 1)}
 		ts.byName[name] = t
 	}
-	t.users++
+	if t.users++; t.answering == nil || t.answering.Err() != nil {
+		t.answering, t.hung = context.WithCancelCause(context.Background())
+	}
+	answering := t.answering
 	ts.mu.Unlock()
 
-	leave := func() {
+	leave := func(timeout error) {
 		ts.mu.Lock()
 		defer ts.mu.Unlock()
+		if timeout != nil {
+			t.hung(timeout)
+		}
 		if t.users--; t.users == 0 {
 			delete(ts.byName, name)
 		}
 	}
-	// Behind a store that hangs, each call ahead takes its whole timeout.
-	ctx, cancel := context.WithTimeout(ctx, 3*storeTimeout)
-	defer cancel()
 	select {
 	case t.taken <- struct{}{}:
-		return func() { <-t.taken; leave() }, nil
+		return func(timeout error) { leave(timeout); <-t.taken }, nil
+	case <-answering.Done():
+		err = context.Cause(answering)
 	case <-ctx.Done():
-		leave()
-		return nil, fmt.Errorf("waiting for earlier calls on %s: %w", name, context.Cause(ctx))
+		err = context.Cause(ctx)
 	}
+	leave(nil)
+	return nil, err
 }

@@ -58,12 +58,18 @@ func (m *Manager) read(ctx context.Context, name string) (*snapshot, error) {
 // update commits what decide does to a name's record, from which everything dead has been removed, and returns
 // what decide returns: a refusal may change the record too. It calls decide again after a conflict and after a
 // commit of unknown outcome, so decide must recognise its own work.
-func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot) error) error {
+func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot) error) (err error) {
 	done, err := m.turns.take(ctx, name)
 	if err != nil {
 		return err
 	}
-	defer done()
+	defer func() {
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			done(err)
+		} else {
+			done(nil)
+		}
+	}()
 	var doubted *snapshot
 	for conflicts := 0; ; {
 		s, err := m.load(ctx, name)
@@ -95,7 +101,7 @@ func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot
 }
 
 func (m *Manager) commit(ctx context.Context, s *snapshot) error {
-	txn := s.txn()
+	txn := s.txn(&m.memo)
 	if len(txn.Puts)+len(txn.Deletes) > 0 {
 		if err := m.write(ctx, txn); err != nil {
 			return err
@@ -106,7 +112,7 @@ func (m *Manager) commit(ctx context.Context, s *snapshot) error {
 	return nil
 }
 
-func (s *snapshot) txn() backend.Txn {
+func (s *snapshot) txn(m *memo) backend.Txn {
 	txn := s.extra
 	txn.If = append(txn.If, s.unchanged...)
 	if len(s.startPulses) == 0 && bytes.Equal(encode(s.record), s.source.Value) {
@@ -117,7 +123,9 @@ func (s *snapshot) txn() backend.Txn {
 	if !s.active() {
 		key, txn.Deletes = idlePrefix+s.name, append(txn.Deletes, key)
 	}
-	txn.Puts = append(txn.Puts, backend.Put{Key: key, Value: encode(s.record)})
+	encoded := encode(s.record)
+	m.note(encoded, s.record)
+	txn.Puts = append(txn.Puts, backend.Put{Key: key, Value: encoded})
 	for _, l := range s.startPulses {
 		txn.Puts = append(txn.Puts, backend.Put{Key: pulseKey(s.name, l.ID), TTL: time.Duration(l.TTL)})
 	}
