@@ -141,3 +141,16 @@ func TestRunOutlivesOneOfItsDaemons(t *testing.T) {
 	s.wantEnd(lease.EndReleased, "apply")
 	s.wantStateBy(0, "survivor")
 }
+
+func TestStateMovesInAndOut(t *testing.T) {
+	onEmbedded(t, func(s scene) {
+		c := s.bareCheckout("migrant", "")
+		c.start(c.plain(apply...)).Expect(0)
+		c.write("backend.tf", emptyBackend)
+		c.start(c.wrapped("init", "-migrate-state", "-force-copy")).Expect(0)
+		s.wantStateBy(0, "migrant")
+		c.write("backend.tf", "terraform {\n  backend \"local\" { path = \"out.tfstate\" }\n}\n")
+		c.start(c.wrapped("init", "-migrate-state", "-force-copy")).Expect(0)
+		c.start(s.daemon.Command(s.tool, "state", "list", "-state=out.tfstate")).Expect(0, "terraform_data.thing")
+	})
+}
