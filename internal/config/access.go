@@ -104,6 +104,9 @@ func (a accessReader) readRule(item yamlfile.Node) (r Rule, err error) {
 	for _, role := range []Role{Read, Write, Admin} {
 		keys = append(keys, key{role.String(), func(field yamlfile.Node) error {
 			return eachValue(a.file, field, func(value yamlfile.Node) error {
+				if strings.Contains(value.Text(), ", ") {
+					return errors.New(`this has a comma; write several patterns as a list, such as ["prod/**", "dev/**"]`)
+				}
 				names, err := parsePattern(value.Text())
 				r.grants = append(r.grants, grant{role, names})
 				return err

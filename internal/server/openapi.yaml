@@ -7,10 +7,13 @@ info:
 
     Errors are RFC 9457 problems. An unknown route, field or query parameter gives 400, a request that a web page
     could forge 403, a JSON body over 64 KiB 413, a store that cannot answer 503, and one that is full 507.
+    Under access control a missing or bad credential gives 401, and a missing role 403. A call past the limit on
+    failed logins or on open calls gives 429, with Retry-After.
     OpenAPI 3.0 has no place for Terraform's methods LOCK and UNLOCK, so they are under `x-lock` and `x-unlock`.
   license: {name: MIT}
 servers:
   - url: http://127.0.0.1:7420
+security: [{}, token: [], password: [], leaseSecret: []]
 paths:
   /v1/locks/{name}:
     parameters: [$ref: "#/components/parameters/name"]
@@ -228,6 +231,38 @@ paths:
                   store_id: {type: string, description: The same for all daemons that grant the same leases.}
                   watches_processes: {type: boolean}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/access:
+    get:
+      operationId: access
+      summary: Say who the caller is
+      responses:
+        "200":
+          description: The caller.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [access_control, identity]
+                properties:
+                  access_control: {type: boolean}
+                  identity: {type: string, description: "The names of the access entries that admit the caller, joined by +."}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/access/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    get:
+      operationId: role
+      summary: Say what the caller may do with a name
+      responses:
+        "200":
+          description: The caller's role, which is admin with no access control.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [role]
+                properties:
+                  role: {type: string, enum: [none, read, write, admin]}
+        default: {$ref: "#/components/responses/Problem"}
   /tf/{name}:
     description: |
       Terraform's http backend, on the same lock as /v1/locks/{name}. The Basic password, or Lease-Secret,
@@ -281,12 +316,14 @@ paths:
   /healthz:
     get:
       operationId: healthy
+      security: []
       summary: Succeed while the process runs, without touching the store
       responses:
         "200": {$ref: "#/components/responses/Text"}
   /readyz:
     get:
       operationId: ready
+      security: []
       summary: Succeed while the store answers
       responses:
         "200": {$ref: "#/components/responses/Text"}
@@ -294,22 +331,42 @@ paths:
   /metrics:
     get:
       operationId: metrics
+      security: []
       summary: Prometheus metrics
       responses:
         "200": {$ref: "#/components/responses/Text"}
   /openapi.yaml:
     get:
       operationId: openapi
+      security: []
       summary: This file
       responses:
         "200": {description: This file.}
   /:
     get:
       operationId: index
-      summary: Say what this server is
+      security: []
+      summary: The page
       responses:
-        "200": {$ref: "#/components/responses/Text"}
+        "200": {description: The page.}
+  /ui/{file}:
+    parameters: [{name: file, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: pageFile
+      security: []
+      summary: A static file of the page
+      responses:
+        "200": {description: The file.}
+        default: {description: There is no such file.}
 components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: "A token from `lockd token`, or an OIDC ID token."}
+    password: {type: http, scheme: basic, description: "A token, or a lease's secret, as the password. The user name is ignored."}
+    leaseSecret:
+      type: apiKey
+      in: header
+      name: Lease-Secret
+      description: A live secret renews, releases, reads and writes its name's state, and reads what its acquirer could.
   parameters:
     name:
       name: name

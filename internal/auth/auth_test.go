@@ -1,0 +1,167 @@
+package auth
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/internal/auth/issuertest"
+	"github.com/lockd/lockd/internal/config"
+)
+
+type claims = issuertest.Claims
+
+func rulesOf(t *testing.T, previous *Rules, format string, args ...any) *Rules {
+	t.Helper()
+	parsed, err := config.Parse("c.yaml", fmt.Appendf(nil, "access:\n"+format, args...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	rules, _ := parsed.Access()
+	return New(rules, previous)
+}
+
+const githubRules = `
+- name: any-branch
+  oidc: {issuer: %q, audience: lockd, claims: {repository: "acme/*"}}
+  read: ["**"]
+- name: main
+  oidc: {issuer: %[1]q, audience: lockd, claims: {repository: acme/infra, ref: [refs/heads/main, "refs/tags/v*"]}}
+  write: ["prod/**"]
+- name: typed
+  oidc: {issuer: %[1]q, audience: other, claims: {project_id: 12345678901234567, ref_protected: true, groups: ops}}
+`
+
+func TestIDTokens(t *testing.T) {
+	issuer, stranger := issuertest.Start(t), issuertest.Start(t)
+	rules := rulesOf(t, nil, githubRules, issuer.URL)
+	parts := strings.Split(issuer.Token(nil), ".")
+	withHeader := func(header, signature string) string {
+		return base64.RawURLEncoding.EncodeToString([]byte(header)) + "." + parts[1] + "." + signature
+	}
+	for name, c := range map[string]struct{ token, want string }{
+		"every rule that matches":   {issuer.Token(nil), "any-branch+main"},
+		"one of several values":     {issuer.Token(claims{"ref": "refs/tags/v1.2"}), "any-branch+main"},
+		"another branch":            {issuer.Token(claims{"ref": "refs/heads/main2"}), "any-branch"},
+		"a missing claim":           {issuer.Token(claims{"ref": nil}), "any-branch"},
+		"one of several audiences":  {issuer.Token(claims{"aud": []string{"x", "lockd"}, "ref": ""}), "any-branch"},
+		"numbers, booleans, lists":  {issuer.Token(claims{"aud": "other", "project_id": 12345678901234567, "ref_protected": true, "groups": []string{"a", "ops"}}), "typed"},
+		"GitLab's strings":          {issuer.Token(claims{"aud": "other", "project_id": "12345678901234567", "ref_protected": "true", "groups": "ops"}), "typed"},
+		"a number that is near":     {issuer.Token(claims{"aud": "other", "project_id": 12345678901234568, "ref_protected": true, "groups": "ops"}), "error: no access entry matches"},
+		"another owner":             {issuer.Token(claims{"repository": "acme2/infra"}), "error: no access entry matches"},
+		"a star in the token":       {issuer.Token(claims{"repository": "*/infra"}), "error: no access entry matches"},
+		"another audience":          {issuer.Token(claims{"aud": "sts"}), `error: audience ["sts"]`},
+		"expired":                   {issuer.Token(claims{"exp": 1000}), "error: expired at 1970-01-01T00:16:40Z"},
+		"no expiry":                 {issuer.Token(claims{"exp": nil}), "error: expired"},
+		"not valid yet":             {issuer.Token(claims{"nbf": time.Now().Add(time.Hour).Unix()}), "error: not valid yet"},
+		"another key":               {issuer.Forged(), "error: not signed by its issuer"},
+		"no signature":              {withHeader(`{"alg":"none"}`, ""), "error: not signed by its issuer"},
+		"a symmetric signature":     {withHeader(`{"alg":"HS256"}`, parts[2]), "error: malformed"},
+		"an issuer that is unknown": {stranger.Token(nil), "error: no access entry has the ID token's issuer"},
+		"not a JWT":                 {"eyJ.a.b", "error: malformed"},
+	} {
+		proof, err := rules.Verify(t.Context(), c.token)
+		if cause, bad := strings.CutPrefix(c.want, "error: "); !bad && (err != nil || rules.Caller(proof).Identity() != c.want) {
+			t.Errorf("%s: got %q, %v; want %q", name, rules.Caller(proof).Identity(), err, c.want)
+		} else if bad && (err == nil || !strings.Contains(err.Error(), cause) || errors.Is(err, ErrIssuerDown) || rules.Caller(proof).Known()) {
+			t.Errorf("%s: got %v, want a bad token: %s", name, err, cause)
+		}
+	}
+	if calls := stranger.Calls.Load(); calls != 0 {
+		t.Errorf("an issuer that is not configured got %d calls", calls)
+	}
+}
+
+func TestIssuerThatIsDownIsNoBadCredential(t *testing.T) {
+	issuer := issuertest.Start(t)
+	rules := rulesOf(t, nil, githubRules, issuer.URL)
+	want := func(when string, want error) {
+		t.Helper()
+		if _, err := rules.Verify(t.Context(), issuer.Token(nil)); !errors.Is(err, want) {
+			t.Fatalf("%s: got %v, want %v", when, err, want)
+		}
+	}
+	age := func(by time.Duration) { rules.issuers[issuer.URL].newest.Load().found = time.Now().Add(-by) }
+	issuer.Down.Store(true)
+	want("before any key is known", ErrIssuerDown)
+	issuer.Down.Store(false)
+	want("once it is up", nil)
+	issuer.Down.Store(true)
+	rules = rulesOf(t, rules, githubRules, issuer.URL)
+	want("with known keys, after a reload", nil)
+	age(keyLife)
+	want("with old keys", nil)
+	age(keyLifeInOutage)
+	want("with keys that are too old", ErrIssuerDown)
+	age(0)
+	issuer.Rotate()
+	want("with a new key that cannot be fetched", ErrIssuerDown)
+	issuer.Down.Store(false)
+	want("with a new key", nil)
+}
+
+func TestWithdrawnKeyStopsWorking(t *testing.T) {
+	issuer := issuertest.Start(t)
+	rules, token := rulesOf(t, nil, githubRules, issuer.URL), issuer.Token(nil)
+	if _, err := rules.Verify(t.Context(), token); err != nil {
+		t.Fatal(err)
+	}
+	issuer.Rotate()
+	rules.issuers[issuer.URL].newest.Load().found = time.Now().Add(-keyLife)
+	if _, err := rules.Verify(t.Context(), token); !errors.Is(err, errSignature) {
+		t.Errorf("got %v, want %v", err, errSignature)
+	}
+}
+
+func TestBadSignaturesDoNotFloodTheIssuer(t *testing.T) {
+	issuer := issuertest.Start(t)
+	rules, forged, start := rulesOf(t, nil, githubRules, issuer.URL), issuer.Forged(), time.Now()
+	var callers sync.WaitGroup
+	for range 13 {
+		if _, err := rules.Verify(t.Context(), forged); !errors.Is(err, errSignature) {
+			t.Errorf("got %v, want %v", err, errSignature)
+		}
+		callers.Go(func() {
+			if _, err := rules.Verify(t.Context(), issuer.Token(nil)); err != nil {
+				t.Errorf("a genuine token meanwhile: %v", err)
+			}
+		})
+	}
+	callers.Wait()
+	if calls, allowed := issuer.Calls.Load(), 10+int64(time.Since(start).Seconds()); calls > allowed {
+		t.Errorf("the issuer got %d calls, want at most %d", calls, allowed)
+	}
+}
+
+func TestTokensRolesAndPrefixes(t *testing.T) {
+	old, oldHash := NewToken()
+	token, hash := NewToken()
+	rules := rulesOf(t, nil, `- {name: ci, token_sha256: [%s, %s], read: ["prod/**", "prod/eu/*", "dev/a*"], admin: prod/db}`, oldHash, strings.ToUpper(hash))
+	if _, err := rules.Verify(t.Context(), hash); err == nil {
+		t.Error("the hash serves as a token")
+	}
+	for _, token := range []string{old, token} {
+		proof, err := rules.Verify(t.Context(), token)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := rules.Caller(proof)
+		if got := fmt.Sprint(c.Role("prod/db"), c.Role("prod/x"), c.Role("production")); got != "admin read none" {
+			t.Errorf("roles: got %s", got)
+		}
+		for prefix, want := range map[string][]string{"": {"dev/a", "prod"}, "p": {"prod"}, "prod/eu": {"prod/eu"}, "x": nil} {
+			if got := c.Prefixes(prefix); !slices.Equal(got, want) {
+				t.Errorf("prefixes within %q: got %q, want %q", prefix, got, want)
+			}
+		}
+	}
+	reader := rules.Reader("gone+ci", "own")
+	if got := fmt.Sprint(reader.Role("prod/db"), reader.Role("own"), reader.Role("other")); got != "read read none" {
+		t.Errorf("a secret's roles: got %s", got)
+	}
+}
