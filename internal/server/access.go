@@ -15,9 +15,10 @@ type need struct {
 	// role on the call's name admits. For [config.None], any credential does.
 	role config.Role
 	kind needKind
-	// secret admits, in place of the role, a live or spent secret of the call's name. It is for handlers that
-	// themselves hold that secret against the lease. On any route, a live secret reads what its acquirer could.
-	secret bool
+	// A secret of the call's name admits in place of the role if it is live and live is set, or spent and spent is.
+	// That is for handlers which hold the secret against the lease. On any route, a live secret reads what its
+	// acquirer could.
+	live, spent bool
 }
 
 type needKind int
@@ -36,8 +37,14 @@ var (
 	admin    = need{kind: credential, role: config.Admin}
 )
 
-func (n need) orSecret() need {
-	n.secret = true
+func (n need) orLiveSecret() need {
+	n.live = true
+	return n
+}
+
+// orAnySecret suits only a handler that stays harmless if the name forgets the secret meanwhile.
+func (n need) orAnySecret() need {
+	n.live, n.spent = true, true
 	return n
 }
 
@@ -90,6 +97,8 @@ func (s *Server) authorise(c *call, r route) error {
 		}
 	}
 	switch {
+	case held.lease != nil && !held.live && r.spent != nil:
+		return errSpentHere
 	case storeErr != nil:
 		if r.unjudged != nil {
 			r.unjudged(storeErr)
@@ -103,13 +112,14 @@ func (s *Server) authorise(c *call, r route) error {
 		return s.deny(c, "forbidden", forbidden(c.caller, r.need, c.name))
 	case held.live:
 		return s.deny(c, "forbidden", refusal{http.StatusForbidden, "a lease's secret does not allow this; it needs a token with the role " + r.need.role.String()})
-	case held.lease != nil && r.spent != nil:
-		return r.spent(c)
 	case held.lease != nil:
 		return errSpent
 	}
 	return s.unauthenticated(c, tokenErr)
 }
+
+// errSpentHere sends a call to its route's answer for spent secrets.
+var errSpentHere = errors.New("spent")
 
 var errSpent = refusal{http.StatusGone, "the lease of this secret has ended, so it no longer serves as a credential"}
 

@@ -51,6 +51,7 @@ func TestTerraformsLockIDOutlastsItsPassword(t *testing.T) {
 	g.want(403, "", "POST /tf/prod/b?ID="+lockID, theState, expired, withSecret(g.take("prod/c", "writer")))
 	g.want(200, "", "UNLOCK /tf/prod/a", lockBody, expired)
 	g.want(200, "", "UNLOCK /tf/prod/a", lockBody, expired)
+	g.want(200, "", "UNLOCK /tf/prod/a", lockBody, basic("lockd_writer"))
 	g.want(409, "The write is kept", "POST /tf/prod/a?ID="+lockID, `{"late":1}`, expired)
 	g.want(410, "", "GET /tf/prod/a?ID="+lockID, "", expired)
 }
@@ -102,7 +103,7 @@ func TestSpentSecretLearnsOfNoStateAndReadsNone(t *testing.T) {
 	g.want(410, "has ended", "GET /tf/prod/a", "", basic(g.spend("prod/a", "writer")))
 }
 
-func TestSecretThatIsForgottenDuringAnUploadStoresNothing(t *testing.T) {
+func TestSecretThatIsForgottenDuringAnUploadIsRefused(t *testing.T) {
 	g := startGuarded(t, Options{})
 	secret := g.spend("prod/a", "writer")
 	body, upload := io.Pipe()
@@ -116,8 +117,8 @@ func TestSecretThatIsForgottenDuringAnUploadStoresNothing(t *testing.T) {
 		return l == nil
 	})
 	upload.Close()
-	if got := <-answer; got.status != http.StatusGone {
-		t.Errorf("got %d %s, want 410", got.status, got.body)
+	if got := <-answer; got.status != http.StatusConflict {
+		t.Errorf("got %d %s, want 409", got.status, got.body)
 	}
 	g.want(404, "", "GET /tf/prod/a", "", as("reader"))
 }

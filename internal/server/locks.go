@@ -35,7 +35,7 @@ func (s *Server) acquire(c *call) (err error) {
 }
 
 func (s *Server) countAcquire(start time.Time, err *error) {
-	if !isDenial(*err) {
+	if !isRefusal(*err) {
 		s.options.Metrics.Acquired(start, *err)
 	}
 }

@@ -36,10 +36,9 @@ type refusal struct {
 
 func (r refusal) Error() string { return r.detail }
 
-// isDenial reports whether err comes from access control or a limit, which do their own counting and logging.
-func isDenial(err error) bool {
-	r, ok := errors.AsType[refusal](err)
-	return ok && r.status != http.StatusRequestEntityTooLarge && r.status != http.StatusMethodNotAllowed
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[refusal](err)
+	return ok
 }
 
 func invalid(format string, args ...any) error {
@@ -87,8 +86,8 @@ func problemOf(err error) problem {
 
 func (s *Server) fail(c *call, err error) {
 	p := problemOf(err)
-	// Until a call is admitted it may be anyone's, and must not be able to flood the log.
-	if c.need.kind != nobody || c.rules == nil || !isDenial(err) && s.denialLog.Allow() {
+	// A stranger must not be able to flood the log, and denials have been logged.
+	if c.need.kind == credential || c.rules == nil || !isRefusal(err) && s.denialLog.Allow() {
 		s.logProblem(c, p)
 	}
 	sendProblem(c, p)

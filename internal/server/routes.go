@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -19,7 +20,7 @@ type route struct {
 	need         need
 	// vital calls are never refused because the daemon is busy.
 	vital bool
-	// spent, if set, answers a caller who has nothing but a spent secret that does not meet the need.
+	// spent, if set, answers a caller who is not admitted, but has a spent secret of the name. The default is 410.
 	spent func(*call) error
 	// unjudged, if set, is told when the store could not say whether a secret admits a call.
 	unjudged func(error)
@@ -34,13 +35,13 @@ func (s *Server) routeTable() []route {
 	// Terraform is usually given one address for everything, and adds its lock's ID to writes.
 	terraformQuery := []string{"wait", "ttl", "ID"}
 	return []route{
-		{method: "POST", path: "/v1/locks/{name}", need: writer.orSecret(), handle: s.acquire},
-		{method: "PUT", path: "/v1/locks/{name}", need: writer.orSecret(), vital: true, unjudged: s.options.Metrics.Renewed, handle: s.renew},
-		{method: "DELETE", path: "/v1/locks/{name}", need: writer.orSecret(), vital: true, handle: s.release},
+		{method: "POST", path: "/v1/locks/{name}", need: writer.orLiveSecret(), handle: s.acquire},
+		{method: "PUT", path: "/v1/locks/{name}", need: writer.orAnySecret(), vital: true, unjudged: s.options.Metrics.Renewed, handle: s.renew},
+		{method: "DELETE", path: "/v1/locks/{name}", need: writer.orAnySecret(), vital: true, handle: s.release},
 		{method: "GET", path: "/v1/locks/{name}", need: reader, handle: s.show, query: []string{"wait", "revision"}},
 		{method: "GET", path: "/v1/locks", need: signedIn, handle: s.list, query: []string{"prefix", "after", "limit"}},
 		{method: "GET", path: "/v1/history/{name}", need: reader, handle: s.history, query: []string{"after", "limit"}},
-		{method: "POST", path: "/v1/hold/{name}", need: writer.orSecret(), handle: s.hold},
+		{method: "POST", path: "/v1/hold/{name}", need: writer.orLiveSecret(), handle: s.hold},
 		{method: "POST", path: "/v1/unhold/{name}", need: writer, handle: intervention((*lease.Manager).Unhold)},
 		{method: "POST", path: "/v1/cancel/{name}", need: writer, handle: intervention((*lease.Manager).Cancel)},
 		{method: "POST", path: "/v1/revoke/{name}", need: admin, handle: intervention((*lease.Manager).Revoke)},
@@ -52,11 +53,11 @@ func (s *Server) routeTable() []route {
 		{method: "GET", path: "/v1/access/{name}", need: signedIn, handle: s.describeRole, storeless: true},
 
 		{method: "GET", path: "/tf/{name}", need: reader, spent: terraformReadSpent, handle: s.terraformRead, query: terraformQuery},
-		{method: "POST", path: "/tf/{name}", need: writer.orSecret(), handle: s.terraformWrite, query: terraformQuery},
-		{method: "DELETE", path: "/tf/{name}", need: writer.orSecret(), handle: s.terraformDelete, query: terraformQuery},
-		{method: "LOCK", path: "/tf/{name}", need: writer.orSecret(), handle: s.terraformLock, query: terraformQuery},
+		{method: "POST", path: "/tf/{name}", need: writer.orAnySecret(), handle: s.terraformWrite, query: terraformQuery},
+		{method: "DELETE", path: "/tf/{name}", need: writer.orAnySecret(), handle: s.terraformDelete, query: terraformQuery},
+		{method: "LOCK", path: "/tf/{name}", need: writer.orLiveSecret(), handle: s.terraformLock, query: terraformQuery},
 		// An UNLOCK with no secret of its own is a force-unlock, which revokes.
-		{method: "UNLOCK", path: "/tf/{name}", need: admin.orSecret(), vital: true, handle: s.terraformUnlock, query: terraformQuery},
+		{method: "UNLOCK", path: "/tf/{name}", need: admin.orLiveSecret(), spent: unlockedBefore, vital: true, handle: s.terraformUnlock, query: terraformQuery},
 
 		{method: "GET", path: "/readyz", need: public, handle: s.ready},
 		{method: "GET", path: "/healthz", need: public, handle: s.healthy, storeless: true},
@@ -116,7 +117,9 @@ func (s *Server) serve(c *call, r route, name string) (err error) {
 		return invalid("the query is malformed: %v", err)
 	}
 	c.lockInfo = sync.OnceValues(func() (lockInfo, error) { return readJSON[lockInfo](c, false) })
-	if err := s.authorise(c, r); err != nil {
+	if err := s.authorise(c, r); errors.Is(err, errSpentHere) {
+		return r.spent(c)
+	} else if err != nil {
 		return err
 	}
 	c.need = r.need

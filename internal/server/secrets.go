@@ -22,7 +22,7 @@ func (h heldSecret) admits(c *call, n need) bool {
 	if h.lease == nil {
 		return false
 	}
-	if n.secret && h.handled && h.lease.Name == c.name {
+	if (n.live && h.live || n.spent && !h.live) && h.handled && h.lease.Name == c.name {
 		c.admittedBy = h.text
 	} else if reader := c.rules.Reader(h.lease.Identity, h.lease.Name); h.live && n.metBy(reader, c.name) {
 		c.admittedBy, c.caller = h.text, reader
@@ -30,17 +30,17 @@ func (h heldSecret) admits(c *call, n need) bool {
 	return c.admittedBy != ""
 }
 
-// stillKnown ends an upload whose secret was forgotten on the way: the fence could take it for a write that names
-// no lease, and store it.
-func (s *Server) stillKnown(c *call) error {
-	if c.admittedBy == "" {
-		return nil
+// generatedPrefix marks the secrets of [lease.NewSecret], which the fence refuses even when it has forgotten them.
+const generatedPrefix = "lease_"
+
+// writeClaim makes sure that a write which a secret admitted names a lease. If the name forgot that secret on the
+// way, the fence would take it for an unrelated password, and store the write.
+func (c *call) writeClaim() lease.Claim {
+	claim := c.claim(c.query.Get("ID"))
+	if claim.Lock == "" && !strings.HasPrefix(c.admittedBy, generatedPrefix) {
+		claim.Lock = c.admittedBy
 	}
-	l, _, err := c.leases.Recognise(c.Context(), c.name, c.admittedBy)
-	if err == nil && (l == nil || l.Name != c.name) {
-		return s.deny(c, "forbidden", errSpent)
-	}
-	return err
+	return claim
 }
 
 // runSecret is the secret of the lease under which the caller runs, if it has shown one.

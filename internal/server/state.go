@@ -88,7 +88,7 @@ func (w *stateWriter) Write(p []byte) (int, error) {
 }
 
 func (s *Server) terraformWrite(c *call) error {
-	number, err := s.writeState(c)
+	number, err := writeState(c)
 	s.options.Metrics.Wrote(err)
 	if _, refused := errors.AsType[*lease.HeldError](err); refused {
 		p := problemOf(err)
@@ -105,21 +105,21 @@ func (s *Server) terraformWrite(c *call) error {
 	return err
 }
 
-func (s *Server) writeState(c *call) (uint64, error) {
+func writeState(c *call) (uint64, error) {
 	if err := c.states.CheckSize(c.ContentLength); err != nil {
 		return 0, err
 	}
 	if encoding := c.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return 0, invalid("the state has Content-Encoding %.20q; send it as it is", encoding)
 	}
-	body := &stateReader{call: c, md5: md5.New(), complete: func() error { return s.stillKnown(c) }}
+	body := &stateReader{call: c, md5: md5.New()}
 	if header := c.Header.Get("Content-MD5"); header != "" {
 		var err error
 		if body.want, err = base64.StdEncoding.DecodeString(header); err != nil || len(body.want) != md5.Size {
 			return 0, invalid("Content-MD5 is not the base64 of an MD5 digest")
 		}
 	}
-	return c.states.Write(c.Context(), c.name, c.claim(c.query.Get("ID")), body)
+	return c.states.Write(c.Context(), c.name, c.writeClaim(), body)
 }
 
 // stateReader ends cleanly only if the whole body came, and matches its Content-MD5.
@@ -127,8 +127,6 @@ type stateReader struct {
 	*call
 	md5  hash.Hash
 	want []byte
-	// complete has the last word.
-	complete func() error
 }
 
 func (r *stateReader) Read(p []byte) (int, error) {
@@ -145,11 +143,11 @@ func (r *stateReader) Read(p []byte) (int, error) {
 		return n, invalid("the state does not match its Content-MD5, so nothing was stored")
 	}
 	_ = deadlines.SetReadDeadline(time.Time{})
-	return n, cmp.Or(r.complete(), io.EOF)
+	return n, io.EOF
 }
 
 func (s *Server) terraformDelete(c *call) error {
-	err := c.states.Delete(c.Context(), c.name, c.claim(c.query.Get("ID")))
+	err := c.states.Delete(c.Context(), c.name, c.writeClaim())
 	s.options.Metrics.Wrote(err)
 	if err == nil {
 		s.options.Log.Info("state deleted", "name", c.name)

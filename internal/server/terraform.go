@@ -103,6 +103,9 @@ func refusalInfo(held *lease.HeldError) lockInfo {
 	}
 }
 
+// unlockedBefore answers the UNLOCK of a lease that has ended.
+func unlockedBefore(*call) error { return nil }
+
 func (s *Server) terraformUnlock(c *call) error {
 	info, err := c.lockInfo()
 	if err != nil {
