@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,13 +53,13 @@ func measure(b *testing.B, s *site, fault func()) {
 	ctx, stop := context.WithCancel(b.Context())
 	var background sync.WaitGroup
 	calls := s.saturate(ctx, &background)
-	var probes []time.Duration
-	background.Go(func() { probes = s.probe(ctx) })
+	stopProbing := s.probe()
 	for b.Loop() {
 		end := time.After(round)
 		fault()
 		<-end
 	}
+	probes := stopProbing()
 	stop()
 	background.Wait()
 
@@ -70,7 +69,6 @@ func measure(b *testing.B, s *site, fault func()) {
 			lost++
 		}
 	}
-	slices.Sort(probes)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(probes[len(probes)/2].Seconds()*1000, "healthz-p50-ms")
 	b.ReportMetric(probes[len(probes)*99/100].Seconds()*1000, "healthz-p99-ms")
@@ -78,30 +76,6 @@ func measure(b *testing.B, s *site, fault func()) {
 	if b.ReportMetric(float64(lost), "leases-lost"); lost > 0 {
 		b.Errorf("%d of %d leases were lost", lost, heldLeases)
 	}
-}
-
-// probe sends on a schedule, so that a slow answer does not thin out the probes that would have been slow too.
-func (s *site) probe(ctx context.Context) (times []time.Duration) {
-	transport := s.operatorClient.Transport().(*http.Transport).Clone()
-	transport.DisableKeepAlives = true
-	var (
-		probes sync.WaitGroup
-		mu     sync.Mutex
-	)
-	for tick := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-tick {
-		probes.Go(func() {
-			start := time.Now()
-			response, err := (&http.Client{Transport: transport}).Get(s.addr + "/healthz")
-			if err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusOK {
-				s.t.Errorf("a probe failed: %v", err)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			times = append(times, time.Since(start))
-		})
-	}
-	probes.Wait()
-	return times
 }
 
 // saturate keeps callers of every kind busy with no pause, and the table of connections full. It counts their calls.
@@ -148,7 +122,10 @@ func (s *site) saturate(ctx context.Context, callers *sync.WaitGroup) *atomic.In
 			_, _ = silent.Read(make([]byte, 1)) // until the daemon hangs up
 			silent.Close()
 		}
-		time.Sleep(time.Second)
+		select {
+		case <-time.After(2 * time.Second):
+		case <-ctx.Done():
+		}
 	})
 	return calls
 }
