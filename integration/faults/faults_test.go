@@ -1,0 +1,153 @@
+// Package faults_test runs real daemons and stores through crashes, pauses and broken links, and checks what
+// their clients saw. See docs/faults.md.
+package faults_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/integration/cluster"
+	"github.com/lockd/lockd/integration/internal/rig"
+)
+
+var (
+	soak     = flag.Duration("soak", 0, "cause faults for this long, and not for one round")
+	seedFlag = flag.Uint64("seed", 0, "the seed of the faults and the clients (default 1, or a random one with -soak)")
+)
+
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	kinds, seed := []cluster.Kind{embedded, cluster.Etcd, cluster.Consul}, cmp.Or(*seedFlag, 1)
+	if *soak > 0 {
+		kinds, seed = append(kinds, cluster.CurrentEtcd), cmp.Or(*seedFlag, rand.Uint64())
+	}
+	// The stores run together whatever -parallel says: a soak takes as long as it was told to.
+	var stores sync.WaitGroup
+	for _, kind := range kinds {
+		stores.Go(func() {
+			t.Run(string(kind), func(t *testing.T) {
+				t.Logf("-seed %d", seed)
+				if err := simulate(t, startFleet(t, kind, rig.Binary(t)), seed, *soak); err != nil {
+					t.Error(err)
+				}
+			})
+		})
+	}
+	stores.Wait()
+}
+
+// simulation is one run of clients and faults against a fleet.
+type simulation struct {
+	*fleet
+	t *testing.T
+	// ctx ends with the first violation as its cause, and storm also when the faults are over.
+	ctx, storm context.Context
+	addrs      []string
+	keepers    []*keeper
+	tally      tally
+	// current is the outage under way, and lastLong the last one that took TTL/3 or more.
+	current, lastLong atomic.Pointer[span]
+}
+
+var errUnexercised = errors.New("the run proves too little")
+
+// simulate causes every fault at least once and goes on for length. It returns the first violation.
+func simulate(t *testing.T, f *fleet, seed uint64, length time.Duration) error {
+	ctx, fail := context.WithCancelCause(t.Context())
+	storm, calm := context.WithCancel(ctx)
+	s := &simulation{fleet: f, t: t, ctx: ctx, storm: storm, addrs: f.addrs(), tally: tally{counts: map[string]int{}}}
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer fail(nil)
+	start := func(client func() error) {
+		clients.Go(func() {
+			if err := client(); err != nil {
+				fail(err)
+			}
+		})
+	}
+
+	random := rand.New(rand.NewPCG(seed, 0))
+	for i := range keeperCount {
+		k := &keeper{simulation: s, name: fmt.Sprint("keeper/", i), addrs: rotated(s.addrs, i)}
+		s.keepers = append(s.keepers, k)
+		start(func() error { return k.keep(time.Now().Add(time.Duration(i) * keeperTTL / 2 / keeperCount)) })
+	}
+	for table, cast := range []func(*game){crowd, crowd, crowd, crowd, crowd, overtaken, overtaken, overtaken, forgotten} {
+		random := offshoot(random)
+		start(func() (err error) {
+			for n := 0; err == nil && storm.Err() == nil; n++ {
+				err = s.play(fmt.Sprintf("table%d/game%d", table, n), offshoot(random), cast)
+			}
+			return err
+		})
+	}
+	needed := slices.Clone(neededInStorm)
+	lay := func(armed *atomic.Pointer[trap], traps []trap) {
+		random := offshoot(random)
+		clients.Go(func() { s.setTraps(armed, traps, random) })
+		for _, t := range traps {
+			needed = append(needed, t.name)
+		}
+	}
+	if lay(&f.frontTrap, frontTraps); f.cluster != nil {
+		lay(&f.backTrap, backTraps)
+	}
+
+	needed = s.rage(random, time.Now().Add(length), needed)
+	calm()
+	clients.Wait()
+	t.Log(&s.tally)
+	if missing := s.tally.missing(append(needed, neededInAll...)); ctx.Err() == nil && len(missing) > 0 {
+		return fmt.Errorf("%w: it had no %q", errUnexercised, missing)
+	}
+	return context.Cause(ctx)
+}
+
+// shortestStorm lets every keeper renew twice.
+const shortestStorm = keeperTTL * 3 / 2
+
+// rage causes rounds of outages until a time, or for longer if something needed is missing. It adds them to needed.
+func (s *simulation) rage(random *rand.Rand, until time.Time, needed []string) []string {
+	outages, began := s.outages(), time.Now()
+	for _, o := range outages {
+		needed = append(needed, o.name)
+	}
+	for {
+		random.Shuffle(len(outages), func(i, j int) { outages[i], outages[j] = outages[j], outages[i] })
+		for _, o := range outages {
+			overtime := min(time.Since(until), time.Since(began)-shortestStorm)
+			if s.ctx.Err() != nil || overtime > 2*rig.Patience || overtime > 0 && len(s.tally.missing(needed)) == 0 {
+				return needed
+			}
+			s.inflict(o, random)
+		}
+	}
+}
+
+// offshoot returns a generator for another goroutine, whose numbers do not depend on how the two are scheduled.
+func offshoot(random *rand.Rand) *rand.Rand {
+	return rand.New(rand.NewPCG(random.Uint64(), random.Uint64()))
+}
+
+func between(random *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(random.Int64N(int64(most-least)))
+}
+
+// pause reports whether d passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,78 @@
+package faults_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockd/lockd/pkg/client"
+)
+
+const (
+	keeperTTL = 12 * time.Second
+	// keeperCount spreads the renewals so closely that one falls due in every outage.
+	keeperCount = 8
+)
+
+// keeper is a live run: it holds one lease through all the faults, with the real client and its heartbeat.
+type keeper struct {
+	*simulation
+	name  string
+	addrs []string
+	// due is when the next renewal is to be sent, or nil while there is no lease.
+	due atomic.Pointer[time.Time]
+}
+
+// RoundTrip watches the heartbeat.
+func (k *keeper) RoundTrip(r *http.Request) (*http.Response, error) {
+	sent := time.Now()
+	response, err := web.Transport.RoundTrip(r)
+	switch {
+	case r.Method != http.MethodPut:
+	case err == nil && response.StatusCode == http.StatusOK:
+		k.due.Store(new(sent.Add(keeperTTL / 2)))
+		k.tally.add(heartbeat)
+	case r.Context().Err() == nil:
+		k.tally.add(failedHeartbeat)
+	}
+	return response, err
+}
+
+// behind reports whether a renewal that fell due before then has yet to succeed.
+func (k *keeper) behind(then time.Time) bool {
+	due := k.due.Load()
+	return due != nil && due.Before(then)
+}
+
+// keep holds a lease from firstAt until the faults are over.
+func (k *keeper) keep(firstAt time.Time) error {
+	c, err := client.New(client.Options{Addr: strings.Join(k.addrs, ","), Transport: k})
+	if err != nil {
+		return err
+	}
+	for pause(k.storm, time.Until(firstAt)) {
+		l, err := c.Acquire(k.storm, k.name, client.Request{TTL: keeperTTL, Wait: client.Forever})
+		if err != nil {
+			continue // it ran out of patience, or the faults are over
+		}
+		k.due.Store(new(l.RenewedAt.Add(keeperTTL / 2)))
+		select {
+		case <-l.Held().Done():
+		case <-k.storm.Done():
+		}
+		at, loss := time.Now(), context.Cause(l.Held())
+		k.due.Store(nil)
+		if loss = errors.Join(loss, l.Release(k.ctx)); loss == nil {
+			k.tally.add(leaseKept)
+		} else if k.longOutageSince(at.Add(-keeperTTL)) {
+			k.tally.add(excusedLoss)
+		} else {
+			return fmt.Errorf("%w: %s, at %.3f s: %w", errRobbed, k.name, at.Sub(epoch).Seconds(), loss)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,194 @@
+package faults_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// world is the model of one name. It shares no code with the product, and knows nothing of the queue.
+type world struct {
+	holders   []holding // oldest first
+	lastToken uint64
+	// lateWriter is the exclusive lease that expired, until somebody else is granted or writes.
+	lateWriter string
+	versions   []version // oldest first
+}
+
+// holding is a lease. Each acquire has a who of its own.
+type holding struct {
+	who    string
+	token  uint64
+	shared bool
+}
+
+type version struct {
+	number  uint64
+	digest  string
+	who     string // empty if the write named no lease
+	refused bool
+}
+
+func (w world) equal(other world) bool {
+	return w.lastToken == other.lastToken && w.lateWriter == other.lateWriter &&
+		slices.Equal(w.holders, other.holders) && slices.Equal(w.versions, other.versions)
+}
+
+func (w world) holder(who string) (holding, bool) {
+	if i := slices.IndexFunc(w.holders, func(h holding) bool { return h.who == who }); i >= 0 {
+		return w.holders[i], true
+	}
+	return holding{}, false
+}
+
+func (w world) without(who string) world {
+	w.holders = slices.DeleteFunc(slices.Clone(w.holders), func(h holding) bool { return h.who == who })
+	return w
+}
+
+func (w world) admits(shared bool) bool { return len(w.holders) == 0 || shared && w.holders[0].shared }
+
+// The rules that a history can break.
+var (
+	errTwoHolders    = errors.New("a lease was granted beside one that excludes it")
+	errToken         = errors.New("a token did not rise")
+	errOwnLease      = errors.New("a holder that asked again was refused because of its own lease")
+	errNoCause       = errors.New("an acquire was refused with nobody in its way")
+	errHolders       = errors.New("an answer does not match who holds the name")
+	errRobbed        = errors.New("a live holder lost its lease")
+	errStaleWrite    = errors.New("a stale write was accepted")
+	errRightfulWrite = errors.New("a rightful write was refused")
+	errStoredTwice   = errors.New("a repeated write was stored twice")
+	errLostWrite     = errors.New("what is stored is not what was acknowledged")
+)
+
+// event is a call with its answer, or an expiry. It takes effect at one moment.
+type event interface {
+	// after returns the world that follows w, or the rule that the event would break in w.
+	after(w world) (world, error)
+}
+
+func require(w world, holds bool, rule error) (world, error) {
+	if !holds {
+		return w, rule
+	}
+	return w, nil
+}
+
+type granted struct{ holding }
+
+func (e granted) after(w world) (world, error) {
+	if _, holds := w.holder(e.who); holds || !w.admits(e.shared) {
+		return w, errTwoHolders
+	}
+	rose := e.token > w.lastToken
+	w.holders, w.lastToken, w.lateWriter = append(slices.Clip(w.holders), e.holding), e.token, ""
+	return require(w, rose, errToken)
+}
+
+type turnedAway struct {
+	who    string
+	shared bool
+	shown
+	queued int
+}
+
+func (e turnedAway) after(w world) (world, error) {
+	if _, holds := w.holder(e.who); holds {
+		return w, errOwnLease
+	}
+	if w, err := e.shown.after(w); err != nil {
+		return w, err
+	}
+	return require(w, e.queued > 0 || !w.admits(e.shared), errNoCause)
+}
+
+type shown struct{ holders []holding }
+
+func (e shown) after(w world) (world, error) {
+	return require(w, slices.Equal(e.holders, w.holders), errHolders)
+}
+
+type renewed struct {
+	who  string
+	gone bool
+}
+
+func (e renewed) after(w world) (world, error) {
+	_, holds := w.holder(e.who)
+	return require(w, holds != e.gone, errHolders)
+}
+
+type released struct {
+	who string
+	end lease.End
+}
+
+func (e released) after(w world) (world, error) {
+	_, holds := w.holder(e.who)
+	return require(w.without(e.who), holds && e.end == lease.EndReleased || !holds && e.end == lease.EndExpired, errHolders)
+}
+
+type expired struct {
+	who string
+	// early is positive if the holder heard of it less than a TTL after sending a call that renewed the lease.
+	early time.Duration
+}
+
+func (e expired) after(w world) (world, error) {
+	h, holds := w.holder(e.who)
+	if e.early > 0 {
+		return w, errRobbed
+	}
+	if !h.shared {
+		w.lateWriter = e.who
+	}
+	return require(w.without(e.who), holds, errHolders)
+}
+
+type wrote struct{ version }
+
+func (e wrote) after(w world) (world, error) {
+	h, holds := w.holder(e.who)
+	rightful := holds && !h.shared || e.who != "" && e.who == w.lateWriter || e.who == "" && len(w.holders) == 0
+	switch {
+	case !rightful && !e.refused:
+		return w, errStaleWrite
+	case rightful && e.refused:
+		return w, errRightfulWrite
+	case rightful && e.who != w.lateWriter:
+		w.lateWriter = ""
+	}
+	if n := len(w.versions); n > 0 && w.versions[n-1].digest == e.digest && w.versions[n-1].refused == e.refused {
+		return require(w, e.number == uint64(n), errStoredTwice)
+	}
+	w.versions = append(slices.Clip(w.versions), e.version)
+	return require(w, e.number == uint64(len(w.versions)), errLostWrite)
+}
+
+// read has the number 0 if it found no state.
+type read struct {
+	number uint64
+	digest string
+}
+
+func (e read) after(w world) (world, error) {
+	var current read
+	for _, v := range w.versions {
+		if !v.refused {
+			current = read{v.number, v.digest}
+		}
+	}
+	return require(w, e == current, errLostWrite)
+}
+
+type listed struct{ versions []version }
+
+func (e listed) after(w world) (world, error) {
+	return require(w, slices.Equal(e.versions, w.versions), errLostWrite)
+}
+
+func describe(e event) string { return fmt.Sprintf("%T%+v", e, e)[len("faults_test."):] }
