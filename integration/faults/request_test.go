@@ -7,7 +7,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"testing"
 	"time"
+
+	"github.com/lockd/lockd/integration/internal/rig"
+	"github.com/lockd/lockd/pkg/lease"
 )
 
 // request is one HTTP call, made without pkg/client so that the test sees every attempt.
@@ -58,4 +62,23 @@ func decode[T any](a answer) (value T, err error) {
 		return value, fmt.Errorf("the answer %v: %w", a, err)
 	}
 	return value, nil
+}
+
+// expect makes the call once, and fails the test unless it is answered with status.
+func (r request) expect(t testing.TB, d *rig.Daemon, status int) answer {
+	t.Helper()
+	a := rig.Must(r.send(t.Context(), d.Addr, rig.Patience))(t)
+	if a.status != status {
+		t.Fatalf("%s %s answered %v, want %d", r.method, r.path, a, status)
+	}
+	return a
+}
+
+func acquireOf(name string, r lease.Request) request {
+	return request{http.MethodPost, "/v1/locks/" + name, lease.NewSecret(), encode(r)}
+}
+
+// then returns another call with the same name and secret.
+func (r request) then(method string) request {
+	return request{method: method, path: r.path, secret: r.secret}
 }

@@ -1,0 +1,102 @@
+package faults_test
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/integration/cluster"
+	"github.com/lockd/lockd/integration/internal/rig"
+)
+
+var runMutants = flag.Bool("mutants", false, "also check that the fault test catches daemons with a safeguard taken out")
+
+// mutant is lockd with one safeguard taken out.
+type mutant struct {
+	name, file string
+	// edits maps text that is in the file exactly once to its replacement.
+	edits map[string]string
+	// breaks lists the rules of which it must be seen to break one.
+	breaks []error
+}
+
+var mutants = []mutant{
+	{
+		name: "NoFence", file: "pkg/lease/fence.go", breaks: []error{errStaleWrite},
+		edits: map[string]string{"verdict := s.judge(w)": "verdict := Verdict{Author: s.judge(w).Author}"},
+	},
+	{
+		name: "NoFenceForEndedLeases", file: "pkg/lease/fence.go", breaks: []error{errStaleWrite},
+		edits: map[string]string{"&w.past.Lease; c.LateWriter != w.secret {": "&w.past.Lease; false {"},
+	},
+	{
+		name: "NoReadBackOfSecret", file: "pkg/lease/acquire.go", breaks: []error{errOwnLease, errTwoHolders, errHolders},
+		edits: map[string]string{"if h := s.holderOf(a.Secret); h != nil {": "if h := s.holderOf(a.Secret); false {"},
+	},
+	{
+		name: "NoReadBackOfBlob", file: "internal/state/write.go", breaks: []error{errStoredTwice},
+		edits: map[string]string{"return e.Blob == p.blob": "return false", "case write == h.LastWrite:": "case false:"},
+	},
+	{
+		name: "UnknownOutcomeIsSuccess", file: "pkg/lease/update.go", breaks: []error{errLostWrite, errHolders, errTwoHolders, errToken},
+		edits: map[string]string{"doubted = true": "return answer"},
+	},
+	{
+		name: "NoConditionOnRecord", file: "pkg/lease/update.go", breaks: []error{errLostWrite, errHolders, errTwoHolders, errToken, errStaleWrite},
+		edits: map[string]string{"txn.If = append(txn.If, s.unchanged...)": ""},
+	},
+	{
+		name: "NoRenewal", file: "pkg/lease/renew.go", breaks: []error{errRobbed},
+		edits: map[string]string{"return m.store.Renew(ctx, key)": "return ctx.Err()"},
+	},
+}
+
+// TestMutants always checks that each mutation still applies.
+func TestMutants(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			source := m.source(t)
+			if !*runMutants {
+				return
+			}
+			err := simulate(t, startFleet(t, cluster.Etcd, m.build(t, source)), cmp.Or(*seedFlag, 1), 2*time.Minute)
+			if !slices.ContainsFunc(m.breaks, func(rule error) bool { return errors.Is(err, rule) }) {
+				t.Fatalf("got %v, want one of %q", err, m.breaks)
+			}
+			t.Logf("caught: %v", err)
+		})
+	}
+}
+
+func (m mutant) source(t *testing.T) string {
+	source := string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), m.file)))(t))
+	for old, replacement := range m.edits {
+		if n := strings.Count(source, old); n != 1 {
+			t.Fatalf("the mutation no longer applies: %s has %q %d times, want once", m.file, old, n)
+		}
+		source = strings.Replace(source, old, replacement, 1)
+	}
+	return source
+}
+
+// build leaves the checkout as it is.
+func (m mutant) build(t *testing.T, source string) (program string) {
+	dir := t.TempDir()
+	overlay := encode(struct{ Replace map[string]string }{
+		map[string]string{filepath.Join(rig.Root(), m.file): rig.WriteFile(t, dir, "mutant.go", source)},
+	})
+	program = filepath.Join(dir, "lockd")
+	cmd := exec.Command("go", "build", "-trimpath", "-overlay", rig.WriteFile(t, dir, "overlay.json", string(overlay)), "-o", program, "./cmd/lockd")
+	cmd.Dir, cmd.Env = rig.Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("building the mutant: %v\n%s", err, output)
+	}
+	return program
+}
