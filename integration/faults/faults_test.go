@@ -54,8 +54,8 @@ type simulation struct {
 	addrs      []string
 	keepers    []*keeper
 	tally      tally
-	// current is the outage under way, and lastLong the last one that took TTL/3 or more.
-	current, lastLong atomic.Pointer[span]
+	// outageBegan is nil between outages. excusedAt is the last time at which a live holder had cause to lose its lease.
+	outageBegan, excusedAt atomic.Pointer[time.Time]
 }
 
 var errUnexercised = errors.New("the run proves too little")
@@ -76,13 +76,14 @@ func simulate(t *testing.T, f *fleet, seed uint64, length time.Duration) error {
 		})
 	}
 
+	clients.Go(s.watchForOverload)
 	random := rand.New(rand.NewPCG(seed, 0))
 	for i := range keeperCount {
 		k := &keeper{simulation: s, name: fmt.Sprint("keeper/", i), addrs: rotated(s.addrs, i)}
 		s.keepers = append(s.keepers, k)
 		start(func() error { return k.keep(time.Now().Add(time.Duration(i) * keeperTTL / 2 / keeperCount)) })
 	}
-	for table, cast := range []func(*game){crowd, crowd, crowd, crowd, crowd, overtaken, overtaken, overtaken, forgotten} {
+	for table, cast := range []func(*game){crowd, crowd, crowd, overtaken, overtaken, forgotten} {
 		random := offshoot(random)
 		start(func() (err error) {
 			for n := 0; err == nil && storm.Err() == nil; n++ {

@@ -16,6 +16,7 @@ const embedded cluster.Kind = "embedded"
 
 // fleet is daemons on one store, with a link that can fail on either side of each.
 type fleet struct {
+	kind    cluster.Kind
 	cluster *cluster.Cluster // nil for the embedded store
 	daemons []*daemon
 	// The trap that is set between clients and daemons, and the one between daemons and the store.
@@ -31,7 +32,7 @@ type daemon struct {
 
 // startFleet starts three daemons on three nodes, or one daemon on the embedded store.
 func startFleet(t *testing.T, kind cluster.Kind, program string) *fleet {
-	f := &fleet{}
+	f := &fleet{kind: kind}
 	if kind == embedded {
 		f.daemons = []*daemon{{store: t.TempDir()}}
 	} else {

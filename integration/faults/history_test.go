@@ -108,6 +108,8 @@ func TestModel(t *testing.T) {
 		"StrangerWrites":       {[]event{a, wrote{version{1, "x", "", false}}}, errStaleWrite},
 		"HolderRefused":        {[]event{a, wrote{version{1, "x", "a", true}}}, errRightfulWrite},
 		"StoredTwice":          {[]event{a, first, wrote{version{2, "x", "a", false}}}, errStoredTwice},
+		"LateRepeat":           {[]event{a, first, second, wrote{version{3, "x", "a", false}}}, errUndone},
+		"LateRepeatRefused":    {[]event{a, first, second, wrote{version{3, "x", "a", true}}}, nil},
 		"StaleRead":            {[]event{a, first, second, read{1, "x"}}, errLostWrite},
 		"NoState":              {[]event{a, first, read{}}, errLostWrite},
 		"VersionMissing":       {[]event{a, first, second, listed{[]version{second.version}}}, errLostWrite},

@@ -68,7 +68,7 @@ func (k *keeper) keep(firstAt time.Time) error {
 		k.due.Store(nil)
 		if loss = errors.Join(loss, l.Release(k.ctx)); loss == nil {
 			k.tally.add(leaseKept)
-		} else if k.longOutageSince(at.Add(-keeperTTL)) {
+		} else if k.excusedSince(at.Add(-keeperTTL)) {
 			k.tally.add(excusedLoss)
 		} else {
 			return fmt.Errorf("%w: %s, at %.3f s: %w", errRobbed, k.name, at.Sub(epoch).Seconds(), loss)

@@ -62,6 +62,7 @@ var (
 	errStaleWrite    = errors.New("a stale write was accepted")
 	errRightfulWrite = errors.New("a rightful write was refused")
 	errStoredTwice   = errors.New("a repeated write was stored twice")
+	errUndone        = errors.New("a late repeat of a write undid a later one")
 	errLostWrite     = errors.New("what is stored is not what was acknowledged")
 )
 
@@ -157,9 +158,11 @@ func (e wrote) after(w world) (world, error) {
 	switch {
 	case !rightful && !e.refused:
 		return w, errStaleWrite
-	case rightful && e.refused:
+	case rightful && e.refused && !w.hasOvertaken(e.version):
 		return w, errRightfulWrite
-	case rightful && e.who != w.lateWriter:
+	case !e.refused && e.who != "" && w.hasOvertaken(e.version):
+		return w, errUndone
+	case !e.refused && e.who != w.lateWriter:
 		w.lateWriter = ""
 	}
 	if n := len(w.versions); n > 0 && w.versions[n-1].digest == e.digest && w.versions[n-1].refused == e.refused {
@@ -169,21 +172,28 @@ func (e wrote) after(w world) (world, error) {
 	return require(w, e.number == uint64(len(w.versions)), errLostWrite)
 }
 
+// hasOvertaken reports whether v repeats a write that was the state, and no longer is.
+func (w world) hasOvertaken(v version) bool {
+	return w.current().digest != v.digest &&
+		slices.ContainsFunc(w.versions, func(old version) bool { return old.digest == v.digest && !old.refused })
+}
+
 // read has the number 0 if it found no state.
 type read struct {
 	number uint64
 	digest string
 }
 
-func (e read) after(w world) (world, error) {
-	var current read
+func (w world) current() (current read) {
 	for _, v := range w.versions {
 		if !v.refused {
 			current = read{v.number, v.digest}
 		}
 	}
-	return require(w, e == current, errLostWrite)
+	return current
 }
+
+func (e read) after(w world) (world, error) { return require(w, e == w.current(), errLostWrite) }
 
 type listed struct{ versions []version }
 

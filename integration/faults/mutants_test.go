@@ -42,11 +42,11 @@ var mutants = []mutant{
 	},
 	{
 		name: "NoReadBackOfBlob", file: "internal/state/write.go", breaks: []error{errStoredTwice},
-		edits: map[string]string{"return e.Blob == p.blob": "return false", "case write == h.LastWrite:": "case false:"},
+		edits: map[string]string{"return e.Blob == p.blob": "return false", "return !p.deletes && e.Write == added.Write": "return false && e.Write == added.Write"},
 	},
 	{
 		name: "UnknownOutcomeIsSuccess", file: "pkg/lease/update.go", breaks: []error{errLostWrite, errHolders, errTwoHolders, errToken},
-		edits: map[string]string{"doubted = true": "return answer"},
+		edits: map[string]string{"doubted = s\n": "return answer\n"},
 	},
 	{
 		name: "NoConditionOnRecord", file: "pkg/lease/update.go", breaks: []error{errLostWrite, errHolders, errTwoHolders, errToken, errStaleWrite},

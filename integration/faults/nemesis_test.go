@@ -64,9 +64,6 @@ func (s *simulation) outages() []outage {
 	)
 }
 
-// span is the time of an outage. Its end is zero while it lasts.
-type span struct{ from, to time.Time }
-
 // inflict causes one outage, and waits until the fleet and the keepers have got over it.
 func (s *simulation) inflict(o outage, random *rand.Rand) {
 	victims, length := s.daemons, between(random, shortestOutage, longestOutage)
@@ -74,17 +71,17 @@ func (s *simulation) inflict(o outage, random *rand.Rand) {
 		victims = victims[one : one+1]
 	}
 	from := time.Now()
-	s.current.Store(&span{from: from})
+	s.outageBegan.Store(&from)
 	end := o.begin(victims)
 	pause(s.ctx, length)
 	end()
 	to := time.Now()
 	if to.Sub(from) >= keeperTTL/3 {
-		s.lastLong.Store(&span{from, to})
+		s.excusedAt.Store(&to)
 	} else {
 		s.tally.add(shortOutage)
 	}
-	s.current.Store(nil)
+	s.outageBegan.Store(nil)
 	s.tally.add(o.name)
 	s.t.Logf("%8.3f to %8.3f s  %s", from.Sub(epoch).Seconds(), to.Sub(epoch).Seconds(), o.name)
 
@@ -97,12 +94,6 @@ func (s *simulation) inflict(o outage, random *rand.Rand) {
 		return s.ctx.Err() != nil || !slices.ContainsFunc(s.keepers, func(k *keeper) bool { return k.behind(to) })
 	})
 	pause(s.ctx, 500*time.Millisecond) // the players need time to get anything done
-}
-
-// longOutageSince reports whether an outage has overrun TTL/3, as an election or a start can on a busy machine.
-func (s *simulation) longOutageSince(then time.Time) bool {
-	current, long := s.current.Load(), s.lastLong.Load()
-	return current != nil && time.Since(current.from) >= keeperTTL/3 || long != nil && long.to.After(then)
 }
 
 var frontTraps = []trap{

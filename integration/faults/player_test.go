@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -77,18 +78,23 @@ func (p *player) label() string {
 // ask repeats r, on any daemon, while there is no answer or a 503. It gives up on an attempt sooner than most
 // outages end, so that abandoned requests arrive late.
 func (p *player) ask(r request, wait time.Duration, statuses ...int) exchange {
+	timeout := time.Second
 	for x := (exchange{firstSent: time.Now()}); ; x.doubts++ {
 		var err error
 		x.lastSent = time.Now()
-		x.answer, err = r.send(p.ctx, p.addrs[p.random.IntN(len(p.addrs))], wait+time.Second+time.Duration(x.doubts)*time.Second/20)
+		x.answer, err = r.send(p.ctx, p.addrs[p.random.IntN(len(p.addrs))], wait+timeout)
 		if x.answered = time.Now(); err == nil && x.status != http.StatusServiceUnavailable {
 			if !slices.Contains(statuses, x.status) {
 				p.quit(fmt.Errorf("%s %s answered %v", r.method, r.path, x.answer))
 			}
 			return x
 		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			timeout *= 2 // or impatient players would keep a busy machine from ever answering
+		}
 		p.tally.add(unanswered)
 		p.think()
+		p.pause(min(time.Duration(x.doubts)*50*time.Millisecond, 300*time.Millisecond))
 	}
 }
 

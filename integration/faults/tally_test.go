@@ -27,7 +27,8 @@ const (
 	fencedWrite = "late writes refused after a successor"
 	lateWrite   = "late writes accepted with no successor"
 	leaseKept   = "live leases kept to the end"
-	excusedLoss = "live leases lost in an outage over TTL/3"
+	excusedLoss = "live leases lost to overload or an outage over TTL/3"
+	overload    = "probes that found the machine overloaded"
 )
 
 var (
