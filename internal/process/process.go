@@ -21,6 +21,8 @@ type ID struct {
 type Info struct {
 	ID
 	Parent, Group int
+	// Paused is set if a signal such as Ctrl-Z has suspended it.
+	Paused bool
 }
 
 // Table is the living processes at about one moment, by pid.

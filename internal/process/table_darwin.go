@@ -1,6 +1,7 @@
 package process
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"syscall"
@@ -8,11 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const zombie = 5 // SZOMB in sys/proc.h
+const stopped, zombie = 4, 5 // SSTOP and SZOMB in sys/proc.h
 
 func infoOf(p *unix.KinfoProc) Info {
 	start := uint64(p.Proc.P_starttime.Sec)*1e6 + uint64(p.Proc.P_starttime.Usec)
-	return Info{ID{int(p.Proc.P_pid), start}, int(p.Eproc.Ppid), int(p.Eproc.Pgid)}
+	return Info{ID{int(p.Proc.P_pid), start}, int(p.Eproc.Ppid), int(p.Eproc.Pgid), p.Proc.P_stat == stopped}
 }
 
 // Inspect describes a living process.
@@ -46,6 +47,14 @@ func (id ID) Program() string {
 		return ""
 	}
 	return unix.ByteSliceToString(p.Proc.P_comm[:])
+}
+
+// Title returns the process's argv[0].
+func (id ID) Title() string {
+	// The reply is a 32-bit count, the program's path, padding, and then the arguments.
+	raw, _ := unix.SysctlRaw("kern.procargs2", id.PID)
+	_, args, _ := bytes.Cut(raw[min(4, len(raw)):], []byte{0})
+	return unix.ByteSliceToString(bytes.TrimLeft(args, "\x00"))
 }
 
 // Ignores reports whether sig would do nothing to the process.

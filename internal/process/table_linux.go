@@ -33,7 +33,7 @@ func inspect(p procfs.Proc) (Info, error) {
 	if (stat.State == "Z" || stat.State == "X") && stat.NumThreads <= 1 {
 		return Info{}, errGone
 	}
-	return Info{ID{p.PID, stat.Starttime}, stat.PPID, stat.PGRP}, nil
+	return Info{ID{p.PID, stat.Starttime}, stat.PPID, stat.PGRP, stat.State == "T"}, nil
 }
 
 // List returns the processes that this one can see.
@@ -57,6 +57,12 @@ func (id ID) Program() string {
 	return strings.TrimSpace(string(name))
 }
 
+// Title returns the process's argv[0].
+func (id ID) Title() string {
+	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", id.PID)) // one that has gone has none
+	return unix.ByteSliceToString(args)
+}
+
 // Ignores reports whether sig would do nothing to the process.
 func (id ID) Ignores(sig syscall.Signal) bool {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", id.PID))
@@ -70,4 +76,10 @@ func (id ID) Ignores(sig syscall.Signal) bool {
 func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
 // Self returns a path that runs this very program, even if its file has been replaced.
-func Self() (string, error) { return "/proc/self/exe", nil }
+// It fails if /proc is not of this pid namespace, as all that this package reports would then be of other processes.
+func Self() (string, error) {
+	if pid, _ := os.Readlink("/proc/self"); pid != strconv.Itoa(os.Getpid()) {
+		return "", errors.New("/proc does not show this pid namespace; mount one that does")
+	}
+	return "/proc/self/exe", nil
+}

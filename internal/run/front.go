@@ -50,6 +50,8 @@ func Front(spec Spec) (int, error) {
 			case !open && last == nil:
 				return 0, fmt.Errorf("the process that keeps the lease (pid %d) died; the command was not started", keeper)
 			case !open:
+				// Its socket closes before its children become this process's.
+				_, _ = syscall.Wait4(keeper, nil, 0, nil) // it may have been reaped above
 				return takeOver(spec, *last, signals), nil
 			}
 		}
@@ -87,7 +89,9 @@ func takeOver(spec Spec, last progress, signals chan os.Signal) int {
 			out.say("%v", err)
 		}
 	}
-	s.begin(stop{Cause: causeKeeperDied, Why: "the process that kept the lease died"})
+	if s.Status == nil {
+		s.begin(stop{Cause: causeKeeperDied, Why: "the process that kept the lease died"})
+	}
 	s.step()
 	var err error
 	if s.lease, err = c.Resume(context.Background(), spec.Name, s.Secret); err != nil {

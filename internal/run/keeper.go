@@ -1,7 +1,6 @@
 package run
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,10 +49,10 @@ type failure struct {
 }
 
 func (s *supervisor) keep(trackingID string) int {
-	ctx, prepared := s.untilSignalled()
+	ctx, whichSignal := s.untilSignalled()
 	command, err := s.prepare(ctx)
-	if interrupted := prepared(); interrupted != nil {
-		err = interrupted
+	if sig := whichSignal(); sig != 0 {
+		err = failure{fmt.Errorf("got %s; the command was not started", unix.SignalName(sig)), exitFor(sig)}
 	}
 	if err == nil {
 		if trackingID != "" {
@@ -71,32 +70,6 @@ func (s *supervisor) keep(trackingID string) int {
 	s.out.say("%v", err)
 	s.release(lease.Outcome{ExitCode: f.code})
 	return f.code
-}
-
-// untilSignalled returns a context that a stop signal or the front's death ends, and a function that stops
-// listening and says which it was.
-func (s *supervisor) untilSignalled() (ctx context.Context, done func() error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	outcome := make(chan error)
-	go func() {
-		var sig syscall.Signal
-		for stop := false; !stop; {
-			select {
-			case received := <-s.signals:
-				sig, stop = asStopSignal(received)
-			case m, open := <-s.front:
-				if sig, stop = m.Signal, true; !open {
-					sig = syscall.SIGKILL
-				}
-			case <-ctx.Done():
-				outcome <- nil
-				return
-			}
-		}
-		cancel()
-		outcome <- failure{fmt.Errorf("got %s; the command was not started", unix.SignalName(sig)), exitFor(sig)}
-	}()
-	return ctx, func() error { cancel(); return <-outcome }
 }
 
 // command is what is ready to be started.

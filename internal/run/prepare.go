@@ -47,6 +47,9 @@ func (s *supervisor) prepare(ctx context.Context) (cmd command, err error) {
 		return cmd, err
 	}
 	cmd.env.addLease(s.lease.Grant)
+	if !s.spec.Deadline.IsZero() { // it may have come as a flag, and nested runs inherit it
+		cmd.env["LOCKD_DEADLINE"] = s.spec.Deadline.Format(time.RFC3339Nano)
+	}
 	if !backend.foreign {
 		err = s.pointTerraform(ctx, c, cmd.env, backend)
 	}

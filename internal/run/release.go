@@ -4,30 +4,32 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// releasePatience bounds the wait for a daemon that is down when the run ends.
-const releasePatience = 30 * time.Second
+const (
+	// releasePatience bounds the wait for a daemon that is down when the run ends.
+	releasePatience = 30 * time.Second
+	// briefPatience is enough for a daemon that is up.
+	briefPatience = 2 * time.Second
+)
 
 // release lets the lease go, and notes if it had been lost.
 func (s *supervisor) release(outcome lease.Outcome) {
 	if s.lease == nil {
 		return
 	}
-	lost, patience := context.Cause(s.lease.Held()), releasePatience
-	if lost != nil {
-		patience = time.Second
-	}
+	lost := context.Cause(s.lease.Held())
 	if s.Joined {
 		s.lease.Detach()
 	} else {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
-		defer cancel()
-		err := s.lease.Finish(ctx, outcome)
+		err := s.finish(outcome, lost != nil)
 		if _, gone := errors.AsType[*lease.GoneError](err); gone {
 			lost = cmp.Or(lost, err)
 		} else if err != nil {
@@ -41,6 +43,27 @@ func (s *supervisor) release(outcome lease.Outcome) {
 	if s.Lost && s.StateURL != "" {
 		s.pointToRefusedWrite()
 	}
+}
+
+// finish tells the daemon that the run is over. A stop signal ends the wait for one that is down, but only after
+// briefPatience: a runner's second signal must not cost a release that is about to succeed.
+func (s *supervisor) finish(outcome lease.Outcome, hurry bool) error {
+	signalled, whichSignal := s.untilSignalled()
+	ctx, cancel := context.WithTimeout(context.Background(), releasePatience)
+	defer cancel()
+	slow := time.AfterFunc(briefPatience, func() {
+		if !hurry {
+			s.out.say("the daemon does not answer; trying for up to %v to release the lease", releasePatience)
+			<-signalled.Done()
+		}
+		cancel()
+	})
+	defer slow.Stop()
+	err := s.lease.Finish(ctx, outcome)
+	if sig := whichSignal(); sig != 0 && err != nil && ctx.Err() != nil {
+		return fmt.Errorf("got %s, so %w", unix.SignalName(sig), err)
+	}
+	return err
 }
 
 func (s *supervisor) pointToRefusedWrite() {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/signal"
@@ -21,6 +22,37 @@ func catchSignals() chan os.Signal {
 func asStopSignal(received os.Signal) (sig syscall.Signal, ok bool) {
 	sig, _ = received.(syscall.Signal)
 	return sig, sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP
+}
+
+// untilSignalled returns a context that a stop signal or the front's death ends, and a function that stops
+// listening and returns the signal, or 0.
+func (s *supervisor) untilSignalled() (ctx context.Context, which func() syscall.Signal) {
+	ctx, cancel := context.WithCancel(context.Background())
+	heard := make(chan syscall.Signal, 1)
+	go func() {
+		defer cancel()
+		heard <- s.nextStopSignal(ctx)
+	}()
+	return ctx, func() syscall.Signal { cancel(); return <-heard }
+}
+
+func (s *supervisor) nextStopSignal(ctx context.Context) syscall.Signal {
+	for {
+		select {
+		case received := <-s.signals:
+			if sig, ok := asStopSignal(received); ok {
+				return sig
+			}
+		case m, open := <-s.front:
+			if !open {
+				s.front = nil
+				return syscall.SIGKILL
+			}
+			return m.Signal
+		case <-ctx.Done():
+			return 0
+		}
+	}
 }
 
 // reap collects every child that has ended, orphans included, and returns the status of one if it was among them.

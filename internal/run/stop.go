@@ -93,6 +93,15 @@ func (p *progress) ownCode() int {
 // endedBy reports whether the command died of sig, or says that a child of its own did.
 func (p *progress) endedBy(sig syscall.Signal) bool { return p.ownCode() == exitFor(sig) }
 
+func (p *progress) endedByStopSignal() bool {
+	return p.endedBy(syscall.SIGINT) || p.endedBy(syscall.SIGTERM)
+}
+
+// crashed reports whether the command, which has ended, may have had no chance to clean up.
+func (p *progress) crashed() bool {
+	return p.Status.Signaled() || p.endedBy(syscall.SIGKILL) || p.endedByStopSignal()
+}
+
 func (p *progress) exitCode() int {
 	own := p.ownCode()
 	switch {
@@ -116,7 +125,7 @@ func (p *progress) exitCode() int {
 
 func (p *progress) outcome() lease.Outcome {
 	o := lease.Outcome{End: lease.EndReleased, ExitCode: p.exitCode()}
-	gentle := p.Stop != nil && p.Stop.Cause != causeCrash && (p.endedBy(syscall.SIGINT) || p.endedBy(syscall.SIGTERM))
+	gentle := p.Stop != nil && p.Stop.Cause != causeCrash && p.endedByStopSignal()
 	switch {
 	case p.TimedOut, p.Stop != nil && p.Stop.Cause == causeTimeout:
 		o.End = lease.EndTimedOut

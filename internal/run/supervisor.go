@@ -17,8 +17,9 @@ import (
 const (
 	// echoTime is how long a signal that reached the front may take to reach the keeper, if it was sent to everyone.
 	echoTime = 200 * time.Millisecond
-	// lookInterval is the pace at which a stop looks at the processes that are left.
+	// lookInterval is the pace at which a stop first looks at the processes that are left, and idleInterval the slowest.
 	lookInterval = 50 * time.Millisecond
+	idleInterval = 200 * time.Millisecond
 )
 
 // supervisor sees one run through.
@@ -38,8 +39,8 @@ type supervisor struct {
 	// pending is a stop for a signal that has reached only the front so far.
 	pending      *stop
 	pendingUntil time.Time
-	// endedAt is when the command was seen to have ended.
-	endedAt time.Time
+	// steppedAt is when the last step began, and endedAt when the command was seen to have ended.
+	steppedAt, endedAt time.Time
 }
 
 // supervise returns the run's exit code once the lease may go, and has gone.
@@ -106,7 +107,8 @@ func (s *supervisor) hearFront(sig syscall.Signal, alive bool) {
 
 // begin starts a stop, unless one is under way.
 func (s *supervisor) begin(st stop) {
-	if s.Stop != nil {
+	// What looked like a crash was none if its signal then comes here too: GitLab signals one process at a time.
+	if s.Stop != nil && (s.Stop.Cause != causeCrash || !st.Everyone || !s.endedBy(st.Signal)) {
 		return
 	}
 	st.Began = time.Now()
@@ -145,21 +147,24 @@ func passed(t, now time.Time) bool { return !t.IsZero() && !now.Before(t) }
 // step does what is due, and reports whether the run is over.
 func (s *supervisor) step() (over bool) {
 	anyLeft, now := s.reap(), time.Now()
-	if s.Status != nil && s.endedAt.IsZero() {
+	if s.steppedAt = now; s.Status != nil && s.endedAt.IsZero() {
 		s.endedAt = now
 		s.share(s.progress)
 	}
 	if s.Stop == nil && s.Status != nil && s.pending == nil {
+		// If a Ctrl-C ended the command, what is left is still stopping, and the signal is on its way.
+		mayBeStop := s.endedByStopSignal() || (!s.crashed() && (anyLeft || len(s.signals) > 0))
 		switch {
-		case s.Status.Signaled() || s.endedBy(syscall.SIGKILL) || s.endedBy(syscall.SIGTERM) || s.endedBy(syscall.SIGINT):
-			s.begin(stop{Cause: causeCrash})
-		case !anyLeft && len(s.signals) == 0, now.Sub(s.endedAt) >= lookInterval:
+		case mayBeStop && now.Sub(s.endedAt) < lookInterval:
+			return false
+		case !s.crashed():
 			return true
-		default:
-			return false // if a Ctrl-C ended the command, what is left is still stopping, and the signal is on its way
+		}
+		if s.begin(stop{Cause: causeCrash}); anyLeft {
+			s.out.say("the command died: stopping what it left behind, which will be killed in %s", describe.Span(time.Until(s.Stop.KillAt)))
 		}
 	}
-	if s.pending != nil && passed(s.pendingUntil, now) {
+	if s.pending != nil && passed(s.pendingUntil, now) && len(s.signals) == 0 {
 		s.begin(*s.pending)
 	}
 	if passed(s.HardAt, now) {
@@ -191,8 +196,8 @@ func (s *supervisor) windDown(now time.Time, anyLeft bool) (over bool) {
 	if passed(s.Stop.KillAt, now) {
 		s.kill("the grace has ended")
 	}
-	at := moment{stop: *s.Stop, now: now, tree: t, leftovers: s.Status != nil || s.Main == 0}
-	if s.endedBy(syscall.SIGTERM) || s.endedBy(syscall.SIGINT) {
+	at := moment{stop: *s.Stop, now: now, tree: t, group: syscall.Getpgrp(), leftovers: s.Status != nil || s.Main == 0}
+	if s.endedByStopSignal() {
 		at.quietUntil = s.Stop.Began.Add(stragglerTime)
 	}
 	var deliveries []delivery
@@ -212,17 +217,19 @@ func (s *supervisor) windDown(now time.Time, anyLeft bool) (over bool) {
 }
 
 func (s *supervisor) untilNextStep() time.Duration {
-	wait := 4 * lookInterval
+	wait := idleInterval
 	deadlines := []time.Time{s.SoftAt, s.HardAt, s.pendingUntil}
-	if s.Stop != nil {
+	switch {
+	case s.Stop != nil:
+		// A stop can last half an hour, and each look reads every process of the machine.
+		wait = min(max(lookInterval, time.Since(s.Stop.Began)/10), idleInterval)
 		deadlines = append(deadlines, s.Stop.KillAt)
-	}
-	if s.Stop != nil || s.Status != nil || len(s.inner.suspects) > 0 {
+	case s.Status != nil, len(s.inner.suspects) > 0:
 		wait = lookInterval
 	}
 	for _, deadline := range deadlines {
-		if left := time.Until(deadline); left > 0 {
-			wait = min(wait, left)
+		if deadline.After(s.steppedAt) { // it may have come during that step
+			wait = min(wait, time.Until(deadline))
 		}
 	}
 	return wait

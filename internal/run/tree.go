@@ -44,8 +44,17 @@ type node struct {
 	process.Info
 	role role
 	// deaf is set if it ignores SIGINT, as a shell's background jobs do.
-	deaf     bool
+	deaf bool
+	// keeper is set for that of a nested run. It stops by itself when its front dies, and would take a signal
+	// for one that its command has had too.
+	keeper   bool
 	children tree
+}
+
+func newNode(info process.Info) *node {
+	n := &node{Info: info, role: roleOf(info.ID), deaf: info.Ignores(syscall.SIGINT)}
+	n.keeper = n.role == tool && info.Title() == KeeperName
+	return n
 }
 
 // tree is some processes, each with all that is below it.
@@ -68,7 +77,7 @@ func (c *census) take() (roots tree, err error) {
 	c.known = map[process.ID]bool{}
 	for _, info := range append(all, table.Descendants(from...)...) {
 		if !c.known[info.ID] {
-			c.known[info.ID], nodes[info.PID] = true, &node{Info: info, role: roleOf(info.ID), deaf: info.Ignores(syscall.SIGINT)}
+			c.known[info.ID], nodes[info.PID] = true, newNode(info)
 		}
 	}
 	for _, n := range nodes {
@@ -97,17 +106,13 @@ func (t tree) where(keep func(*node) bool) tree {
 	return slices.DeleteFunc(slices.Clone(t), func(n *node) bool { return !keep(n) })
 }
 
-// tools returns the outermost ones.
-func (t tree) tools() tree {
-	return t.walk(func(n *node) bool { return n.role != tool }).where(func(n *node) bool { return n.role == tool })
-}
+func isTool(n *node) bool { return n.role == tool }
 
-// aboveTools returns the processes that started a tool, directly or not.
-func (t tree) aboveTools() tree {
-	return t.walk(func(n *node) bool { return n.role != tool }).where(func(n *node) bool {
-		return n.role != tool && len(n.children.tools()) > 0
-	})
-}
+// downToTools leaves out what is below a tool.
+func (t tree) downToTools() tree { return t.walk(func(n *node) bool { return n.role != tool }) }
+
+// tools returns the outermost ones.
+func (t tree) tools() tree { return t.downToTools().where(isTool) }
 
 // throughShells returns the processes that must each be signalled for all to hear of it once.
 func (t tree) throughShells() tree { return t.walk(func(n *node) bool { return n.role == shell }) }
