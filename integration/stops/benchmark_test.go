@@ -50,6 +50,7 @@ func sleeper(b *testing.B, d *rig.Daemon, deaf bool, flags ...string) (died func
 
 // BenchmarkStopLateness measures from the moment at which a stop is due until the command has died of its signal.
 // The timers' figures count from before lockd run was started, so they include its start-up.
+// The cancel comes at the worst time: a new lease waits 100 ms before it listens for one.
 func BenchmarkStopLateness(b *testing.B) {
 	d := rig.StartDaemon(b, rig.DaemonOptions{})
 	const limit = time.Second

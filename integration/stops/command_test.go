@@ -47,6 +47,9 @@ func TestExitCodes(t *testing.T) {
 // idle says that it has reached the gate, and then waits in short sleeps, so that a shell's trap runs soon.
 const idle = "touch gate.reached; while :; do sleep 0.1; done"
 
+// gated is a script that waits at the gate, as the provider does.
+const gated = "touch gate.reached; until test -e gate.open; do sleep 0.1; done"
+
 func TestStoppedRunNeverGivesZero(t *testing.T) {
 	t.Parallel()
 	signal := func(sig syscall.Signal) func(*workspace, *rig.Process) {
@@ -87,7 +90,7 @@ func TestSignalWhileWaitingLeavesTheQueue(t *testing.T) {
 
 func TestSignalEndsTheWaitForADeadDaemon(t *testing.T) {
 	w := newWorkspace(t, "")
-	p := w.applying(`-- sh -c 'touch gate.reached; until test -e gate.open; do sleep 0.1; done; exit 3'`)
+	p := w.applying("-- sh -c '" + gated + "; exit 3'")
 	w.KillTree()
 	w.write("gate.open", "")
 	p.AwaitOutput("trying for up to 30s to release the lease")
@@ -97,13 +100,36 @@ func TestSignalEndsTheWaitForADeadDaemon(t *testing.T) {
 
 func TestReleaseOutlastsARestart(t *testing.T) {
 	w := newWorkspace(t, "")
-	p := w.applying(`-- sh -c 'touch gate.reached; until test -e gate.open; do sleep 0.1; done'`)
+	p := w.applying("-- sh -c '" + gated + "'")
 	w.KillTree()
 	w.write("gate.open", "")
 	p.AwaitOutput("the daemon does not answer")
 	w.Launch()
 	p.Expect(0)
 	expectEnd(t, w.AwaitFree(name), lease.EndReleased)
+}
+
+func TestKeeperKilledWhileReleasingLeavesTheExitCode(t *testing.T) {
+	w := newWorkspace(t, "")
+	p := w.applying("-- sh -c '" + gated + "; sleep 600 & exit 3'")
+	w.Signal(syscall.SIGSTOP)
+	w.write("gate.open", "")
+	p.AwaitOutput("the daemon does not answer")
+	keeper := keeperOf(t, p)
+	send(t, keeper, syscall.SIGSTOP)
+	w.Signal(syscall.SIGCONT)
+	expectEnd(t, w.AwaitFree(name), lease.EndReleased)
+	send(t, keeper, syscall.SIGKILL)
+	p.Expect(3)
+	p.Find("sleep")
+}
+
+func TestStalledOutputDoesNotDelayTheKill(t *testing.T) {
+	w := newWorkspace(t, "")
+	w.sh("lockd run " + name + ` --grace 200ms -- sh -c 'trap "" INT; yes & touch gate.reached; wait' 2>&1 | sleep 600`)
+	w.await("gate.reached")
+	w.cancel()
+	expectEnd(t, w.AwaitFree(name), lease.EndCrashed)
 }
 
 func TestDeafTreeIsKilledWhole(t *testing.T) {
@@ -156,8 +182,7 @@ func TestLeftoversOfACrashHoldTheLeaseUntilTheyEnd(t *testing.T) {
 	w := newWorkspace(t, "")
 	w.write("leftover", `#!/bin/sh
 trap 'echo TERM >>signals' TERM
-touch gate.reached
-until test -e gate.open; do sleep 0.1; done`)
+`+gated)
 	p := w.run(`-- sh -c 'setsid ./leftover & until test -e gate.reached; do sleep 0.1; done; kill -KILL $$'`)
 	w.await("signals")
 	stays(t, "the lease is held", func() bool { return len(w.Status(name).Holders) == 1 })

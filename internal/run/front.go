@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/lockd/lockd/internal/process"
+	"github.com/lockd/lockd/pkg/lease"
 )
 
 // KeeperName is the keeper's argv[0]. It does not contain "lockd", so `pkill lockd` reaches the front alone.
@@ -94,8 +96,14 @@ func takeOver(spec Spec, last progress, signals chan os.Signal) int {
 	}
 	s.step()
 	var err error
-	if s.lease, err = c.Resume(context.Background(), spec.Name, s.Secret); err != nil {
+	if s.lease, err = c.Resume(context.Background(), spec.Name, s.Secret); err != nil && (s.Status == nil || !wasReleased(err)) {
 		s.lose(err)
 	}
 	return s.supervise()
+}
+
+// wasReleased reports whether a lease is gone in a way that its keeper's last call may have caused.
+func wasReleased(err error) bool {
+	gone, ok := errors.AsType[*lease.GoneError](err)
+	return ok && gone.Lease != nil && gone.Lease.End != lease.EndExpired && gone.Lease.End != lease.EndRevoked
 }
