@@ -1,0 +1,37 @@
+# Values for the atlantis chart; add them to your own.
+# Each project's `backend "http"` names http://127.0.0.1:7420/tf/NAME, and uses the default workspace.
+terminationGracePeriodSeconds: 1800
+statefulSet:
+  # lockd sees Terraform only in one process namespace, and under one user and group.
+  shareProcessNamespace: true
+  securityContext:
+    runAsUser: 100 # the user of Atlantis's image
+    runAsGroup: 1000
+    fsGroup: 1000
+initContainers:
+  - name: lockd
+    image: lockd:devel
+    restartPolicy: Always # starts before the run and stops after it
+    # Sidecars exclude each other only through a shared store. NEVER give each its own embedded one.
+    args: [serve, "--store=etcd://etcd.lockd.svc:2379/lockd"]
+    envFrom:
+      - secretRef:
+          name: lockd-store # ETCDCTL_USER and ETCDCTL_PASSWORD, which the run can read too
+    # The kubelet's HTTP probes cannot reach loopback.
+    startupProbe:
+      exec:
+        command: [lockd, status, startup-probe]
+      periodSeconds: 2
+      timeoutSeconds: 10
+      failureThreshold: 150
+    resources:
+      requests: {cpu: 50m, memory: 64Mi}
+    securityContext:
+      allowPrivilegeEscalation: false
+      readOnlyRootFilesystem: true
+      capabilities:
+        drop: [ALL]
+environmentRaw:
+  # Terraform outlasts a restart of the sidecar.
+  - {name: TF_HTTP_RETRY_MAX, value: "120"}
+  - {name: TF_HTTP_RETRY_WAIT_MAX, value: "2"}
