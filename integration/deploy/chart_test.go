@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/lockd/lockd/integration/cluster"
@@ -144,9 +143,10 @@ func (r release) lockd(token string, args ...string) *rig.Process {
 
 func TestDefaultsStartAndLetNobodyIn(t *testing.T) {
 	t.Parallel()
-	r := runRelease(t, "", nil)
-	for _, token := range []string{"", "nobody", strings.Repeat("f", 64)} {
-		r.lockd(token, "status", "nothing").Expect(1, "LOCKD_TOKEN")
+	for _, values := range []string{"", "config: {access: null}"} {
+		r := runRelease(t, values, nil)
+		r.lockd("", "status").Expect(1, "LOCKD_TOKEN")
+		r.lockd("a-guess", "status").Expect(1, "not one that this daemon knows")
 	}
 }
 

@@ -25,12 +25,11 @@ labels:
 {{- end -}}
 
 {{/*
-A pod's address needs an access section. A token made up here would change with every `helm template`, and so with
-every GitOps sync; instead, the stand-in is a hash that no token has.
+A pod's address needs an access section, and an empty one admits nobody. A token made up here would change with
+every `helm template`, and so with every GitOps sync.
 */}}
 {{- define "lockd.config" -}}
-{{- $nobody := list (dict "name" "nobody" "token_sha256" (repeat 64 "f") "read" (list "nothing")) -}}
-{{- toYaml (dict "policies" (.Values.config.policies | default list) "access" (.Values.config.access | default $nobody)) -}}
+{{- toYaml (dict "policies" (.Values.config.policies | default list) "access" (.Values.config.access | default list)) -}}
 {{- end -}}
 
 {{/* A full disk would stop locks too, so state gets only half of the chart's own volume. */}}
