@@ -1,0 +1,59 @@
+// Calls to the daemon's JSON API. Addresses are relative, so a proxy may put the daemon under a path.
+
+import * as clock from "./clock.js";
+import * as token from "./token.js";
+import { second, span } from "./words.js";
+
+const patience = 10 * second;
+
+// Problem is a call that failed. Its status is 0 if the daemon gave no answer.
+export class Problem extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+
+  get outage() {
+    return this.status === 0 || this.status >= 500;
+  }
+}
+
+export const access = (signal) => call("v1/access", { signal });
+export const role = async (name, signal) => (await call(named("access", name), { signal })).role;
+export const list = (query, signal) => call(`v1/locks?${new URLSearchParams(query)}`, { signal });
+export const status = async (name, signal) => call(named("locks", name), { signal });
+export const history = async (name, limit, signal) => call(`${named("history", name)}?limit=${limit}`, { signal });
+
+export const hold = (name, request, secret) => post("hold", name, request, { "Lease-Secret": secret });
+
+// intervene always names the lease, so that it cannot strike a successor. It reports whether the lease still stood.
+export const intervene = async (verb, { name, id }, { who, reason }) => (await post(verb, name, { id, who, reason })).leases.length > 0;
+
+const post = (verb, name, body, headers) =>
+  call(named(verb, name), { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } });
+
+function named(route, name) {
+  const segments = name.split("/");
+  // The browser would resolve these, and ask about another name.
+  if (segments.includes(".") || segments.includes("..")) throw new Problem(400, 'a name cannot have a "." or ".." segment');
+  return `v1/${route}/${segments.map(encodeURIComponent).join("/")}`;
+}
+
+async function call(address, { signal, headers = {}, ...request }) {
+  if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
+  const timeout = AbortSignal.timeout(patience), sent = performance.now();
+  let response, body;
+  try {
+    response = await fetch(address, { ...request, headers, signal: AbortSignal.any([timeout, signal].filter(Boolean)) });
+    body = await response.json();
+  } catch {
+    if (timeout.aborted) throw new Problem(0, `lockd did not answer within ${span(patience)}; it or its store may be stuck`);
+    if (!response) throw new Problem(0, "lockd cannot be reached");
+  }
+  if (response.ok && body) {
+    clock.learn(response.headers.get("Date"), sent);
+    return body;
+  }
+  if (body?.detail) throw new Problem(response.status, body.detail);
+  throw new Problem(0, `the answer, with status ${response.status}, is not lockd's; a proxy may be in the way`);
+}

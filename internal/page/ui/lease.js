@@ -1,0 +1,59 @@
+// The parts of a lease that the list, a name's page and the dialogs all show.
+// A `moment` has `seen`, when the daemon was asked, and `now`, which runs on from there while it answers.
+
+import { h } from "./dom.js";
+import { holderName, since, until } from "./words.js";
+
+export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
+
+export const holder = (lease) =>
+  h("span", { class: "holder" },
+    h("bdi", { class: "who" }, holderName(lease)),
+    lease.identity && lease.identity !== holderName(lease) && h("span", { class: "quiet" }, " as ", h("bdi", {}, lease.identity)),
+    lease.operation && [" ", badge(lease.operation)],
+    lease.shared && [" ", badge("shared")]);
+
+export const purpose = (lease) =>
+  (lease.reason || lease.url) &&
+  h("div", { class: "purpose" }, lease.reason && h("bdi", {}, lease.reason), " ", lease.url && runLink(lease.url));
+
+// runLink shows the address as the browser reads it, so that a link cannot pose as another site's.
+function runLink(text) {
+  const url = URL.parse(text);
+  if (url?.protocol !== "http:" && url?.protocol !== "https:") return h("bdi", {}, text);
+  return h("a", { href: url.href, target: "_blank", rel: "noopener noreferrer" }, url.host + url.pathname.replace(/\/$/, ""));
+}
+
+const term = (lease) => Date.parse(lease.expires_at) - Date.parse(lease.renewed_at);
+
+// A renewal is due at half the TTL. Silence is judged when the lease was seen, since it may have renewed since.
+export const isSilent = (lease, { seen }) => lease.witness !== "none" && seen - Date.parse(lease.renewed_at) > 0.6 * term(lease);
+
+export function life(lease, moment) {
+  if (lease.hold) return { tone: "info", state: "On hold", about: "It keeps runs out until it ends or is released." };
+  if (lease.witness === "none") {
+    return { tone: "unknown", state: "Unwatched", about: "lockd cannot tell whether it is alive. The lock frees itself when its time is up." };
+  }
+  if (isSilent(lease, moment)) {
+    return { tone: "bad", state: "Silent, maybe dead", about: "The lock frees itself when its time is up, unless the run shows that it is alive." };
+  }
+  if (lease.stop) return { tone: "warn", state: "Stopping", about: "It keeps the lock until it has stopped." };
+  if (lease.witness === "process") return { tone: "good", state: "Alive", about: "Its process is watched. The lock frees itself as soon as that ends." };
+  return { tone: "good", state: "Alive", about: "The lock frees itself when the run ends, or when its time is up if it has died." };
+}
+
+export function signOfLife(lease, moment) {
+  const { tone, state } = life(lease, moment);
+  return [
+    h("div", { class: `state ${tone}` }, state),
+    h("div", { class: "quiet" }, `${lease.hold ? "placed" : "heard"} ${since(lease.renewed_at, moment.now)} ago`),
+  ];
+}
+
+export function timeLeft(lease, moment) {
+  const share = (Date.parse(lease.expires_at) - moment.now) / term(lease);
+  return [
+    h("div", { class: "left" }, until(lease.expires_at, moment.now), lease.witness !== "none" && [" ", h("span", { class: "quiet" }, "unless renewed")]),
+    h("div", { class: `meter ${life(lease, moment).tone}`, "--share": share.toFixed(3) }),
+  ];
+}

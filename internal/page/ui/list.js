@@ -1,0 +1,92 @@
+// The view of every name in use.
+
+import { h } from "./dom.js";
+import { badge, holder, isSilent, purpose, signOfLife, timeLeft } from "./lease.js";
+import { linkTo } from "./place.js";
+import { finder } from "./search.js";
+import { count, endName, holderName, since } from "./words.js";
+
+// The API pages forwards only, so the way back is remembered: from a page's link to that of the one before.
+const pageBefore = new Map();
+
+export function listView(place) {
+  let scanned = 0;
+  const find = finder(place, (read) => (scanned = read));
+  return {
+    title: "Locks",
+    async load(signal) {
+      const page = await find(signal);
+      if (page.next) pageBefore.set(linkTo({ ...place, after: page.next }), linkTo(place));
+      return page;
+    },
+    progress: () => (scanned ? `Searched ${count(scanned, "name")} so far…` : ""),
+    draw: (page, moment) => [
+      h("div", { key: "heading", class: "heading" }, h("h1", { tabindex: -1 }, "Locks"), page && summary(place, page, moment)),
+      place.search && searchNotes(place, page),
+      page && (page.locks.length > 0 ? table(page.locks, moment) : moment.live && h("p", { class: "card empty" }, nothing(place, page))),
+      page && pager(place, page),
+    ],
+  };
+}
+
+function summary(place, { locks, next }, moment) {
+  if (locks.length === 0) return false;
+  const holders = locks.flatMap((lock) => lock.holders);
+  const figures = [
+    [locks.filter((lock) => lock.holders.length > 0).length, "held"],
+    [locks.flatMap((lock) => lock.waiters).length, "waiting"],
+    [holders.filter((lease) => isSilent(lease, moment)).length, "silent"],
+  ];
+  const text = figures.filter(([n]) => n > 0).map((figure) => figure.join(" ")).join(" · ");
+  return h("p", { id: "summary", class: "quiet" }, text, (next || place.after) && " on this page");
+}
+
+function searchNotes({ search, thorough }, page) {
+  return h("div", { key: "notes", class: "notes" },
+    h("p", {}, h("a", { id: "open", href: linkTo({ name: search }) }, "Open ", h("bdi", { class: "name" }, search)), ", held or free."),
+    page?.prefixOnly && h("p", {}, "The list is long, so this shows only names that start with the search. ",
+      h("a", { id: "thorough", href: linkTo({ search, thorough: "yes" }) }, "Search inside all names and holders")),
+    page && thorough && h("p", {}, "These names matched when the search ran. Reload to search again."));
+}
+
+function nothing({ search, after }, { next, prefixOnly }) {
+  if (next) return "Nothing on this page, but there are more.";
+  if (after) return "There are no more.";
+  if (prefixOnly) return "No name in use starts with that.";
+  return search ? "No name in use matches." : "Nothing is held.";
+}
+
+function table(locks, moment) {
+  const columns = ["Name", "Holder", "Last sign of life", "Time left", "Queue"];
+  return h("table", { key: "locks", class: "card locks" },
+    h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col" }, column)))),
+    h("tbody", {}, locks.map((lock) => row(lock, moment))));
+}
+
+function row({ name, holders, waiters, previous }, moment) {
+  const lease = holders.find((l) => isSilent(l, moment)) ?? holders[0];
+  return h("tr", { key: name },
+    h("th", { scope: "row" },
+      h("a", { class: "name", href: linkTo({ name }) }, name),
+      h("div", { class: "quiet" },
+        lease && `held for ${since(lease.acquired_at, moment.now)} `,
+        previous && badge(`last ${previous.operation || "run"} ${endName(previous)}`, "warn"))),
+    h("td", {},
+      lease ? [holder(lease), purpose(lease)] : h("span", { class: "quiet" }, waiters.length > 0 ? "Passing to a waiter" : "Free"),
+      holders.length > 1 && h("div", { class: "quiet" }, `and ${holders.length - 1} more`)),
+    h("td", {}, lease && signOfLife(lease, moment)),
+    h("td", {}, lease && timeLeft(lease, moment)),
+    h("td", {}, waiters.length > 0 && [
+      h("div", {}, `${waiters.length} waiting`),
+      h("div", { class: "quiet" }, "next: ", h("bdi", {}, holderName(waiters[0]))),
+    ]));
+}
+
+function pager(place, { next }) {
+  const link = (id, text, href) => h("a", { id, class: "button", href }, text);
+  const before = pageBefore.get(linkTo(place));
+  return (place.after || next) && h("nav", { key: "pager", class: "buttons", "aria-label": "Pages" },
+    place.after && link("first", "First", linkTo({ ...place, after: "" })),
+    before && link("previous", "Previous", before),
+    next && link("next", "Next", linkTo({ ...place, after: next })));
+}

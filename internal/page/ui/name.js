@@ -1,0 +1,99 @@
+// The view of one name, held or free.
+
+import { holdButton, leaseButtons, roleNote } from "./actions.js";
+import * as api from "./api.js";
+import { h } from "./dom.js";
+import { badge, holder, life, purpose, signOfLife, timeLeft } from "./lease.js";
+import { timeline } from "./timeline.js";
+import { endName, holderName, localTime, since, until } from "./words.js";
+
+const firstLeases = 20, moreLeases = 100, keptLeases = 1000;
+
+// nameView calls changed when it wants to be loaded again, with a message if an action has an outcome.
+export function nameView(name, changed) {
+  let limit = firstLeases, past;
+  const showMore = () => {
+    limit = Math.min(limit + moreLeases, keptLeases);
+    changed();
+  };
+  return {
+    title: name,
+    async load(signal) {
+      const [status, role] = await Promise.all([api.status(name, signal), api.role(name, signal)]);
+      const wanted = { revision: status.revision, limit };
+      if (past?.revision !== wanted.revision || past.limit !== wanted.limit) past = { ...wanted, ...(await api.history(name, limit, signal)) };
+      return { status, role, past };
+    },
+    draw(loaded, moment) {
+      const controls = { role: loaded?.role, live: moment.live, changed };
+      return [
+        h("a", { class: "back", href: "#" }, "All locks"),
+        h("div", { key: "heading", class: "heading" },
+          h("h1", { class: "name", tabindex: -1 }, name), loaded && moment.live && standing(loaded.status)),
+        loaded && [
+          loaded.status.previous && previous(loaded.status.previous, moment),
+          holders(loaded, moment, controls),
+          loaded.status.waiters.length > 0 && queue(loaded.status.waiters, moment),
+          loaded.past.leases.length > 0 && timeline(loaded.past.leases, moment, loaded.past.next && limit < keptLeases && showMore),
+        ],
+      ];
+    },
+  };
+}
+
+function standing({ holders, waiters }) {
+  if (holders.length > 0) return badge(holders[0].shared ? "shared" : "held", "info");
+  return waiters.length > 0 ? badge("passing on", "info") : badge("free", "good");
+}
+
+const previous = (ended, { now }) =>
+  h("div", { key: "previous", id: "warning", class: "banner warn" },
+    h("strong", {}, "The last ", h("bdi", {}, ended.operation || "run"), " did not finish. "),
+    "The lease of ", h("bdi", {}, holderName(ended)), ` ended as ${endName(ended)} ${since(ended.ended_at, now)} ago. `,
+    "Infrastructure may exist that the state does not list, so read the next plan with care. This stays until an apply ends cleanly.",
+    purpose(ended));
+
+function holders({ status, past }, moment, controls) {
+  return h("section", { key: "holders", id: "holders", "aria-label": "Holders" },
+    status.holders.map((lease) => holding(lease, moment, controls)),
+    status.holders.length === 0 && moment.live && vacancy(status, past, controls),
+    roleNote(controls.role));
+}
+
+function vacancy({ name, waiters }, past, controls) {
+  if (waiters.length > 0) return h("p", { class: "card empty" }, "It is passing to the first waiter.");
+  return h("div", { key: "free", class: "card spread" },
+    h("p", {}, past.leases.length > 0 ? "Nobody holds this name." : "Nobody has ever held this name. Check its spelling and case."),
+    holdButton(name, controls));
+}
+
+function holding(lease, moment, controls) {
+  const fact = (term, ...description) => h("div", { key: term }, h("dt", {}, term), h("dd", {}, description));
+  return h("article", { key: lease.id, class: "card" },
+    h("div", { class: "spread" }, h("div", {}, holder(lease), purpose(lease)), h("div", { class: "buttons" }, leaseButtons(lease, controls))),
+    h("dl", {},
+      fact("Last sign of life", signOfLife(lease, moment)),
+      fact("Time left", timeLeft(lease, moment)),
+      fact("Held for", since(lease.acquired_at, moment.now), h("div", { class: "quiet" }, localTime(lease.acquired_at))),
+      lease.soft_deadline && !lease.stop && fact("Asked to stop in", until(lease.soft_deadline, moment.now)),
+      lease.deadline && fact("Times out in", until(lease.deadline, moment.now))),
+    h("div", { class: "spread quiet" },
+      h("p", {}, activity(lease), life(lease, moment).about),
+      h("p", {}, "lease ", h("code", {}, lease.id), ` · token ${lease.token}`)));
+}
+
+const activity = ({ stop, inner }) => [
+  stop && stopRequest(stop),
+  inner && ["Terraform is at work inside the run (", h("bdi", {}, inner.operation || "unknown operation"), "). "],
+];
+
+function stopRequest({ timed_out, who, reason }) {
+  if (timed_out) return "Its soft timeout asked it to stop. ";
+  return ["Asked to stop by ", h("bdi", {}, who), reason && [": ", h("bdi", {}, reason)], ". "];
+}
+
+const queue = (waiters, { now }) =>
+  h("section", { key: "queue", id: "queue" },
+    h("h2", {}, "Queue"),
+    h("ol", { class: "card queue" }, waiters.map((waiter) =>
+      h("li", { key: waiter.id }, h("div", { class: "spread" }, holder(waiter), h("span", { class: "quiet" }, `waiting for ${since(waiter.since, now)}`))))));

@@ -1,0 +1,34 @@
+// A name's ended leases, newest first.
+
+import { h } from "./dom.js";
+import { holder, purpose } from "./lease.js";
+import { endName, localTime, since, span } from "./words.js";
+
+const heldFor = (ended) => Date.parse(ended.ended_at) - Date.parse(ended.acquired_at);
+
+// timeline offers older leases if showMore is a function.
+export function timeline(leases, moment, showMore) {
+  const longest = Math.max(1, ...leases.map(heldFor));
+  return h("section", { key: "timeline", id: "timeline" },
+    h("h2", {}, "Timeline"),
+    h("ol", { class: "card timeline" }, leases.map((ended) => entry(ended, longest, moment))),
+    showMore && h("button", { id: "older", onclick: showMore }, "Show older leases"));
+}
+
+function tone(ended) {
+  if (ended.hold && ended.end !== "revoked") return "info"; // a hold is meant to run out
+  if (ended.end !== "released") return "bad";
+  return ended.exit_code || ended.stop ? "warn" : "good";
+}
+
+function entry(ended, longest, { now }) {
+  const notes = [ended.exit_code && `exit ${ended.exit_code}`, ended.stop?.who && `cancelled by ${ended.stop.who}`, ended.detail];
+  return h("li", { key: ended.id, class: tone(ended) },
+    h("div", {},
+      h("div", { class: "state" }, endName(ended)),
+      h("time", { class: "quiet", datetime: ended.ended_at, title: localTime(ended.ended_at) }, `${since(ended.ended_at, now)} ago`)),
+    h("div", {}, holder(ended), purpose(ended), h("div", { class: "quiet" }, h("bdi", {}, notes.filter(Boolean).join(" · ")))),
+    h("div", { title: `lease ${ended.id}` },
+      h("div", { class: "spread" }, span(heldFor(ended)), h("span", { class: "quiet" }, `token ${ended.token}`)),
+      h("div", { class: "meter", "--share": (heldFor(ended) / longest).toFixed(3) })));
+}
