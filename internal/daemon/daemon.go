@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/internal/metrics"
+	"github.com/lockd/lockd/internal/page"
 	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/server"
 	"github.com/lockd/lockd/internal/state"
@@ -77,7 +78,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	d.server = server.New(server.Options{
 		Version: d.Version, Log: d.Log, Metrics: d.metrics, Watcher: d.watcher,
-		Page: d.Page, Access: d.settings.access, MaxConnections: endpoint.connections,
+		Page: page.Handler(), Access: d.settings.access, MaxConnections: endpoint.connections,
 	})
 	return d.serve(ctx, listener, url, d.metrics.Measure(store))
 }
