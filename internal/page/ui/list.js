@@ -20,10 +20,10 @@ export function listView(place) {
       return page;
     },
     progress: () => (scanned ? `Searched ${count(scanned, "name")} so far…` : ""),
-    draw: (page, moment) => [
+    draw: (page, moment, caller) => [
       h("div", { key: "heading", class: "heading" }, h("h1", { tabindex: -1 }, "Locks"), page && summary(place, page, moment)),
       place.search && searchNotes(place, page),
-      page && (page.locks.length > 0 ? table(page.locks, moment) : moment.live && h("p", { class: "card empty" }, nothing(place, page))),
+      page && (page.locks.length > 0 ? table(page.locks, moment) : moment.live && h("p", { class: "card empty" }, nothing(place, page), caller.access_control && " Only names that you may read are listed.")),
       page && pager(place, page),
     ],
   };

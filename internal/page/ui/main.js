@@ -1,5 +1,5 @@
 // Keeps the view that the address names on the screen and up to date, or says why it cannot.
-// A view has a `title`, `load(signal)`, `draw(loaded, moment)` and perhaps `progress()`.
+// A view has a `title`, `load(signal)`, `draw(loaded, moment, caller)` and perhaps `progress()`.
 
 import * as api from "./api.js";
 import * as clock from "./clock.js";
@@ -96,7 +96,7 @@ function draw() {
   render(part("outcome"), outcome && h("p", { class: "banner info" }, outcome));
   part("view").className = problem && loaded ? "stale" : "";
   render(part("view"),
-    view.draw(loaded, { seen, now, live }),
+    view.draw(loaded, { seen, now, live }, caller),
     !loaded && !problem && h("p", { key: "loading", class: "quiet" }, view.progress?.() || "Loading…"));
 }
 
