@@ -51,7 +51,6 @@ func TestTheTokenStaysInItsTab(t *testing.T) {
 	b := open(t, d, "")
 	b.signIn("mistyped")
 	b.sees("#sign-in", "Refused")
-	b.screenshot("sign-in")
 	b.signIn(" " + tokenOf("read") + " ")
 	b.sees("body", "read-bot", "runner-1 as ci")
 	b.lists("prod/vpc")
@@ -119,6 +118,20 @@ func TestAWriterActsUnderItsIdentity(t *testing.T) {
 	b.click("[name=hold]")
 	b.fill("[name=reason]", "a freeze"+kb.Enter)
 	b.sees("#holders", "the page as write-bot", "On hold")
+}
+
+func TestThePagesFilesNeedNoTokenAndNeverAnswer404(t *testing.T) {
+	d := guardedDaemon(t)
+	for path, want := range map[string]int{"/": http.StatusOK, "/ui/main.js": http.StatusOK, "/ui/prod/vpc": http.StatusBadRequest} {
+		response, err := http.Get(d.Addr + path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		response.Body.Close()
+		if framing := response.Header.Get("X-Frame-Options"); response.StatusCode != want || framing != "DENY" {
+			t.Errorf("%s: got %d with X-Frame-Options %q, want %d with DENY", path, response.StatusCode, framing, want)
+		}
+	}
 }
 
 func TestAProxyMayPutThePageUnderAPath(t *testing.T) {

@@ -57,6 +57,11 @@ func TestHoldAndReleaseByKeyboardAlone(t *testing.T) {
 	b.tabTo("[name=unhold]")
 	b.press(kb.Enter)
 	b.awaitFocus("[name=reason]")
+	held := input.DispatchKeyEventParams{Type: "keyDown", Key: "Enter", Text: "\r", AutoRepeat: new(true)}
+	rig.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, held))(t)
+	if b.count("dialog[open] [type=submit]:not([aria-disabled])") == 0 {
+		t.Fatal("an Enter that was held down confirmed the dialog")
+	}
 	b.press(kb.Escape)
 	b.awaitFocus("[name=unhold]")
 	b.press(kb.Enter)

@@ -37,10 +37,12 @@ func TestADeadRunFallsSilentAndExpires(t *testing.T) {
 	d := daemon(t)
 	b := open(t, d, "prod/vpc")
 	b.sees("#view", "free", "Nobody has ever held this name")
-	// It is silent for the last 40% of its TTL, which must be longer than the page's longest pause.
-	acquire(t, d.Client, "prod/vpc", client.Request{Who: "ci@runner-1", Operation: "apply", TTL: 30 * time.Second}).Detach()
-	b.sees("#holders", "Silent, maybe dead")
+	// A lease is silent for the last 40% of its TTL, which must be well over the page's longest pause.
+	acquire(t, d.Client, "prod/dns", client.Request{TTL: 50 * time.Second}).Detach()
+	acquire(t, d.Client, "prod/vpc", client.Request{Who: "ci@runner-1", Operation: "apply", TTL: time.Second}).Detach()
 	b.sees("#view", "free", "The last apply did not finish", "ci@runner-1 ended as expired", "Nobody holds this name", "Timeline expired")
+	b.click(".back")
+	b.sees("#view", "1 silent", "prod/dns", "Silent, maybe dead")
 }
 
 func TestAnUnwatchedLockIsNotCalledAlive(t *testing.T) {

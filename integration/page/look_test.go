@@ -21,14 +21,14 @@ var screenshots = flag.String("screenshots", "", "a folder in which TestLooks sa
 // busyTeam gives a daemon some of everything that the page shows.
 func busyTeam(t *testing.T, d *rig.Daemon) {
 	run := func(name string, runner int, operation string, r client.Request) *client.Lease {
-		r.Who, r.Operation = fmt.Sprintf("ci@runner-%d", runner), operation
+		r.Who, r.Operation, r.TTL = fmt.Sprintf("ci@runner-%d", runner), operation, time.Duration(52+runner)*time.Second
 		r.URL = fmt.Sprintf("https://ci.example.com/runs/%d", 4800+7*runner)
 		return acquire(t, d.Client, name, r)
 	}
 	finish(t, run("prod/network", 1, "apply", client.Request{}), lease.Outcome{})
 	finish(t, run("prod/network", 4, "plan", client.Request{}), lease.Outcome{ExitCode: 1})
 	finish(t, run("prod/network", 6, "apply", client.Request{}), lease.Outcome{End: lease.EndCrashed, ExitCode: 137})
-	run("prod/network", 7, "apply", client.Request{TTL: 5 * time.Minute, SoftTimeout: 15 * time.Minute, Timeout: 20 * time.Minute})
+	run("prod/network", 7, "apply", client.Request{SoftTimeout: 15 * time.Minute, Timeout: 20 * time.Minute})
 	enqueue(t, d, "prod/network", "drift-check", "plan")
 	enqueue(t, d, "prod/network", "ci@runner-9", "apply")
 	hold(t, d.Client, "prod/database", "release-bot", "Freeze for the failover drill")
@@ -37,7 +37,7 @@ func busyTeam(t *testing.T, d *rig.Daemon) {
 	run("staging/cluster", 5, "destroy", client.Request{})
 	rig.Must(d.Client.Cancel(t.Context(), "staging/cluster", lease.Intervention{Who: "release-bot"}))(t)
 	if *screenshots != "" { // it takes a while to look dead
-		run("staging/search", 8, "apply", client.Request{TTL: time.Minute}).Detach()
+		run("staging/search", 8, "apply", client.Request{}).Detach()
 		enqueue(t, d, "staging/search", "ci@runner-11", "apply")
 	}
 }

@@ -12,7 +12,7 @@ const roles = ["none", "read", "write", "admin"];
 const interventions = {
   cancel: {
     label: "Cancel run", needs: "write", fits: (lease) => lease.witness !== "none" && !lease.stop,
-    about: "The run is asked to stop gently, and keeps its lock until it has. An apply stops part-way, with its state saved.",
+    about: "The run is asked to stop gently, and keeps its lock until it has. An apply may be left half done.",
     did: "Cancelled the run of",
   },
   unhold: {

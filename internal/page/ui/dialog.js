@@ -10,6 +10,11 @@ dialog.addEventListener("close", () => {
   if (!dialog.open && !document.activeElement.closest("main, header")) focusHeading();
 });
 
+// Enter, held down a little too long on a button, must not go on to confirm.
+dialog.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
+});
+
 export const field = (label, input) => h("label", {}, label, h("input", { type: "text", autocomplete: "off", ...input }));
 
 export const dismiss = () => dialog.close();

@@ -94,7 +94,7 @@ function draw() {
     token.get() && h("button", { id: "sign-out", onclick: () => askForToken() }, "Sign out"));
   render(part("trouble"), problem && trouble(problem, loaded && seen));
   render(part("outcome"), outcome && h("p", { class: "banner info" }, outcome));
-  part("view").className = problem && loaded ? "stale" : "";
+  part("view").className = loaded && !fresh ? "stale" : "";
   render(part("view"),
     view.draw(loaded, { seen, now, live }, caller),
     !loaded && !problem && h("p", { key: "loading", class: "quiet" }, view.progress?.() || "Loading…"));

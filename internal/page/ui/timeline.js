@@ -2,13 +2,13 @@
 
 import { h } from "./dom.js";
 import { holder, purpose } from "./lease.js";
-import { endName, localTime, since, span } from "./words.js";
+import { endName, localTime, second, since, span } from "./words.js";
 
 const heldFor = (ended) => Date.parse(ended.ended_at) - Date.parse(ended.acquired_at);
 
 // timeline offers older leases if showMore is a function.
 export function timeline(leases, moment, showMore) {
-  const longest = Math.max(1, ...leases.map(heldFor));
+  const longest = Math.max(second, ...leases.map(heldFor));
   return h("section", { key: "timeline", id: "timeline" },
     h("h2", {}, "Timeline"),
     h("ol", { class: "card timeline" }, leases.map((ended) => entry(ended, longest, moment))),
