@@ -32,9 +32,9 @@ func finish(t *testing.T, l *client.Lease, outcome lease.Outcome) {
 	}
 }
 
-func hold(t *testing.T, c *client.Client, name, who, reason string) lease.Grant {
+func hold(t *testing.T, c *client.Client, name, who, reason string) {
 	t.Helper()
-	return rig.Must(c.Hold(t.Context(), name, lease.HoldRequest{For: lease.Duration(2 * time.Hour), Who: who, Reason: reason}))(t)
+	rig.Must(c.Hold(t.Context(), name, lease.HoldRequest{For: lease.Duration(2 * time.Hour), Who: who, Reason: reason}))(t)
 }
 
 // enqueue returns once who is in a name's queue. It keeps the lease, if it gets it, until the test ends.
