@@ -176,7 +176,11 @@ func TestLifeOfALease(t *testing.T) {
 	a.want(200, g.ID, "GET /v1/locks?prefix=prod/", "")
 	a.want(200, `"locks":[]`, "GET /v1/locks?prefix=dev/", "")
 	a.want(200, g.ID, "GET "+path+"?wait=1h&revision=0", "")
+	const note = "POST /v1/note/prod/r%C3%A9seau%20%3F.v2"
+	a.want(200, `"note":"left a file"`, note, `{"note":"left a file"}`, own)
+	a.want(400, "the limit is 1024", note, `{"note":"`+strings.Repeat("x", 1025)+`"}`, own)
 	a.want(204, "", "DELETE "+path, `{"end":"crashed"}`, own)
+	a.want(410, `"note":"left a file"`, note, `{"note":"too late"}`, own)
 	a.want(204, "", "DELETE "+path, "", own)
 	a.want(410, `"end":"crashed"`, "PUT "+path, "", own)
 	a.want(410, `"end":"crashed"`, "POST "+path, "", own)
@@ -218,9 +222,10 @@ func TestTerraformsBackend(t *testing.T) {
 	a.want(200, "", "UNLOCK /tf/a", terraformLock(decodeAs[struct{ ID string }](a, shown).ID))
 	a.want(200, "", "UNLOCK /tf/a", terraformLock(lockID))
 	a.want(409, "revoked", "POST /tf/a?ID="+lockID, "late")
+	a.want(409, "never had", "POST /tf/a", "forgotten", apiSecret)
 	a.want(200, "", "DELETE /tf/a", "")
 	a.want(404, "", "GET /tf/a", "")
-	a.want(200, `lockd_state_writes_total{result="refused"} 3`, "GET /metrics", "")
+	a.want(200, `lockd_state_writes_total{result="refused"} 4`, "GET /metrics", "")
 
 	log, err := os.ReadFile(a.log.Name())
 	a.ok(err)

@@ -77,6 +77,20 @@ func (*Server) renew(c *call) error {
 	return answer(c, renewed, err)
 }
 
+type noteBody struct {
+	Note string `json:"note"`
+}
+
+func (*Server) note(c *call) error {
+	secret, secretErr := c.secret(false)
+	body, err := readJSON[noteBody](c, true)
+	if err := errors.Join(secretErr, err); err != nil {
+		return err
+	}
+	noted, err := c.leases.Note(c.Context(), c.name, secret, body.Note)
+	return answer(c, noted, err)
+}
+
 func (*Server) release(c *call) error {
 	secret, secretErr := c.secret(false)
 	outcome, err := readJSON[lease.Outcome](c, true)

@@ -133,6 +133,24 @@ paths:
         "200": {$ref: "#/components/responses/Grant"}
         "423": {$ref: "#/components/responses/Held"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/note/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: note
+      summary: Leave a note in your lease, which history keeps for later holders
+      parameters: [$ref: "#/components/parameters/secret"]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                note: {type: string, description: At most 1 KiB. It replaces the last one.}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "410": {$ref: "#/components/responses/Gone"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/unhold/{name}:
     parameters: [$ref: "#/components/parameters/name"]
     post:
@@ -477,6 +495,7 @@ components:
         reason: {type: string}
         url: {type: string}
         identity: {type: string, description: The name under which the holder authenticated.}
+        note: {type: string, description: What the holder wants its successors to know.}
         acquired_at: {type: string, format: date-time}
         renewed_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time, description: The earliest expiry.}

@@ -42,6 +42,7 @@ func (s *Server) routeTable() []route {
 		{method: "GET", path: "/v1/locks", need: signedIn, handle: s.list, query: []string{"prefix", "after", "limit"}},
 		{method: "GET", path: "/v1/history/{name}", need: reader, handle: s.history, query: []string{"after", "limit"}},
 		{method: "POST", path: "/v1/hold/{name}", need: writer.orLiveSecret(), handle: s.hold},
+		{method: "POST", path: "/v1/note/{name}", need: writer.orAnySecret(), vital: true, handle: s.note},
 		{method: "POST", path: "/v1/unhold/{name}", need: writer, handle: intervention((*lease.Manager).Unhold)},
 		{method: "POST", path: "/v1/cancel/{name}", need: writer, handle: intervention((*lease.Manager).Cancel)},
 		{method: "POST", path: "/v1/revoke/{name}", need: admin, handle: intervention((*lease.Manager).Revoke)},

@@ -30,19 +30,6 @@ func (h heldSecret) admits(c *call, n need) bool {
 	return c.admittedBy != ""
 }
 
-// generatedPrefix marks the secrets of [lease.NewSecret], which the fence refuses even when it has forgotten them.
-const generatedPrefix = "lease_"
-
-// writeClaim makes sure that a write which a secret admitted names a lease. If the name forgot that secret on the
-// way, the fence would take it for an unrelated password, and store the write.
-func (c *call) writeClaim() lease.Claim {
-	claim := c.claim(c.query.Get("ID"))
-	if claim.Lock == "" && !strings.HasPrefix(c.admittedBy, generatedPrefix) {
-		claim.Lock = c.admittedBy
-	}
-	return claim
-}
-
 // runSecret is the secret of the lease under which the caller runs, if it has shown one.
 func (c *call) runSecret() string {
 	if secret := c.Header.Get(secretHeader); secret != "" {

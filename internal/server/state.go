@@ -119,7 +119,7 @@ func writeState(c *call) (uint64, error) {
 			return 0, invalid("Content-MD5 is not the base64 of an MD5 digest")
 		}
 	}
-	return c.states.Write(c.Context(), c.name, c.writeClaim(), body)
+	return c.states.Write(c.Context(), c.name, c.claim(c.lockID()), body)
 }
 
 // stateReader ends cleanly only if the whole body came, and matches its Content-MD5.
@@ -147,7 +147,7 @@ func (r *stateReader) Read(p []byte) (int, error) {
 }
 
 func (s *Server) terraformDelete(c *call) error {
-	err := c.states.Delete(c.Context(), c.name, c.writeClaim())
+	err := c.states.Delete(c.Context(), c.name, c.claim(c.lockID()))
 	s.options.Metrics.Wrote(err)
 	if err == nil {
 		s.options.Log.Info("state deleted", "name", c.name)

@@ -19,7 +19,9 @@ type lockInfo struct {
 
 // claim takes the lock's ID from the caller, since Terraform puts it in the body or in the query by turns.
 func (c *call) claim(lockID string) lease.Claim {
-	return lease.Claim{Run: c.runSecret(), Lock: lockID, Identity: c.caller.Identity()}
+	// If the name has forgotten a secret, the fence must not take it for an unrelated password, and store the write.
+	isSecret := c.Header.Get(secretHeader) != "" || c.admittedBy != ""
+	return lease.Claim{Run: c.runSecret(), RunIsSecret: isSecret, Lock: lockID, Identity: c.caller.Identity()}
 }
 
 // lockID is the one that the call's handler will put in its claim.

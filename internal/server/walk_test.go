@@ -31,6 +31,7 @@ var promises = map[string]promise{
 	"PUT /v1/locks/{name}":    {role: config.Write, withRole: 410, live: 200, spent: 410},
 	"DELETE /v1/locks/{name}": {role: config.Write, withRole: 204, live: 204, spent: 204},
 	"POST /v1/hold/{name}":    {role: config.Write, withRole: 423, live: 200, spent: 410, body: `{"for":"1h"}`},
+	"POST /v1/note/{name}":    {role: config.Write, withRole: 410, live: 200, spent: 410, body: `{"note":"x"}`},
 	"POST /v1/unhold/{name}":  {role: config.Write, withRole: 409, live: 403, spent: 410},
 	"POST /v1/cancel/{name}":  {role: config.Write, withRole: 200, live: 403, spent: 410},
 	"POST /v1/revoke/{name}":  {role: config.Admin, withRole: 200, live: 403, spent: 410},

@@ -100,6 +100,19 @@ func (l *Lease) learn(current lease.Lease) {
 	}
 }
 
+// Note durably replaces the lease's [lease.Lease.Note], which history keeps. The limit is 1 KiB.
+func (l *Lease) Note(ctx context.Context, text string) error {
+	note := withBody(on(http.MethodPost, "note", l.Name), struct {
+		Note string `json:"note"`
+	}{text})
+	note.secret = l.Secret
+	noted, err := fetch[lease.Lease](ctx, l.client, note)
+	if err == nil {
+		l.learn(noted)
+	}
+	return err
+}
+
 // Detach stops the heartbeat and leaves the lease to whoever else has its secret, or to expire.
 func (l *Lease) Detach() {
 	l.beating.cancel(ErrReleased)

@@ -136,7 +136,7 @@ func (m *Manager) try(ctx context.Context, s *snapshot, a *attempt) error {
 	} else if past != nil {
 		return &GoneError{Name: s.name, Lease: &past.Ended}
 	}
-	place, roomy := s.place(a.Secret), len(s.source.Value) < roomyRecord
+	place, roomy := s.place(a.Secret), s.roomy()
 	if s.admits(a.Secret, a.Shared) && !a.withdrawn {
 		if len(s.Holders) > 0 && !roomy {
 			return ErrCrowded

@@ -26,6 +26,8 @@ type Lease struct {
 	URL       string   `json:"url"`
 	// Identity is the name under which the holder authenticated, where Who is only what it claims.
 	Identity string `json:"identity,omitempty"`
+	// Note is what the holder wants its successors to know, such as what to clean up if it dies.
+	Note string `json:"note,omitempty"`
 
 	AcquiredAt time.Time `json:"acquired_at"`
 	RenewedAt  time.Time `json:"renewed_at"`

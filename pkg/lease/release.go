@@ -58,7 +58,7 @@ func (m *Manager) Cancel(ctx context.Context, name string, i Intervention) ([]Le
 		}
 		if h.Stop == nil {
 			h.Stop = &Stop{Who: i.author()}
-			if len(s.source.Value) < roomyRecord {
+			if s.roomy() {
 				h.Stop.Reason = i.Reason
 			}
 		}

@@ -105,6 +105,8 @@ func (m *Manager) gone(ctx context.Context, s *snapshot, secret secretHash) erro
 	return &GoneError{Name: s.name, Lease: &past.Ended}
 }
 
+func (s *snapshot) roomy() bool { return len(s.source.Value) < roomyRecord }
+
 // shown returns a lease with the times of its pulse, which renewals do not write to the record.
 func (s *snapshot) shown(h *holder) Lease {
 	l := h.Lease
