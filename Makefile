@@ -3,8 +3,12 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.builtVersion=$(VERSION)'
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# With the flags of BUILD, the linters and the tests share its compiled packages.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+RACE := CGO_ENABLED=1 go test -race
 
-.PHONY: build run install test lint cross bench soak tools clean
+.PHONY: build run install test lint cross dist bench soak tools clean
 
 build:
 	$(BUILD) -o bin/lockd ./cmd/lockd
@@ -18,9 +22,9 @@ install: build
 
 # The tests mostly wait for real programs, so more of them run at once than there are cores.
 test: tools
-	go test -race -parallel 32 ./...
-	cd integration && go test -race -parallel 64 ./stores
-	cd integration && go test -race -count=1 -p 1 -parallel 4 -timeout 18m $$(go list ./... | grep -v '/stores$$')
+	$(RACE) -parallel 32 ./...
+	cd integration && $(RACE) -parallel 64 ./stores
+	cd integration && $(RACE) -count=1 -p 1 -parallel 4 -timeout 18m $$(go list ./... | grep -v '/stores$$')
 
 lint: tools
 	for module in . integration; do (cd $$module && go vet ./... && golangci-lint run) || exit 1; done
@@ -29,14 +33,17 @@ cross:
 	for os in linux darwin; do for arch in amd64 arm64; do \
 		GOOS=$$os GOARCH=$$arch $(BUILD) -o bin/lockd-$$os-$$arch ./cmd/lockd || exit 1; done; done
 
+dist:
+	deploy/dist
+
 bench: tools
 	cd integration && go test -run '^$$' -bench . -benchtime 10x -timeout 60m .
 
 soak: tools
-	cd integration && go test -race -count=1 -timeout 0 ./faults -soak $(or $(FOR),10m)
+	cd integration && $(RACE) -count=1 -timeout 0 ./faults -soak $(or $(FOR),10m)
 
 tools:
 	@.ci/tools
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools

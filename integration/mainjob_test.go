@@ -36,7 +36,7 @@ func TestKilledRunBesideTheSidecarFreesItsLock(t *testing.T) {
 		if history := s.daemon.History(name); history[0].End != lease.EndReleased || history[1].End != lease.EndCrashed {
 			s.Errorf("the history is %+v", history)
 		}
-		s.wantStateBy(0, "next")
+		s.wantStateBy("next")
 	})
 }
 
@@ -54,7 +54,7 @@ func TestRunThatVanishesPassesItsLeaseOnAtTheTTL(t *testing.T) {
 		if granted := s.wantEnd(lease.EndReleased, "apply").AcquiredAt; granted.Before(dead.ExpiresAt.Add(-time.Second)) {
 			s.Errorf("granted at %v, before the dead run's TTL ended at %v", granted, dead.ExpiresAt)
 		}
-		if s.wantStateBy(0, "next"); s.daemon.Status(name).Previous != nil {
+		if s.wantStateBy("next"); s.daemon.Status(name).Previous != nil {
 			s.Error("the warning outlives a clean apply")
 		}
 	})
@@ -88,7 +88,7 @@ func TestLongRunKeepsItsLeaseThroughCutsAndRestarts(t *testing.T) {
 		s.daemon.Crash()
 		link.SetDown(false)
 		wrapped.Expect(0)
-		s.wantStateBy(0, "long")
+		s.wantStateBy("long")
 		for _, n := range []string{name, "beside"} {
 			if history := s.daemon.History(n); len(history) != 1 || history[0].End != lease.EndReleased {
 				s.Errorf("the history of %s is %+v", n, history)
@@ -107,7 +107,7 @@ func TestPausedRunCannotOverwriteItsSuccessor(t *testing.T) {
 		paused.SignalTree(syscall.SIGCONT)
 
 		output := paused.Expect(123, "lost the lease")
-		s.wantStateBy(0, "next")
+		s.wantStateBy("next")
 		kept := rig.Must(s.daemon.Client.Versions(s.Context(), name, 1))(s).Versions[0]
 		if kept.Refused == "" || kept.Who != "stale" || !strings.Contains(output, fmt.Sprintf("lockd state get '%s' --version %d", name, kept.Number)) {
 			s.Fatalf("the newest version is %+v", kept)
@@ -141,6 +141,6 @@ func TestContendingRunsTakeTurnsInOrder(t *testing.T) {
 		if got := rig.Must(os.ReadFile(base.path("turns")))(s); string(got) != want.String() {
 			s.Errorf("runs and their tokens came as\n%s", got)
 		}
-		s.wantStateBy(0, "run11")
+		s.wantStateBy("run11")
 	})
 }

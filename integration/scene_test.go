@@ -173,10 +173,10 @@ func (c checkout) finish() {
 	}
 }
 
-func (s scene) wantStateBy(version uint64, author string) {
+func (s scene) wantStateBy(author string) {
 	s.Helper()
-	if state := s.daemon.State(name, version); !strings.Contains(state, `"made by `+author+`"`) {
-		s.Errorf("version %d is not %s's:\n%s", version, author, state)
+	if state := s.daemon.State(name, 0); !strings.Contains(state, `"made by `+author+`"`) {
+		s.Errorf("the state is not %s's:\n%s", author, state)
 	}
 }
 

@@ -139,7 +139,7 @@ func TestRunOutlivesOneOfItsDaemons(t *testing.T) {
 	c.finish()
 	run.Expect(0)
 	s.wantEnd(lease.EndReleased, "apply")
-	s.wantStateBy(0, "survivor")
+	s.wantStateBy("survivor")
 }
 
 func TestStateMovesInAndOut(t *testing.T) {
@@ -148,7 +148,7 @@ func TestStateMovesInAndOut(t *testing.T) {
 		c.start(c.plain(apply...)).Expect(0)
 		c.write("backend.tf", emptyBackend)
 		c.start(c.wrapped("init", "-migrate-state", "-force-copy")).Expect(0)
-		s.wantStateBy(0, "migrant")
+		s.wantStateBy("migrant")
 		c.write("backend.tf", "terraform {\n  backend \"local\" { path = \"out.tfstate\" }\n}\n")
 		c.start(c.wrapped("init", "-migrate-state", "-force-copy")).Expect(0)
 		c.start(s.daemon.Command(s.tool, "state", "list", "-state=out.tfstate")).Expect(0, "terraform_data.thing")

@@ -111,7 +111,7 @@ func TestClientKeepsALeaseWithAnExpiredToken(t *testing.T) {
 	if err := l.Release(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	s.wantLast("prod/a", lease.EndReleased, "github")
+	s.wantReleased("prod/a", "github")
 
 	_, err = expired.Resume(t.Context(), "prod/a", lease.NewSecret())
 	if _, gone := errors.AsType[*lease.GoneError](err); !gone {

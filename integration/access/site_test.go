@@ -133,12 +133,12 @@ func (s *site) status(name string) lease.Status {
 	return rig.Must(s.operatorClient.Status(s.t.Context(), name))(s.t)
 }
 
-// wantLast checks how a name's last lease ended, and whose it was.
-func (s *site) wantLast(name string, end lease.End, identity string) lease.Ended {
+// wantReleased checks whose a name's last lease was.
+func (s *site) wantReleased(name, identity string) lease.Ended {
 	s.t.Helper()
 	history := rig.Must(s.operatorClient.History(s.t.Context(), name, lease.Page{}))(s.t).Leases
-	if len(history) == 0 || history[0].End != end || history[0].Identity != identity {
-		s.t.Fatalf("the history of %s is %+v, want a lease of %s that is %s", name, history, identity, end)
+	if len(history) == 0 || history[0].End != lease.EndReleased || history[0].Identity != identity {
+		s.t.Fatalf("the history of %s is %+v, want a released lease of %s", name, history, identity)
 	}
 	return history[0]
 }

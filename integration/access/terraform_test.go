@@ -53,7 +53,7 @@ func TestRunGivesTerraformItsCAAndSecretButNotTheToken(t *testing.T) {
 				return run
 			}
 			runApply("prod/base", module(t, oneResource)).Expect(0, "1 added")
-			s.wantLast("prod/base", lease.EndReleased, "ci")
+			s.wantReleased("prod/base", "ci")
 
 			readerOf := func(name string) string {
 				return module(t, emptyBackend+`data "terraform_remote_state" "other" {
@@ -90,7 +90,7 @@ func TestRunOutlivesItsToken(t *testing.T) {
 			rig.Eventually(t, "a renewal", func() bool { return s.status("prod/a").Holders[0].RenewedAt.After(removed) })
 			rig.WriteFile(t, dir, "go", "")
 			run.Expect(0, "prod/a is held by", "1 added")
-			s.wantLast("prod/a", lease.EndReleased, "ci")
+			s.wantReleased("prod/a", "ci")
 		})
 	}
 }
@@ -112,7 +112,7 @@ func TestGitHubJobFetchesItsOwnTokens(t *testing.T) {
 	s.issuer.Down.Store(false)
 	rig.Must(s.operatorClient.Unhold(t.Context(), "prod/a", lease.Intervention{}))(t)
 	run.Expect(0, "1 added")
-	s.wantLast("prod/a", lease.EndReleased, "github")
+	s.wantReleased("prod/a", "github")
 
 	s.issuer.JobTokenSeconds.Store(300)
 	s.shell(dir, "lockd state get prod/a", s.issuer.JobEnv()...).Expect(0, "hello")
@@ -139,7 +139,7 @@ func TestPlainTerraform(t *testing.T) {
 		t.Error("lockd env printed the token")
 	}
 	s.shell(dir, `eval "$(lockd env prod/a)"; `+apply, "LOCKD_TOKEN="+idToken).Expect(0, "1 added")
-	if last := s.wantLast("prod/a", lease.EndReleased, "github"); last.Witness != lease.WitnessProcess {
+	if last := s.wantReleased("prod/a", "github"); last.Witness != lease.WitnessProcess {
 		t.Errorf("a local Terraform has the witness %s", last.Witness)
 	}
 	s.shell(dir, `eval "$(lockd env prod/a)"; terraform plan`).Expect(1, "export LOCKD_TOKEN first", "requires auth")

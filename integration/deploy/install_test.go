@@ -14,15 +14,13 @@ import (
 )
 
 // shell runs a script in dir with this user's environment, and so with Go's caches. It may compile for a long time.
-func shell(t *testing.T, dir, script string, args ...string) string {
+func shell(t *testing.T, dir, script string, args ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, "sh"}, args...)...)
 	cmd.Dir = dir
-	output, err := cmd.CombinedOutput()
-	if err != nil {
+	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", script, err, output)
 	}
-	return string(output)
 }
 
 // expectMainJob has the lockd in bin, and no other, guard an apply and keep its state.

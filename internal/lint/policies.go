@@ -14,10 +14,12 @@ func isNamedLikeConfig(name string) bool {
 	return strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)) == "lockd"
 }
 
-// isConfig tells lockd's configuration from the files of other programs that have policies.
+// isConfig tells lockd's configuration from the files of other programs that have policies or access.
 func isConfig(root yamlfile.Node) bool {
 	policies := root.Get("policies")
-	return slices.ContainsFunc(append(policies.Items(), policies), func(entry yamlfile.Node) bool {
+	return slices.ContainsFunc(root.Get("access").Items(), func(entry yamlfile.Node) bool {
+		return entry.Get("token_sha256").Exists() || entry.Get("oidc").Exists()
+	}) || slices.ContainsFunc(append(policies.Items(), policies), func(entry yamlfile.Node) bool {
 		return !entry.Get("name").Exists() && slices.ContainsFunc([]string{"match", "ttl", "timeout", "soft_timeout"},
 			func(key string) bool { return entry.Get(key).IsScalar() })
 	})

@@ -77,6 +77,7 @@ func TestNamedFileThatCannotBeRead(t *testing.T) {
 		manifest + "---\na: b\n c: d\n":            "f.yml:5: not valid YAML",
 		manifest + "{{- if .Values.a }}\n":         "the {{ on line 3 suggests an unrendered template: for a Helm chart, run `helm template CHART",
 		"policies:\n- match: a\n  ttl: 5\n":        `f.yml:3: ttl: duration "5" has no unit`,
+		"access:\n- {name: a, token_sha256: x}\n":  "f.yml:2: token_sha256",
 		"a: {extends: a, script: x}\n":             "f.yml:1: extends or !reference loops",
 		"a: {script: [!reference [a, script]]}\n":  "f.yml:1: extends or !reference loops",
 		extends + "job: {extends: .a10}\n":         "expand to more than the limit of 16 MiB",

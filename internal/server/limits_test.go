@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -67,7 +68,7 @@ func TestFullDaemonStillRenewsAndReleases(t *testing.T) {
 	g.want(200, "", "PUT /v1/locks/prod/a", "", secret)
 	g.want(200, "ok", "GET /healthz", "")
 	g.check(oldest.SetReadDeadline(time.Now().Add(headerTimeout / 2)))
-	if _, err := oldest.Read(make([]byte, 1)); err != io.EOF {
+	if _, err := oldest.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the oldest silent connection: got %v, want it closed", err)
 	}
 	for _, answer := range open {

@@ -81,8 +81,11 @@ func isOutage(err error) bool {
 	return ok
 }
 
+// reader takes a successful answer, whose body the caller closes.
+type reader func(*http.Response) error
+
 // into returns a reader of JSON answers.
-func into[T any](value *T) func(*http.Response) error {
+func into[T any](value *T) reader {
 	return func(r *http.Response) error {
 		data, err := io.ReadAll(io.LimitReader(r.Body, maxAnswer))
 		if err != nil {
@@ -101,7 +104,7 @@ func fetch[T any](ctx context.Context, c *Client, request call) (value T, err er
 }
 
 // repeat makes a call until it is answered, or patience runs out.
-func (c *Client) repeat(ctx context.Context, request call, read func(*http.Response) error) error {
+func (c *Client) repeat(ctx context.Context, request call, read reader) error {
 	tries := c.newTries()
 	for {
 		err := c.once(ctx, request, read)
@@ -132,7 +135,7 @@ func (t *tries) exhausted(o outage) bool {
 }
 
 // once makes a call to the daemon in use, and moves on from it after an outage.
-func (c *Client) once(ctx context.Context, request call, read func(*http.Response) error) error {
+func (c *Client) once(ctx context.Context, request call, read reader) error {
 	index := c.current.Load()
 	err := c.send(ctx, c.addrs[index], request, read)
 	if isOutage(err) && !errors.Is(ctx.Err(), context.Canceled) {
@@ -143,7 +146,7 @@ func (c *Client) once(ctx context.Context, request call, read func(*http.Respons
 
 func (c *Client) moveOn(from int64) { c.current.CompareAndSwap(from, (from+1)%int64(len(c.addrs))) }
 
-func (c *Client) exchange(ctx context.Context, addr string, request call, shown credentials, read func(*http.Response) error) error {
+func (c *Client) exchange(ctx context.Context, addr string, request call, shown credentials, read reader) error {
 	r, err := http.NewRequestWithContext(ctx, request.method, addr+request.path, bytes.NewReader(request.body))
 	if err != nil {
 		return err

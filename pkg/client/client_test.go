@@ -93,10 +93,10 @@ func (n *network) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func (n *network) set(host string, f fault) {
+func (n *network) setFirst(f fault) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.faults[host] = f
+	n.faults[firstDaemon] = f
 }
 
 func (n *network) ok(err error) {
@@ -151,9 +151,9 @@ func TestOutageOfAThirdOfTheTTLIsNoDeath(t *testing.T) {
 		for _, f := range []fault{refused, hung} {
 			for offset := time.Duration(0); offset < ttl/2; offset += ttl / 16 {
 				time.Sleep(time.Until(l.Current().RenewedAt.Add(ttl/2 + offset - 1)))
-				n.set(firstDaemon, f)
+				n.setFirst(f)
 				time.Sleep(ttl / 3)
-				n.set(firstDaemon, none)
+				n.setFirst(none)
 				time.Sleep(ttl / 10)
 			}
 		}
@@ -164,13 +164,13 @@ func TestOutageOfAThirdOfTheTTLIsNoDeath(t *testing.T) {
 func TestContextEndsBeforeTheLeaseCanPassOn(t *testing.T) {
 	onNetwork(t, func(n *network) {
 		start, l := time.Now(), n.acquire(Request{}, firstDaemon)
-		n.set(firstDaemon, hung)
+		n.setFirst(hung)
 		<-l.Held().Done()
 		if time.Since(start) != ttl/10*9 || !errors.Is(context.Cause(l.Context()), ErrUnrenewed) {
 			n.Errorf("after %v: %v", time.Since(start), context.Cause(l.Context()))
 		}
 		// A run that is stopping keeps its lease if it can.
-		n.set(firstDaemon, none)
+		n.setFirst(none)
 		if time.Sleep(3 * ttl); n.lastEnd() != "" {
 			n.Errorf("the lease ended as %s", n.lastEnd())
 		}
@@ -182,7 +182,7 @@ func TestClientMovesOnFromADaemonThatFails(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onNetwork(t, func(n *network) {
 				l := n.acquire(Request{}, firstDaemon, secondDaemon)
-				n.set(firstDaemon, f)
+				n.setFirst(f)
 				time.Sleep(3 * ttl)
 				time.AfterFunc(time.Minute, func() { n.ok(errors.Join(context.Cause(l.Context()), l.Release(n.Context()))) })
 				start := time.Now()
@@ -217,7 +217,7 @@ func TestHolderHearsOfACancelOrARevocationWithinASecond(t *testing.T) {
 
 func TestAcquireWhoseAnswerWasLostGetsTheSameLease(t *testing.T) {
 	onNetwork(t, func(n *network) {
-		n.set(firstDaemon, answerLost)
+		n.setFirst(answerLost)
 		if l := n.acquire(Request{}, firstDaemon); l.Token != 1 {
 			n.Errorf("the token is %d", l.Token)
 		}
@@ -266,7 +266,7 @@ func TestWaiterThatGivesUpLeavesAtOnce(t *testing.T) {
 
 func TestNoDaemonIsSaidPlainlyAndSoon(t *testing.T) {
 	onNetwork(t, func(n *network) {
-		n.set(firstDaemon, refused)
+		n.setFirst(refused)
 		start := time.Now()
 		_, err := n.client(firstDaemon).Acquire(n.Context(), name, Request{Wait: Forever})
 		if err == nil || !strings.Contains(err.Error(), "no lockd daemon at http://"+firstDaemon) || time.Since(start) > 3*time.Second {

@@ -33,7 +33,7 @@ type credentials struct{ token, secret string }
 func (c call) ownsLease() bool { return c.secret != "" && c.method != http.MethodPost }
 
 // send makes one call to one daemon, with the next credential for as long as that asks for another.
-func (c *Client) send(ctx context.Context, addr string, request call, read func(*http.Response) error) error {
+func (c *Client) send(ctx context.Context, addr string, request call, read reader) error {
 	if request.invalid != nil {
 		return request.invalid
 	}

@@ -52,7 +52,7 @@ func TestSecretMakesAcquireSafeToRepeatUntilItIsSpent(t *testing.T) {
 		w.release(first, Outcome{})
 		w.wantEndings(EndReleased)
 		_, err = w.m.Acquire(w.Context(), name, Request{}, owner)
-		wantError[*GoneError](w, err)
+		_ = wantError[*GoneError](w, err)
 
 		items, err := w.store.List(w.Context(), "", "", 100)
 		w.ok(err)
@@ -69,7 +69,7 @@ func TestPublicIDAuthorisesNothing(t *testing.T) {
 		g := w.acquire(Request{})
 		for _, guess := range []string{g.ID, WaiterID(g.Secret), ""} {
 			_, err := w.m.Renew(w.Context(), name, guess)
-			wantError[*GoneError](w, err)
+			_ = wantError[*GoneError](w, err)
 			w.release(Grant{Secret: guess}, Outcome{})
 		}
 		w.wantEndings()
@@ -192,7 +192,7 @@ func TestHoldLastsItsTimeWhateverIsRenewed(t *testing.T) {
 		_, err = w.m.Renew(w.Context(), name, hold.Secret)
 		w.ok(err)
 		_, err = w.m.Cancel(w.Context(), name, Intervention{})
-		wantError[*HeldError](w, err)
+		_ = wantError[*HeldError](w, err)
 		w.wantGranted(".", next)
 		pass(time.Minute)
 		if w.wantGranted("x", next); next.Previous != nil {
@@ -205,7 +205,7 @@ func TestUnholdSparesARunAndRevokeDoesNot(t *testing.T) {
 	inWorld(t, func(w *world) {
 		g := w.acquire(Request{Operation: OperationApply})
 		_, err := w.m.Unhold(w.Context(), name, Intervention{})
-		wantError[*HeldError](w, err)
+		_ = wantError[*HeldError](w, err)
 		if others, err := w.m.Revoke(w.Context(), name, Intervention{ID: "another"}); err != nil || len(others) != 0 {
 			w.Fatalf("revoking another id gave %v, %v", others, err)
 		}

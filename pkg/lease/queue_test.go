@@ -111,7 +111,7 @@ func TestWaiterThatGaveUpDoesNotKeepAFreeNameIdle(t *testing.T) {
 	inWorld(t, func(w *world) {
 		holder := w.acquire(Request{})
 		_, err := w.m.Acquire(w.Context(), name, Request{Wait: Duration(time.Second)}, Owner{Secret: NewSecret()})
-		wantError[*HeldError](w, err)
+		_ = wantError[*HeldError](w, err)
 		w.release(holder, Outcome{})
 		w.acquire(Request{})
 		pass(awayGrace)

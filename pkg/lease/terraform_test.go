@@ -22,7 +22,7 @@ func (w *world) write(claim Claim) (accepted bool) {
 	if accepted {
 		w.ok(err)
 	} else {
-		wantError[*HeldError](w, err)
+		_ = wantError[*HeldError](w, err)
 	}
 	return accepted
 }
@@ -46,7 +46,7 @@ func TestForceUnlockEndsOnlyWhatCannotBeWatched(t *testing.T) {
 		ends bool
 	}{
 		"unwatched": {func(w *world) { w.ok(w.lock(Claim{Lock: lockID}, OperationApply, "")) }, true},
-		"watched":   {func(w *world) { w.lockWatched(OperationApply) }, false},
+		"watched":   {func(w *world) { w.lockWatched() }, false},
 		"heartbeat": {func(w *world) { w.acquire(Request{}) }, false},
 		"hold":      {func(w *world) { _, _ = w.m.Hold(w.Context(), name, HoldRequest{For: Duration(time.Hour)}, "") }, false},
 	} {
@@ -54,7 +54,7 @@ func TestForceUnlockEndsOnlyWhatCannotBeWatched(t *testing.T) {
 			t.Run(holder, func(t *testing.T) {
 				inWorld(t, func(w *world) {
 					c.take(w)
-					wantError[*HeldError](w, w.unlock(Claim{Lock: "a mistyped id"}))
+					_ = wantError[*HeldError](w, w.unlock(Claim{Lock: "a mistyped id"}))
 					var claim Claim
 					if byID {
 						claim.Lock = w.status().Holders[0].ID
@@ -63,7 +63,7 @@ func TestForceUnlockEndsOnlyWhatCannotBeWatched(t *testing.T) {
 						w.ok(err)
 						w.wantEndings(EndRevoked)
 					} else {
-						wantError[*HeldError](w, err)
+						_ = wantError[*HeldError](w, err)
 						w.wantEndings()
 					}
 				})
@@ -78,7 +78,7 @@ func TestLateUnlockLeavesTheSuccessorAlone(t *testing.T) {
 		pass(ttl)
 		w.ok(w.lock(Claim{Lock: lockID}, OperationApply, ""))
 		w.ok(w.unlock(Claim{Run: run.Secret}))
-		wantError[*GoneError](w, w.lock(Claim{Run: run.Secret, Lock: "late"}, OperationApply, ""))
+		_ = wantError[*GoneError](w, w.lock(Claim{Run: run.Secret, Lock: "late"}, OperationApply, ""))
 		w.wantEndings(EndExpired)
 	})
 }
@@ -89,8 +89,8 @@ func TestRunAdmitsOneTerraformAtATime(t *testing.T) {
 		first, second, p := Claim{Run: run.Secret, Lock: "first"}, Claim{Run: run.Secret, Lock: "second"}, w.machine.spawn("terraform")
 		w.ok(w.lock(first, OperationApply, p))
 		w.ok(w.lock(first, OperationApply, p))
-		wantError[*HeldError](w, w.lock(second, OperationPlan, ""))
-		wantError[*HeldError](w, w.unlock(Claim{Run: run.Secret}))
+		_ = wantError[*HeldError](w, w.lock(second, OperationPlan, ""))
+		_ = wantError[*HeldError](w, w.unlock(Claim{Run: run.Secret}))
 		if w.ok(w.unlock(second)); w.write(second) || !w.write(first) {
 			w.Error("the fence does not follow the inner lock")
 		}
@@ -128,10 +128,10 @@ func TestSharedRunAdmitsOnlyPlans(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.setPolicy(func(p *Policy) { p.SharePlans.Value = true })
 		claim := Claim{Run: w.acquire(Request{Operation: OperationPlan}).Secret, Lock: "inner"}
-		wantError[*HeldError](w, w.lock(claim, OperationApply, ""))
+		_ = wantError[*HeldError](w, w.lock(claim, OperationApply, ""))
 		w.ok(w.lock(claim, OperationPlan, ""))
 		w.ok(w.lock(Claim{Run: "some other password", Lock: "plain"}, OperationPlan, ""))
-		wantError[*HeldError](w, w.lock(Claim{Lock: "apply"}, OperationApply, ""))
+		_ = wantError[*HeldError](w, w.lock(Claim{Lock: "apply"}, OperationApply, ""))
 	})
 }
 
@@ -192,7 +192,7 @@ func TestVerdictThatIsOvertakenIsNotCommitted(t *testing.T) {
 			_, err := other.m.Revoke(w.Context(), name, Intervention{})
 			return StateChange{}, err
 		})
-		if wantError[*HeldError](w, err); len(verdicts) != 2 || verdicts[0] != "" {
+		if _ = wantError[*HeldError](w, err); len(verdicts) != 2 || verdicts[0] != "" {
 			w.Errorf("the verdicts were %q", verdicts)
 		}
 	})

@@ -7,10 +7,10 @@ import (
 
 const lockID = "terraform's own lock ID"
 
-func (w *world) lockWatched(operation string) Process {
+func (w *world) lockWatched() Process {
 	w.Helper()
 	p := w.machine.spawn("terraform")
-	l, err := w.m.LockTerraform(w.Context(), name, Claim{Lock: lockID}, Request{Operation: operation}, p)
+	l, err := w.m.LockTerraform(w.Context(), name, Claim{Lock: lockID}, Request{Operation: OperationApply}, p)
 	if w.ok(err); l.Witness != WitnessProcess {
 		w.Fatalf("the witness is %s", l.Witness)
 	}
@@ -24,7 +24,7 @@ func (w *world) setTimeouts(soft, hard time.Duration) {
 func TestWatchedProcessIsRenewedEveryHalfTTLAndFreedAtItsDeath(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.another(nil)
-		start, p := time.Now(), w.lockWatched(OperationApply)
+		start, p := time.Now(), w.lockWatched()
 		for i := range 20 {
 			if renewed := w.status().Holders[0].RenewedAt; !renewed.Equal(start.Add(time.Duration(i) * ttl / 2)) {
 				w.Fatalf("at %v the last renewal was at %v", time.Since(start), renewed.Sub(start))
@@ -39,7 +39,7 @@ func TestWatchedProcessIsRenewedEveryHalfTTLAndFreedAtItsDeath(t *testing.T) {
 
 func TestRestartedSidecarAdoptsTheLivingAndFreesTheDead(t *testing.T) {
 	inWorld(t, func(w *world) {
-		p := w.lockWatched(OperationApply)
+		p := w.lockWatched()
 		w.restart(10*ttl, func() {})
 		pass(10 * ttl)
 		w.wantEndings()
@@ -52,7 +52,7 @@ func TestRestartedSidecarAdoptsTheLivingAndFreesTheDead(t *testing.T) {
 func TestLeaseOfADeadSidecarExpires(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.another(nil)
-		w.lockWatched(OperationApply)
+		w.lockWatched()
 		w.m.Close()
 		pass(ttl - 1)
 		w.wantEndings()
@@ -66,7 +66,7 @@ func TestShortOutageCostsAWatchedProcessNothing(t *testing.T) {
 		t.Run(map[bool]string{false: "down", true: "hung"}[hang], func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.another(nil)
-				p, fault := w.lockWatched(OperationApply), &w.store.Down
+				p, fault := w.lockWatched(), &w.store.Down
 				if hang {
 					fault = &w.store.Hung
 				}
@@ -91,7 +91,7 @@ func TestSidecarThatIsCutOffStopsItsRunBeforeTheLeasePassesOn(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.setPolicy(func(p *Policy) { p.OnLoss.Value = action })
 				w.another(nil)
-				p := w.lockWatched(OperationApply)
+				p := w.lockWatched()
 				pass(0)
 				w.store.Hung.Store(true)
 				pass(ttl/10*9 - 1)
@@ -111,7 +111,7 @@ func TestSidecarThatIsCutOffStopsItsRunBeforeTheLeasePassesOn(t *testing.T) {
 
 func TestLiveProcessWhoseLeaseNobodyTookKeepsIt(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.lockWatched(OperationApply)
+		w.lockWatched()
 		w.store.Down.Store(true)
 		pass(3 * ttl)
 		w.store.Down.Store(false)
@@ -124,7 +124,7 @@ func TestPolicyTimeoutsInterruptOnceAndThenKill(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.setTimeouts(15*time.Minute, 20*time.Minute)
 		beside := w.another(w.machine)
-		p := w.lockWatched(OperationApply)
+		p := w.lockWatched()
 		pass(15*time.Minute - 1)
 		w.wantSignals(p, 0, 0)
 		pass(1)
@@ -142,7 +142,7 @@ func TestPolicyTimeoutsInterruptOnceAndThenKill(t *testing.T) {
 
 func TestCancelAndRevokeReachAWatchedProcessFromAnyDaemon(t *testing.T) {
 	inWorld(t, func(w *world) {
-		remote, p := w.another(nil), w.lockWatched(OperationApply)
+		remote, p := w.another(nil), w.lockWatched()
 		_, err := remote.m.Cancel(w.Context(), name, Intervention{})
 		w.ok(err)
 		w.wantSignals(p, 1, 0)
