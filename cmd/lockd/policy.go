@@ -21,7 +21,7 @@ func policyCommand() *cobra.Command {
 				{"KEY", "VALUE", "SET AT"},
 				settingRow("ttl", p.TTL), settingRow("soft_timeout", p.SoftTimeout), settingRow("timeout", p.Timeout),
 				settingRow("unwatched_ttl", p.UnwatchedTTL), settingRow("on_crash", p.OnCrash),
-				settingRow("on_loss", p.OnLoss), settingRow("share_plans", p.SharePlans),
+				settingRow("on_loss", p.OnLoss), settingRow("share_plans", p.SharePlans), settingRow("keep_versions", p.KeepVersions),
 			})
 		})
 	})

@@ -56,6 +56,16 @@ func (r Rule) Role(name string) (role Role) {
 	return role
 }
 
+// RoleEverywhere returns the highest role that the rule gives on "**".
+func (r Rule) RoleEverywhere() (role Role) {
+	for _, g := range r.grants {
+		if g.names == "**" {
+			role = max(role, g.role)
+		}
+	}
+	return role
+}
+
 // Prefixes returns texts such that every name on which the rule gives a role starts with one of them.
 func (r Rule) Prefixes() (prefixes []string) {
 	for _, g := range r.grants {

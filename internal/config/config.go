@@ -9,6 +9,7 @@
 //	    on_crash: review      # or release
 //	    on_loss: kill         # or interrupt
 //	    share_plans: true     # or false
+//	    keep_versions: 100
 //	access:
 //	  - name: ci              # required, and unique
 //	    token_sha256: 9f86…   # one or a list; or else oidc, with issuer, audience and claims

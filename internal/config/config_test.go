@@ -28,6 +28,7 @@ const layered = `policies:
   - match: prod/db
     timeout: 0s
     share_plans: false
+    keep_versions: 300
 `
 
 func mustParse(t testing.TB, text string) *Config {
@@ -54,10 +55,12 @@ func TestLaterEntriesWinKeyByKey(t *testing.T) {
 		OnCrash:      lease.Setting[lease.CrashAction]{Value: lease.CrashReview, Source: "c.yaml:9"},
 		OnLoss:       lease.Setting[lease.LossAction]{Value: lease.LossKill, Source: "c.yaml:10"},
 		SharePlans:   lease.Setting[bool]{Value: true, Source: "c.yaml:11"},
+		KeepVersions: dev.KeepVersions,
 	}
 	db := prod
 	db.Timeout = durationAt(0, 13)
 	db.SharePlans = lease.Setting[bool]{Source: "c.yaml:14"}
+	db.KeepVersions = lease.Setting[int]{Value: 300, Source: "c.yaml:15"}
 
 	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(layered)) {
@@ -117,6 +120,9 @@ func TestBadFileIsRefusedWithLineAndFix(t *testing.T) {
 		{head + "on_crash: reveiw", ":3:", `did you mean "review"?`},
 		{head + "on_loss: stop", ":3:", "use one of interrupt, kill"},
 		{head + "share_plans: maybe", ":3:", "use one of true, false"},
+		{head + "keep_versions: 0", ":3:", "from 1 to 300"},
+		{head + "keep_versions: 301", ":3:", "from 1 to 300"},
+		{head + "keep_versions: 30d", ":3:", "whole number"},
 		{head + "match: b", ":3:", "already set on line 2"},
 		{head + "soft_timeout: 20m\n    timeout: 20m", ":3:", "try soft_timeout: 15m"},
 		{"policies:\n  - ttl: 1m", ":2:", "has no match"},

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/lockd/lockd/internal/config/yamlfile"
@@ -45,6 +46,7 @@ func readEntry(file yamlfile.File, item yamlfile.Node) (entry, error) {
 		setting(r, "on_loss", oneOf(lease.LossInterrupt, lease.LossKill),
 			func(p *lease.Policy) *lease.Setting[lease.LossAction] { return &p.OnLoss }),
 		setting(r, "share_plans", parseBool, func(p *lease.Policy) *lease.Setting[bool] { return &p.SharePlans }),
+		setting(r, "keep_versions", parseKeptVersions, func(p *lease.Policy) *lease.Setting[int] { return &p.KeepVersions }),
 	})
 	if err != nil {
 		return entry{}, err
@@ -111,6 +113,17 @@ func parseTTL(text string) (lease.Duration, error) {
 		return 0, fmt.Errorf("%s is above the limit of %v; a live run renews its lease, so a few minutes are enough", text, lease.MaxTTL)
 	}
 	return d, err
+}
+
+// MaxKeptVersions keeps the list of a name's versions small enough for one commit.
+const MaxKeptVersions = 300
+
+func parseKeptVersions(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > MaxKeptVersions {
+		return 0, fmt.Errorf("%.40q is not a whole number from 1 to %d", text, MaxKeptVersions)
+	}
+	return n, nil
 }
 
 func parseBool(text string) (bool, error) {

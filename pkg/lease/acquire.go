@@ -128,7 +128,7 @@ func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 // try grants, queues or refuses.
 func (m *Manager) try(ctx context.Context, s *snapshot, a *attempt) error {
 	if h := s.holderOf(a.Secret); h != nil {
-		a.grant, a.repeated = Grant{Lease: h.Lease, Previous: s.Previous}, true
+		a.grant, a.repeated = Grant{Lease: h.Lease, Previous: s.Previous, RefusedVersion: s.RefusedVersion}, true
 		return nil
 	}
 	if past, err := m.spent(ctx, s, a.Secret); err != nil {
@@ -141,7 +141,7 @@ func (m *Manager) try(ctx context.Context, s *snapshot, a *attempt) error {
 		if len(s.Holders) > 0 && !roomy {
 			return ErrCrowded
 		}
-		a.grant, a.repeated = Grant{Lease: s.grant(a.terms).Lease, Previous: s.Previous}, false
+		a.grant, a.repeated = Grant{Lease: s.grant(a.terms).Lease, Previous: s.Previous, RefusedVersion: s.RefusedVersion}, false
 		return nil
 	}
 	if a.withdrawn || !time.Now().Before(a.until) {

@@ -58,9 +58,7 @@ func (c *change) end(holding *holder, e ending) {
 	}
 	past := pastLease{Ended{h.Lease, e.end, c.now, e.detail, e.exitCode}, h.Secret, h.SawNoState}
 	c.ended = append(c.ended, past)
-	c.Endings++
-	c.Spent += string(h.Secret[:spentMark])
-	c.Spent = c.Spent[max(0, len(c.Spent)-spentSecrets*spentMark):]
+	c.noteEnding(h.Secret)
 
 	switch mayHaveChanged := !h.Hold && !h.Shared && h.Operation != OperationPlan; {
 	case !mayHaveChanged:
@@ -71,10 +69,19 @@ func (c *change) end(holding *holder, e ending) {
 		}
 	case applies(h.Operation) && e.exitCode == 0 && h.Stop == nil:
 		c.Previous = nil
+		if h.Token > c.RefusedAfter { // an earlier holder was never told
+			c.RefusedVersion, c.RefusedAfter = 0, 0
+		}
 	}
 	if e.end == EndExpired && !h.Shared && !h.Hold {
 		c.LateWriter = h.Secret
 	}
+}
+
+func (r *record) noteEnding(secret secretHash) {
+	r.Endings++
+	r.Spent += string(secret[:spentMark])
+	r.Spent = r.Spent[max(0, len(r.Spent)-spentSecrets*spentMark):]
 }
 
 func (c *change) holdForReview(dead Ended) {

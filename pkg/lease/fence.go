@@ -21,6 +21,8 @@ type StateChange struct {
 	Txn backend.Txn
 	// Deletes is set if an accepted write leaves the name with no state.
 	Deletes bool
+	// Version is the number of the version that Txn adds, if it adds one.
+	Version uint64
 }
 
 // Fence judges a write of a name's state, and commits what publish makes of the verdict only if the verdict
@@ -40,6 +42,9 @@ func (m *Manager) Fence(ctx context.Context, name string, claim Claim, publish f
 			return err
 		}
 		if s.extra = stateChange.Txn; verdict.Refusal != "" {
+			if stateChange.Version != 0 {
+				s.RefusedVersion, s.RefusedAfter = stateChange.Version, s.Token
+			}
 			return s.refuse(verdict.Refusal)
 		}
 		s.wrote(w, !stateChange.Deletes)

@@ -17,31 +17,66 @@ const format = 1
 type meta struct {
 	Format int    `json:"format"`
 	ID     string `json:"id"`
+	// TokenFloor is set by a restore. Every token given since lies above it.
+	TokenFloor uint64       `json:"token_floor,omitempty"`
+	Restore    restorePhase `json:"restore,omitempty"`
+}
+
+func newMeta() meta { return meta{Format: format, ID: newID(time.Now())} }
+
+// meta is zero for a new store. It refuses a store that is not lockd's, or is a newer lockd's.
+func (m *Manager) meta(ctx context.Context) (found meta, item backend.Item, err error) {
+	items, err := m.get(ctx, metaKey)
+	if err != nil {
+		return found, item, err
+	}
+	switch item = items[0]; {
+	case !item.Exists():
+	case json.Unmarshal(item.Value, &found) != nil || found.Format < 1:
+		err = invalid("the store's key %q was not written by lockd: choose another prefix", metaKey)
+	case found.Format > format:
+		err = invalid("the store has format %d and this lockd reads up to %d: upgrade lockd", found.Format, format)
+	}
+	return found, item, err
+}
+
+var errHalfRestored = errors.New("a restore into it is under way, or was interrupted; let it finish, or run `lockd restore` again")
+
+// wholeMeta also refuses a store that is being restored.
+func (m *Manager) wholeMeta(ctx context.Context) (meta, backend.Item, error) {
+	found, item, err := m.meta(ctx)
+	if err == nil && found.Restore != "" {
+		err = errHalfRestored
+	}
+	return found, item, err
+}
+
+// admit readies a name that has had no grant in this store, and so may be waiting for a restore or come from one.
+// Nothing of this may be remembered: a store can be lost, and restored, under a manager that goes on running.
+func (m *Manager) admit(ctx context.Context, s *snapshot) error {
+	if s.Token > 0 {
+		return nil
+	}
+	found, item, err := m.wholeMeta(ctx)
+	s.floor, s.unchanged = found.TokenFloor, append(s.unchanged, item.Unchanged())
+	return err
 }
 
 // identify returns the store's id, and gives a new store one.
 func identify(ctx context.Context, store backend.Store) (string, error) {
-	for {
-		items, err := store.Get(ctx, metaKey)
-		if err != nil {
-			return "", fmt.Errorf("reading the store: %w", err)
+	for m := (&Manager{store: store}); ; {
+		found, item, err := m.meta(ctx)
+		if _, refused := errors.AsType[*InvalidError](err); err != nil && !refused {
+			err = fmt.Errorf("reading the store: %w", err)
 		}
-		if !items[0].Exists() {
-			first := backend.Put{Key: metaKey, Value: encode(meta{format, newID(time.Now())})}
-			_, err := store.Commit(ctx, backend.Txn{If: []backend.Condition{items[0].Unchanged()}, Puts: []backend.Put{first}})
-			if err != nil && !errors.Is(err, backend.ErrConflict) {
-				return "", fmt.Errorf("setting up the store: %w", err)
-			}
-			continue
+		if err != nil || item.Exists() {
+			return found.ID, err
 		}
-		var found meta
-		if json.Unmarshal(items[0].Value, &found) != nil || found.Format < 1 {
-			return "", invalid("the store's key %q was not written by lockd: choose another prefix", metaKey)
+		first := backend.Put{Key: metaKey, Value: encode(newMeta())}
+		_, err = store.Commit(ctx, backend.Txn{If: []backend.Condition{item.Unchanged()}, Puts: []backend.Put{first}})
+		if err != nil && !errors.Is(err, backend.ErrConflict) {
+			return "", fmt.Errorf("setting up the store: %w", err)
 		}
-		if found.Format > format {
-			return "", invalid("the store has format %d and this lockd reads up to %d: upgrade lockd", found.Format, format)
-		}
-		return found.ID, nil
 	}
 }
 

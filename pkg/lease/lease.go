@@ -108,6 +108,9 @@ type Grant struct {
 	// Previous is the last run that may have left infrastructure which the state does not list.
 	// It is shown until an apply ends cleanly.
 	Previous *Ended `json:"previous,omitempty"`
+	// RefusedVersion is the version under which the last refused write of state is kept.
+	// It is shown until an apply that began after it ends cleanly.
+	RefusedVersion uint64 `json:"refused_version,omitempty"`
 }
 
 // Waiter is a place in a name's queue.
@@ -125,8 +128,9 @@ type Status struct {
 	Name    string   `json:"name"`
 	Holders []Lease  `json:"holders"`
 	Waiters []Waiter `json:"waiters"`
-	// Previous is as in [Grant].
-	Previous *Ended `json:"previous,omitempty"`
+	// Previous and RefusedVersion are as in [Grant].
+	Previous       *Ended `json:"previous,omitempty"`
+	RefusedVersion uint64 `json:"refused_version,omitempty"`
 	// Revision rises with every change but a renewal.
 	Revision uint64 `json:"revision"`
 }

@@ -84,9 +84,9 @@ func (m *Manager) Policy(name string) (Policy, error) {
 	return m.options.Policy(name), CheckName(name)
 }
 
-// Ready returns an error unless the store answers.
+// Ready returns an error unless the store answers, and is not being restored.
 func (m *Manager) Ready(ctx context.Context) error {
-	_, err := m.get(ctx, metaKey)
+	_, _, err := m.wholeMeta(ctx)
 	return err
 }
 

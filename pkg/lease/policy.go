@@ -19,6 +19,8 @@ type Policy struct {
 	OnLoss       Setting[LossAction]  `json:"on_loss"`
 	// SharePlans makes every plan take a shared lease.
 	SharePlans Setting[bool] `json:"share_plans"`
+	// KeepVersions is how many versions of the state are kept, beside refused ones.
+	KeepVersions Setting[int] `json:"keep_versions"`
 }
 
 // Setting is one value of a [Policy].
@@ -53,6 +55,7 @@ func DefaultPolicy() Policy {
 	p.UnwatchedTTL.Value = Duration(6 * time.Hour)
 	p.OnCrash.Value = CrashRelease
 	p.OnLoss.Value = LossInterrupt
+	p.KeepVersions.Value = 100
 	return p
 }
 

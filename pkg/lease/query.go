@@ -43,7 +43,10 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{Name: name, Holders: s.leases(), Waiters: make([]Waiter, len(s.Queue)), Previous: s.Previous, Revision: s.Revision}
+	status := Status{
+		Name: name, Holders: s.leases(), Waiters: make([]Waiter, len(s.Queue)),
+		Previous: s.Previous, RefusedVersion: s.RefusedVersion, Revision: s.Revision,
+	}
 	for i, w := range s.Queue {
 		status.Waiters[i] = w.Waiter
 	}

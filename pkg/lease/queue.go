@@ -48,7 +48,7 @@ func (r *record) admits(secret secretHash, shared bool) bool {
 
 func (c *change) grant(t terms) *holder {
 	c.withdraw(t.Secret)
-	c.Token++
+	c.Token = max(c.Token, c.floor) + 1
 	h := t.holder
 	h.Name, h.ID, h.Token, h.AcquiredAt, h.SawNoState = c.name, newID(c.now), c.Token, c.now, !c.HasState
 	if t.soft > 0 && h.Witness != WitnessNone {

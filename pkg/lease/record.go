@@ -21,6 +21,9 @@ type record struct {
 	HasState bool `json:"has_state,omitempty"`
 	// LateWriter is the exclusive lease that expired, for as long as nobody else is granted or writes.
 	LateWriter secretHash `json:"late_writer,omitempty"`
+	// RefusedAfter is the last token that had been given when RefusedVersion was refused.
+	RefusedVersion uint64 `json:"refused_version,omitempty"`
+	RefusedAfter   uint64 `json:"refused_after,omitempty"`
 }
 
 // holder is a lease with what only the manager knows of it.
@@ -51,6 +54,8 @@ type change struct {
 	name   string
 	now    time.Time
 	policy Policy
+	// floor is below the first token that the name gives in this store.
+	floor uint64
 
 	startPulses []Lease
 	granted     []Lease

@@ -35,10 +35,10 @@ func (m *Manager) loadRecord(ctx context.Context, name string) (*snapshot, error
 	s.name, s.now, s.policy = name, time.Now().UTC(), m.options.Policy(name)
 	if !s.source.Exists() {
 		s.source.Value = encode(record{})
-		return s, nil
+	} else if s.record, err = m.memo.decode(s.source); err != nil {
+		return s, err
 	}
-	s.record, err = m.memo.decode(s.source)
-	return s, err
+	return s, m.admit(ctx, s)
 }
 
 // load reads a record and then its evidence. A pulse that is missing because its lease was released in between

@@ -8,7 +8,12 @@ type Version struct {
 	Number    uint64    `json:"version"`
 	WrittenAt time.Time `json:"written_at"`
 	Size      int64     `json:"size"`
-	SHA256    string    `json:"sha256,omitempty"`
+	// SHA256 is left out for an encrypted version, where it would let guesses at the content be tested.
+	SHA256 string `json:"sha256,omitempty"`
+	// Key is the ID of the key with which lockd has encrypted the version, if it has.
+	Key string `json:"key,omitempty"`
+	// RestoredFrom is the earlier version of which this is a copy.
+	RestoredFrom uint64 `json:"restored_from,omitempty"`
 	// Who, LeaseID and Token are empty for a write that named no known lease.
 	Who     string `json:"who,omitempty"`
 	LeaseID string `json:"lease_id,omitempty"`
@@ -27,4 +32,22 @@ type Versions struct {
 	Current uint64 `json:"current"`
 	// Versions is newest first.
 	Versions []Version `json:"versions"`
+}
+
+// State is a name that has versions.
+type State struct {
+	Name string `json:"name"`
+	// Current is nil if the state has been deleted, or if every write was refused.
+	Current *Version `json:"current,omitempty"`
+	// Versions counts those that are kept.
+	Versions int `json:"versions"`
+	// Keys has the IDs of the keys that those are encrypted with, and "none" if one is not encrypted.
+	Keys []string `json:"keys"`
+}
+
+// States is a page of the names that have versions, in byte order.
+type States struct {
+	States []State `json:"states"`
+	// Next is empty on the last page.
+	Next string `json:"next"`
 }
