@@ -1,11 +1,15 @@
 package integration
 
 import (
-	"compress/gzip"
-	"io"
+	"archive/zip"
+	"errors"
+	"flag"
 	"net/http"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/lockd/lockd/integration/internal/rig"
@@ -13,29 +17,115 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// The fixture is an embedded store as format 1 left it. Every later version must open it: never make it anew.
-func TestStoreOfFormat1OpensWhole(t *testing.T) {
-	t.Parallel()
-	packed, dir := rig.Must(os.Open("testdata/format-1.db.gz"))(t), t.TempDir()
-	defer packed.Close()
-	rig.WriteFile(t, dir, "lockd.db", string(rig.Must(io.ReadAll(rig.Must(gzip.NewReader(packed))(t)))(t)))
-	d := rig.StartDaemon(t, rig.DaemonOptions{Store: dir})
+var update = flag.Bool("update", false, "make the fixtures of format 1 anew; never once a release has had that format")
 
-	if history := d.History(name); len(history) != 1 || history[0].Who != "first" || history[0].End != lease.EndCrashed {
-		t.Errorf("the history is %+v", history)
+// The fixtures are an embedded store and its backup, as format 1 left them. Every later version must open both.
+const (
+	storeFixture  = "testdata/format-1.zip"
+	backupFixture = "testdata/format-1.backup"
+
+	fixtureKey   = "bG9ja2QncyBmaXh0dXJlcyBoYXZlIHRoaXMga2V5ISE="
+	firstSecret  = "the-first-lease-secret"
+	secondSecret = "the-second-lease-secret"
+	deletedName  = "dev/deleted"
+)
+
+// fixtureState fills more than one chunk, and several encrypted segments.
+var fixtureState = noise(260 << 10)
+
+func withFixtureKey(t *testing.T, store string) *rig.Daemon {
+	return rig.StartDaemon(t, rig.DaemonOptions{Store: store, Args: []string{"--state-key-file", rig.WriteFile(t, t.TempDir(), "keys", fixtureKey)}})
+}
+
+func wantCall(t *testing.T, want int, method, address, secret, body string) {
+	t.Helper()
+	r := rig.Must(http.NewRequest(method, address, strings.NewReader(body)))(t)
+	if secret != "" {
+		r.Header.Set("Lease-Secret", secret)
 	}
-	if d.State(name, 1) != "one" || d.State(name, 2) != "refused" || d.State(name, 0) != strings.Repeat("current ", 1<<19) {
+	response, err := http.DefaultClient.Do(r)
+	if err != nil || response.Body.Close() != nil || response.StatusCode != want {
+		t.Fatalf("%s %s gave %v, %v; want %d", method, address, response, err, want)
+	}
+}
+
+func makeFixtures(t *testing.T) {
+	dir := t.TempDir()
+	stop := func(d *rig.Daemon) { d.Signal(syscall.SIGTERM); d.Expect(0) }
+	d := rig.StartDaemon(t, rig.DaemonOptions{Store: dir})
+	wantCall(t, 200, "POST", d.Addr+"/v1/locks/"+name, firstSecret, `{"who":"first","operation":"apply"}`)
+	wantCall(t, 200, "POST", d.Addr+"/tf/"+name, firstSecret, "one")
+	wantCall(t, 204, "DELETE", d.Addr+"/v1/locks/"+name, firstSecret, `{"end":"crashed"}`)
+	wantCall(t, 200, "POST", d.Addr+"/tf/"+deletedName, "", "gone")
+	wantCall(t, 200, "DELETE", d.Addr+"/tf/"+deletedName, "", "")
+	stop(d)
+
+	d = withFixtureKey(t, dir)
+	wantCall(t, 200, "POST", d.Addr+"/v1/locks/"+name, secondSecret, `{"who":"second","operation":"plan","ttl":"1h"}`)
+	wantCall(t, 409, "POST", d.Addr+"/tf/"+name, firstSecret, "refused")
+	wantCall(t, 200, "POST", d.Addr+"/tf/"+name, secondSecret, fixtureState)
+	d.Lockd("backup", rig.Must(filepath.Abs(backupFixture))(t)).Expect(0)
+	stop(d)
+
+	file := rig.Must(os.Create(storeFixture))(t)
+	packed := zip.NewWriter(file)
+	if err := errors.Join(packed.AddFS(os.DirFS(dir)), packed.Close(), file.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantFixtureContent(t *testing.T, d *rig.Daemon) {
+	if first := d.History(name)[len(d.History(name))-1]; first.Who != "first" || first.End != lease.EndCrashed {
+		t.Errorf("the history starts with %+v", first)
+	}
+	if d.State(name, 1) != "one" || d.State(name, 2) != "refused" || d.State(name, 0) != fixtureState || d.State(deletedName, 1) != "gone" {
 		t.Error("a version has changed")
 	}
-	if status, version, _ := post(d.Addr+"/tf/"+name, "the-first-lease-secret", "late"); status != http.StatusConflict {
-		t.Errorf("a write with a spent secret gave %d, version %d", status, version)
+	kept := rig.Must(d.Client.Versions(t.Context(), name, 0))(t)
+	if v := kept.Versions; len(v) != 3 || v[0].Key != "a735bc7f" || v[0].Who != "second" || v[1].Refused == "" || v[2].Key != "" {
+		t.Errorf("the versions are %+v", kept)
 	}
-	held := rig.Must(d.Client.Resume(t.Context(), name, "the-second-lease-secret"))(t)
-	if status, version, _ := post(d.Addr+"/tf/"+name, held.Secret, "next"); status != http.StatusOK || version != 5 || held.Release(t.Context()) != nil {
-		t.Errorf("the holder's write gave %d, version %d", status, version)
+	if status := d.Status(name); status.RefusedVersion != 2 || status.Previous.Who != "first" {
+		t.Errorf("the status is %+v", status)
 	}
-	next := rig.Must(d.Client.Acquire(t.Context(), name, client.Request{}))(t)
-	if next.Detach(); next.Token != 3 || next.Previous.Who != "first" {
-		t.Errorf("the next grant is %+v", next.Grant)
+	wantCall(t, 404, "GET", d.Addr+"/tf/"+deletedName, "", "")
+	wantCall(t, 410, "PUT", d.Addr+"/v1/locks/"+name, firstSecret, "")
+	wantCall(t, 409, "POST", d.Addr+"/tf/"+name, firstSecret, "late")
+}
+
+func TestFixturesOfFormat1OpenWhole(t *testing.T) {
+	t.Parallel()
+	if *update {
+		makeFixtures(t)
 	}
+	nextToken := func(t *testing.T, d *rig.Daemon) uint64 {
+		next := rig.Must(d.Client.Acquire(t.Context(), name, client.Request{}))(t)
+		next.Detach()
+		return next.Token
+	}
+	t.Run("store", func(t *testing.T) {
+		packed, dir := rig.Must(zip.OpenReader(storeFixture))(t), t.TempDir()
+		if err := errors.Join(os.CopyFS(dir, packed), packed.Close()); err != nil {
+			t.Fatal(err)
+		}
+		d := withFixtureKey(t, dir)
+		wantFixtureContent(t, d)
+		held := rig.Must(d.Client.Resume(t.Context(), name, secondSecret))(t)
+		if status, version, _ := post(d.Addr+"/tf/"+name, held.Secret, "next"); status != http.StatusOK || version != 5 || held.Release(t.Context()) != nil {
+			t.Errorf("the holder's write gave %d, version %d", status, version)
+		}
+		if token := nextToken(t, d); token != 3 {
+			t.Errorf("the next token is %d", token)
+		}
+	})
+	t.Run("backup", func(t *testing.T) {
+		d := withFixtureKey(t, "")
+		d.Lockd("restore", rig.Must(filepath.Abs(backupFixture))(t)).Expect(0, "restored 2 names and 5 versions", "ended 1 lease")
+		wantFixtureContent(t, d)
+		wantCall(t, 409, "POST", d.Addr+"/tf/"+name, secondSecret, "next")
+		ends := []lease.End{d.History(name)[0].End, d.History(name)[1].End}
+		if token := nextToken(t, d); token < 1e15 || !slices.Equal(ends, []lease.End{lease.EndRevoked, lease.EndCrashed}) {
+			t.Errorf("the next token is %d, after the endings %v", token, ends)
+		}
+	})
 }

@@ -33,7 +33,8 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), runCommand(), statusCommand(), historyCommand(), policyCommand(),
-		holdCommand(), releaseCommand(), cancelCommand(), envCommand(), stateCommand(), tokenCommand(), lintCommand(), explainCommand())
+		holdCommand(), releaseCommand(), cancelCommand(), envCommand(), stateCommand(), backupCommand(), restoreCommand(),
+		tokenCommand(), lintCommand(), explainCommand())
 	return root
 }
 

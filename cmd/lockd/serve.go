@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -19,11 +18,10 @@ import (
 func serveCommand() *cobra.Command {
 	options := daemon.Options{Version: version()}
 	var logFormat, logLevel string
-	var quotaMiB uint32
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon",
-		Long: "Run the daemon. SIGHUP makes it read its configuration again.\n" +
+		Long: "Run the daemon. SIGHUP makes it read its configuration and its key file again.\n" +
 			"SIGINT and SIGTERM stop it, and release nothing: runs keep their leases through a restart.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -35,13 +33,12 @@ func serveCommand() *cobra.Command {
 					return err
 				}
 			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			context.AfterFunc(ctx, stop) // a second signal ends the daemon at once
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
 			signal.Ignore(syscall.SIGPIPE) // a log that nobody reads any more must not cost runs their witness
-			options.Reload, options.StateQuota = reload, int64(quotaMiB)<<20
+			options.Reload = reload
 			return daemon.Run(ctx, options)
 		},
 	}
@@ -50,12 +47,19 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&options.TLSCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`, read again when it changes")
 	flags.StringVar(&options.TLSKey, "tls-key", "", "the PEM `FILE` with that certificate's key")
 	flags.IntVar(&options.MaxConnections, "max-connections", 0, "how many connections may be open; a quarter may queue for locks (default 16384, or half the limit on open files)")
-	flags.StringVar(&options.Store, "store", "", "a folder, etcd://H:P,H:P/PREFIX or consul://H:P/PREFIX (default $XDG_STATE_HOME/lockd, or ~/.local/state/lockd)")
+	storageFlags(cmd, &options.Storage, "a folder, etcd://H:P,H:P/PREFIX or consul://H:P/PREFIX (default $XDG_STATE_HOME/lockd, or ~/.local/state/lockd)")
 	flags.StringVar(&options.Config, "config", "", "a YAML `FILE` of policies and access rules")
-	flags.Uint32Var(&quotaMiB, "state-quota", 0, "the `MiB` that all state may take after compression (default 512 on etcd and Consul, else no limit)")
+	flags.StringVar(&options.StateKeyFile, "state-key-file", "", "encrypt state with the first key in this `FILE`, and read it with any; one comes from: openssl rand -base64 32")
 	flags.StringVar(&logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
 	return cmd
+}
+
+func storageFlags(cmd *cobra.Command, storage *daemon.Storage, storeUsage string) {
+	flags := cmd.Flags()
+	flags.StringVar(&storage.Store, "store", "", storeUsage)
+	flags.StringVar(&storage.StateS3, "state-s3", "", "keep the bytes of state in `s3://BUCKET/PREFIX`, and only a pointer in the store; the AWS_… variables say the rest")
+	flags.Uint32Var(&storage.StateQuotaMiB, "state-quota", 0, "the `MiB` that all state may take after compression (default 512 in etcd and Consul, else no limit)")
 }
 
 func newLog(format, levelName string) (*slog.Logger, error) {

@@ -1,20 +1,21 @@
 package main
 
 import (
-	"strconv"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/lockd/lockd/internal/describe"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
 func stateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "state", Short: "Look at the versions of a state", Args: cobra.NoArgs,
+		Use: "state", Short: "List, read and bring back the versions of states", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(stateVersionsCommand(), stateGetCommand())
+	cmd.AddCommand(stateListCommand(), stateVersionsCommand(), stateGetCommand(), statePutCommand(), stateRestoreCommand(),
+		stateDiffCommand(), stateRekeyCommand())
 	return cmd
 }
 
@@ -38,12 +39,9 @@ func stateVersionsCommand() *cobra.Command {
 				c.line("%s has never had a state", args[0])
 				return
 			}
-			rows := [][]string{{"VERSION", "WRITTEN", "BYTES", "WHO", "LEASE", "NOTE"}}
+			rows := [][]string{{"VERSION", "WRITTEN", "BYTES", "WHO", "LEASE", "KEY", "NOTE"}}
 			for _, v := range kept.Versions {
-				rows = append(rows, []string{
-					strconv.FormatUint(v.Number, 10), localTime(v.WrittenAt), strconv.FormatInt(v.Size, 10),
-					describe.Author(v.Who, v.Identity), v.LeaseID, noteOn(v, kept.Current),
-				})
+				rows = append(rows, append(versionCells(v), v.LeaseID, v.Key, noteOn(v, kept.Current)))
 			}
 			c.table(rows)
 		})
@@ -51,13 +49,17 @@ func stateVersionsCommand() *cobra.Command {
 }
 
 func noteOn(v lease.Version, current uint64) string {
+	var notes []string
 	switch {
 	case v.Number == current:
-		return "current"
+		notes = []string{"current"}
 	case v.Deleted:
-		return "the state was deleted"
+		notes = []string{"the state was deleted"}
 	case v.Refused != "":
-		return "refused: " + v.Refused
+		notes = []string{"refused: " + v.Refused}
 	}
-	return ""
+	if v.RestoredFrom != 0 {
+		notes = append(notes, fmt.Sprint("a copy of version ", v.RestoredFrom))
+	}
+	return strings.Join(notes, "; ")
 }

@@ -54,6 +54,9 @@ func printStatus(c caller, s lease.Status) {
 	if s.Previous != nil {
 		c.line("note: %s", describe.Previous(*s.Previous, now))
 	}
+	if s.RefusedVersion != 0 {
+		c.line("note: %s", describe.Refused(s.Name, s.RefusedVersion))
+	}
 }
 
 func printLocks(c caller, locks []lease.Status) {

@@ -2,7 +2,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -17,7 +16,6 @@ import (
 	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/server"
 	"github.com/lockd/lockd/internal/state"
-	"github.com/lockd/lockd/internal/stores"
 	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -30,9 +28,10 @@ const (
 
 // Options says what to serve, and where.
 type Options struct {
-	Listen, Store, Config string
-	// StateQuota replaces the store's default limit on all state, in bytes, unless it is zero.
-	StateQuota int64
+	Listen, Config string
+	Storage
+	// StateKeyFile is empty if state is not encrypted.
+	StateKeyFile string
 	// TLSCert and TLSKey are files, or both empty.
 	TLSCert, TLSKey string
 	// MaxConnections is zero for the default.
@@ -51,6 +50,9 @@ type daemon struct {
 	metrics  *metrics.Metrics
 	watcher  *process.Watcher
 	server   *server.Server
+	vault    *state.Vault
+	// firstKeys is what the key file held at the start.
+	firstKeys *state.Keys
 }
 
 // Run serves until ctx ends. It releases nothing: leases outlive the daemon.
@@ -63,10 +65,14 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	store, err := stores.Open(ctx, d.Store)
+	if d.firstKeys, err = d.loadKeys(); err != nil {
+		return err
+	}
+	store, vault, err := d.open(ctx, d.metrics.Measure, d.Log)
 	if err != nil {
 		return err
 	}
+	d.vault = vault
 	defer store.Close()
 	listener, url, err := endpoint.listen()
 	if err != nil {
@@ -80,7 +86,7 @@ func Run(ctx context.Context, options Options) error {
 		Version: d.Version, Log: d.Log, Metrics: d.metrics, Watcher: d.watcher,
 		Page: page.Handler(), Access: d.settings.access, MaxConnections: endpoint.connections,
 	})
-	return d.serve(ctx, listener, url, d.metrics.Measure(store))
+	return d.serve(ctx, listener, url, store)
 }
 
 func (d *daemon) serve(ctx context.Context, listener net.Listener, url string, store backend.Store) error {
@@ -91,7 +97,7 @@ func (d *daemon) serve(ctx context.Context, listener net.Listener, url string, s
 	defer end()
 	failed, attached := make(chan error, 2), make(chan struct{})
 	background.Go(func() { failed <- d.keepLeases(life, store, attached) })
-	background.Go(func() { d.settings.reloadOn(life, d.Reload, d.server) })
+	background.Go(func() { d.reloadOnSignal(life) })
 	select {
 	case <-attached:
 	case err := <-failed:
@@ -125,12 +131,13 @@ func (d *daemon) keepLeases(ctx context.Context, store backend.Store, attached c
 		return err
 	}
 	defer leases.Close()
-	limits := state.LocalLimits
-	if stores.Shared(d.Store) {
-		limits = state.SharedLimits
+	if err := d.checkBucket(ctx); err != nil {
+		return err
 	}
-	limits.Total = cmp.Or(d.StateQuota, limits.Total)
-	states := state.New(store, leases, limits, d.Log)
+	if err := leases.Ready(ctx); err != nil {
+		d.Log.Warn("the store cannot be served yet", "error", err)
+	}
+	states := d.vault.Fenced(leases)
 	measure := d.metrics.Observe(leases, states)
 	d.server.Attach(leases, states)
 	close(attached)
@@ -150,8 +157,13 @@ func (d *daemon) openLeases(ctx context.Context, store backend.Store) (*lease.Ma
 	for tries := 0; ; tries++ {
 		attempt, cancel := context.WithTimeout(ctx, openTimeout)
 		leases, err := lease.Open(attempt, store, options)
+		if err == nil {
+			if err = d.useKeys(attempt, d.firstKeys); err != nil {
+				leases.Close()
+			}
+		}
 		cancel()
-		if _, refused := errors.AsType[*lease.InvalidError](err); err == nil || refused {
+		if _, refused := errors.AsType[*lease.InvalidError](err); err == nil || refused || errors.Is(err, state.ErrSettings) {
 			return leases, err
 		}
 		if d.server.Unavailable(err); tries%20 == 0 {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"sync/atomic"
 
 	"github.com/lockd/lockd/internal/auth"
@@ -49,20 +48,26 @@ func (s *settings) load() error {
 	return nil
 }
 
-func (s *settings) reloadOn(ctx context.Context, signals <-chan os.Signal, served *server.Server) {
+func (d *daemon) reloadOnSignal(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-signals:
+		case <-d.Reload:
 		}
-		if err := s.load(); err != nil {
-			s.log.Error("the configuration was refused, and the old one stays in force", "error", err)
-			continue
+		if d.settings.reload(d.server); d.StateKeyFile != "" {
+			d.reloadKeys(ctx)
 		}
-		if s.access != nil {
-			served.SetAccess(s.access)
-		}
-		s.log.Info("configuration reloaded", "file", s.path)
 	}
+}
+
+func (s *settings) reload(served *server.Server) {
+	if err := s.load(); err != nil {
+		s.log.Error("the configuration was refused, and the old one stays in force", "error", err)
+		return
+	}
+	if s.access != nil {
+		served.SetAccess(s.access)
+	}
+	s.log.Info("configuration reloaded", "file", s.path)
 }

@@ -131,3 +131,9 @@ func Previous(e lease.Ended, now time.Time) string {
 		"Infrastructure may exist that the state does not list, so read the plan with care",
 		cmp.Or(e.Operation, "run"), e.Name, Holder(e.Lease), e.End, Span(now.Sub(e.EndedAt))))
 }
+
+// Refused points to a refused write, which may list infrastructure that the state does not.
+func Refused(name string, version uint64) string {
+	return text.Printable(fmt.Sprintf("a write to the state of %s was refused, and is kept as version %d. "+
+		"To see which resources only it lists: lockd state diff %s %d", name, version, text.ShellWord(name), version))
+}

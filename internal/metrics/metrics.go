@@ -21,9 +21,9 @@ type Metrics struct {
 	registry     *prometheus.Registry
 	stateChanged chan struct{}
 
-	acquires, renewals, endings, stateWrites, storeErrors, denials *prometheus.CounterVec
-	waits, holds                                                   prometheus.Histogram
-	storeLatency                                                   *prometheus.HistogramVec
+	acquires, renewals, endings, stateWrites, backups, storeErrors, denials *prometheus.CounterVec
+	waits, holds                                                            prometheus.Histogram
+	storeLatency                                                            *prometheus.HistogramVec
 }
 
 // New returns metrics with every series at zero, so that the first event shows as an increase.
@@ -52,6 +52,7 @@ func New(version string) *Metrics {
 			string(lease.EndReleased), string(lease.EndCrashed), string(lease.EndExpired), string(lease.EndTimedOut), string(lease.EndRevoked)),
 		stateWrites: counter("lockd_state_writes_total", "Writes and deletes of state, by result.",
 			"result", "stored", "refused", "invalid", "abandoned", "error"),
+		backups: counter("lockd_backups_total", "Backups that this daemon was asked for, by result.", "result", "made", "abandoned", "error"),
 		storeErrors: counter("lockd_store_errors_total", "Calls to the store that failed.",
 			"operation", "get", "list", "commit", "renew", "watch"),
 		denials: counter("lockd_denials_total", "Calls refused by access control or a limit, and connections closed to make room.",
@@ -114,6 +115,9 @@ func (m *Metrics) Ended(e lease.Ended) {
 	m.endings.WithLabelValues(string(e.End)).Inc()
 	m.holds.Observe(e.EndedAt.Sub(e.AcquiredAt).Seconds())
 }
+
+// BackedUp counts a backup.
+func (m *Metrics) BackedUp(err error) { m.backups.WithLabelValues(result(err, "made", "error")).Inc() }
 
 // Wrote counts a write of state.
 func (m *Metrics) Wrote(err error) {

@@ -19,6 +19,8 @@ type need struct {
 	// That is for handlers which hold the secret against the lease. On any route, a live secret reads what its
 	// acquirer could.
 	live, spent bool
+	// everywhere asks for the role on all names, and not on the call's.
+	everywhere bool
 }
 
 type needKind int
@@ -30,11 +32,12 @@ const (
 )
 
 var (
-	public   = need{kind: anybody}
-	signedIn = need{kind: credential}
-	reader   = need{kind: credential, role: config.Read}
-	writer   = need{kind: credential, role: config.Write}
-	admin    = need{kind: credential, role: config.Admin}
+	public     = need{kind: anybody}
+	signedIn   = need{kind: credential}
+	reader     = need{kind: credential, role: config.Read}
+	writer     = need{kind: credential, role: config.Write}
+	admin      = need{kind: credential, role: config.Admin}
+	adminOfAll = need{kind: credential, role: config.Admin, everywhere: true}
 )
 
 func (n need) orLiveSecret() need {
@@ -49,7 +52,14 @@ func (n need) orAnySecret() need {
 }
 
 func (n need) metBy(caller auth.Caller, name string) bool {
-	return n.kind == credential && caller.Known() && caller.Role(name) >= n.role
+	return n.kind == credential && caller.Known() && n.roleOf(caller, name) >= n.role
+}
+
+func (n need) roleOf(caller auth.Caller, name string) config.Role {
+	if n.everywhere {
+		return caller.RoleEverywhere()
+	}
+	return caller.Role(name)
 }
 
 // SetAccess turns access control on, or replaces its rules. Calls that are waiting are judged again.
@@ -136,8 +146,12 @@ func (c *call) signIn() error {
 }
 
 func forbidden(caller auth.Caller, n need, name string) refusal {
+	has := n.roleOf(caller, name)
+	if n.everywhere {
+		name = `"**"`
+	}
 	return refusal{http.StatusForbidden, fmt.Sprintf("this needs the role %s on %s, where %s has %s; ask whoever keeps the daemon's access section",
-		n.role, name, caller.Identity(), caller.Role(name))}
+		n.role, name, caller.Identity(), has)}
 }
 
 func (s *Server) unauthenticated(c *call, cause error) error {

@@ -36,6 +36,7 @@ type guarded struct {
 var roles = map[string]string{
 	"reader": `read: ["prod/**"]`, "writer": `write: ["prod/**"]`, "admin": `admin: ["prod/**"]`,
 	"outsider": `admin: ["dev/**"]`, "mixed": `write: ["dev/**"], read: ["prod/**"]`, "scattered": `read: ["a/*-ok", "c/**"]`,
+	"root": `admin: ["**"]`, "shallow": `admin: ["*"]`,
 }
 
 const theState = `{"password":"only-for-readers"}`

@@ -36,3 +36,38 @@ func (c *call) listReadable(prefix string, page lease.Page) (lease.Locks, error)
 	}
 	return lease.Locks{Locks: found}, nil
 }
+
+const maxPage = 1000
+
+// listStates pages over the states that the caller may read.
+func (*Server) listStates(c *call) error {
+	page, err := c.page()
+	prefix := c.query.Get("prefix")
+	switch {
+	case err != nil:
+		return err
+	case page.Limit > maxPage:
+		return invalid("limit is %d; it must be 1 to %d", page.Limit, maxPage)
+	case !couldStartName(prefix) || !couldStartName(page.After):
+		return invalid("prefix and after must each be the start of a name")
+	}
+	prefixes := []string{prefix}
+	if c.rules != nil {
+		prefixes = c.caller.Prefixes(prefix)
+	}
+	limit, found := cmp.Or(page.Limit, defaultPage), []lease.State{}
+	for _, within := range prefixes {
+		states, err := c.states.List(c.Context(), within, page.After, limit+1-len(found), func(name string) bool { return c.role(name) >= config.Read })
+		if err != nil {
+			return err
+		}
+		if found = append(found, states...); len(found) > limit {
+			return answer(c, lease.States{States: found[:limit], Next: found[limit-1].Name}, nil)
+		}
+	}
+	return answer(c, lease.States{States: found}, nil)
+}
+
+func couldStartName(text string) bool {
+	return lease.CheckName(text) == nil || lease.CheckName(text+"x") == nil
+}

@@ -194,12 +194,12 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [ttl, soft_timeout, timeout, unwatched_ttl, on_crash, on_loss, share_plans]
+                required: [ttl, soft_timeout, timeout, unwatched_ttl, on_crash, on_loss, share_plans, keep_versions]
                 additionalProperties:
                   type: object
                   required: [value]
                   properties:
-                    value: {oneOf: [type: string, type: boolean]}
+                    value: {oneOf: [type: string, type: boolean, type: integer]}
                     source: {type: string, description: The file and line that set it; absent for a default.}
         default: {$ref: "#/components/responses/Problem"}
   /v1/versions/{name}:
@@ -231,6 +231,86 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/State"}
         "404": {$ref: "#/components/responses/NoState"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/states:
+    get:
+      operationId: states
+      summary: List the names that have versions, as far as the caller may read them
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page, in byte order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [states, next]
+                properties:
+                  next: {$ref: "#/components/schemas/Next"}
+                  states:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, versions, keys]
+                      properties:
+                        name: {type: string}
+                        current: {$ref: "#/components/schemas/Version"}
+                        versions: {type: integer, description: How many are kept.}
+                        keys: {type: array, items: {type: string}, description: "The IDs of their keys; `none` for no encryption."}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/restore/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: restoreVersion
+      summary: Write a copy of an earlier version, through the fence
+      description: It is judged like any write. Take the lease first, and send its secret.
+      parameters:
+        - {name: version, in: query, required: true, schema: {type: integer, minimum: 1}}
+        - {name: Lease-Secret, in: header, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Stored"}
+        "404": {$ref: "#/components/responses/NoState"}
+        "409": {$ref: "#/components/responses/Refused"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/rekey/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: rekey
+      summary: Store a name's versions under the daemon's first key, and in its bucket
+      responses:
+        "200":
+          description: All of them are stored so now.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [rekeyed]
+                properties:
+                  rekeyed: {type: integer, description: How many were not before.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/backup:
+    get:
+      operationId: backup
+      summary: Back up every name, each as of one moment
+      parameters:
+        - {name: damaged, in: query, description: Leave out the content of damaged versions., schema: {type: string, enum: [skip]}}
+      responses:
+        "200":
+          description: The backup. If it fails midway, the connection is closed before the body's end.
+          content: {application/x-tar: {}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: restore
+      summary: Fill an empty store from a backup
+      description: From its start until one has succeeded, every other call that needs the store gives 503.
+      requestBody:
+        required: true
+        content: {application/x-tar: {schema: {type: string, format: binary}}}
+      responses:
+        "204": {description: Restored.}
         default: {$ref: "#/components/responses/Problem"}
   /v1/daemon:
     get:
@@ -306,12 +386,8 @@ paths:
         required: true
         content: {"*/*": {schema: {type: string, format: binary}}}
       responses:
-        "200":
-          description: Stored.
-          headers: {State-Version: {schema: {type: integer}}}
-        "409":
-          description: Refused, and kept as the version that the problem names.
-          content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+        "200": {$ref: "#/components/responses/Stored"}
+        "409": {$ref: "#/components/responses/Refused"}
         default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: terraformDelete
@@ -431,6 +507,7 @@ components:
                 properties:
                   secret: {type: string}
                   previous: {$ref: "#/components/schemas/Ended"}
+                  refused_version: {$ref: "#/components/schemas/RefusedVersion"}
     Affected:
       description: The leases acted on, as they were; none if the name was free.
       content:
@@ -444,6 +521,12 @@ components:
       description: The bytes that were written. A read that fails midway falls short of Content-Length.
       headers: {State-Version: {schema: {type: integer}}}
       content: {application/json: {}}
+    Stored:
+      description: Stored.
+      headers: {State-Version: {schema: {type: integer}}}
+    Refused:
+      description: Refused, and kept as the version that the problem names.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
     Text:
       description: Success.
       content: {text/plain: {schema: {type: string}}}
@@ -545,7 +628,9 @@ components:
               operation: {type: string}
               since: {type: string, format: date-time}
         previous: {$ref: "#/components/schemas/Ended"}
+        refused_version: {$ref: "#/components/schemas/RefusedVersion"}
         revision: {type: integer, format: int64}
+    RefusedVersion: {type: integer, description: "Where the last refused write is kept, until an apply that began after it ends cleanly."}
     Version:
       type: object
       required: [version, written_at, size]
@@ -553,7 +638,9 @@ components:
         version: {type: integer}
         written_at: {type: string, format: date-time}
         size: {type: integer, format: int64}
-        sha256: {type: string}
+        sha256: {type: string, description: Absent if the version is encrypted.}
+        key: {type: string, description: The ID of the key that it is encrypted with.}
+        restored_from: {type: integer, description: The version of which it is a copy.}
         who: {type: string}
         identity: {type: string}
         lease_id: {type: string}

@@ -76,7 +76,7 @@ func problemOf(err error) problem {
 		p.Status = http.StatusInternalServerError
 	case errors.Is(err, backend.ErrFull):
 		p.Status = http.StatusInsufficientStorage
-	case errors.Is(err, lease.ErrShutdown):
+	case errors.Is(err, lease.ErrShutdown), errors.Is(err, state.ErrSettings):
 		p.Status = http.StatusServiceUnavailable
 	default:
 		p.Status, p.Detail = http.StatusServiceUnavailable, "the store is unavailable: "+p.Detail

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -60,7 +61,11 @@ func (s *Server) readVersion(c *call) error {
 }
 
 func (s *Server) sendState(c *call, content state.Content) error {
-	body := &stateWriter{call: c, content: content}
+	body := &bodyWriter{call: c, headers: http.Header{
+		"Content-Type":   {"application/json"},
+		"Content-Length": {strconv.FormatInt(content.Size, 10)},
+		"State-Version":  {strconv.FormatUint(content.Number, 10)},
+	}}
 	err := content.Send(c.Context(), body)
 	if err != nil && body.started {
 		s.options.Log.Warn("a read of state broke off", "name", c.name, "version", content.Number, "error", err)
@@ -69,19 +74,17 @@ func (s *Server) sendState(c *call, content state.Content) error {
 	return err
 }
 
-// stateWriter sends the headers with the first bytes, so that an earlier failure can still be a problem.
-type stateWriter struct {
+// bodyWriter sends the headers with the first bytes, so that an earlier failure can still be a problem.
+type bodyWriter struct {
 	*call
-	content state.Content
+	headers http.Header
 	started bool
 }
 
-func (w *stateWriter) Write(p []byte) (int, error) {
+func (w *bodyWriter) Write(p []byte) (int, error) {
 	if !w.started {
 		w.started = true
-		w.w.Header().Set("Content-Type", "application/json")
-		w.w.Header().Set("Content-Length", strconv.FormatInt(w.content.Size, 10))
-		w.w.Header().Set("State-Version", strconv.FormatUint(w.content.Number, 10))
+		maps.Copy(w.w.Header(), w.headers)
 	}
 	_ = http.NewResponseController(w.w).SetWriteDeadline(time.Now().Add(stallTimeout)) // only a test's recorder cannot
 	return w.w.Write(p)
@@ -89,6 +92,32 @@ func (w *stateWriter) Write(p []byte) (int, error) {
 
 func (s *Server) terraformWrite(c *call) error {
 	number, err := writeState(c)
+	return s.answerWrite(c, number, err)
+}
+
+func (s *Server) restoreVersion(c *call) error {
+	source, err := c.number("version")
+	if err != nil || source == 0 {
+		return cmp.Or(err, invalid("say which version to restore, as in ?version=7"))
+	}
+	number, err := c.states.Revive(c.Context(), c.name, c.claim(""), source)
+	if errors.Is(err, state.ErrNone) {
+		return err
+	}
+	return s.answerWrite(c, number, err)
+}
+
+func (s *Server) rekey(c *call) error {
+	count, err := c.states.Rekey(c.Context(), c.name)
+	if count > 0 {
+		s.options.Log.Info("state rekeyed", "name", c.name, "versions", count)
+	}
+	return answer(c, struct {
+		Rekeyed int `json:"rekeyed"`
+	}{count}, err)
+}
+
+func (s *Server) answerWrite(c *call, number uint64, err error) error {
 	s.options.Metrics.Wrote(err)
 	if _, refused := errors.AsType[*lease.HeldError](err); refused {
 		p := problemOf(err)
@@ -112,7 +141,7 @@ func writeState(c *call) (uint64, error) {
 	if encoding := c.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return 0, invalid("the state has Content-Encoding %.20q; send it as it is", encoding)
 	}
-	body := &stateReader{call: c, md5: md5.New()}
+	body := &bodyReader{call: c, cutOff: "the state was cut off, so nothing was stored", md5: md5.New()}
 	if header := c.Header.Get("Content-MD5"); header != "" {
 		var err error
 		if body.want, err = base64.StdEncoding.DecodeString(header); err != nil || len(body.want) != md5.Size {
@@ -122,23 +151,26 @@ func writeState(c *call) (uint64, error) {
 	return c.states.Write(c.Context(), c.name, c.claim(c.lockID()), body)
 }
 
-// stateReader ends cleanly only if the whole body came, and matches its Content-MD5.
-type stateReader struct {
+// bodyReader ends cleanly only if the whole body came, and matches its Content-MD5.
+type bodyReader struct {
 	*call
-	md5  hash.Hash
-	want []byte
+	cutOff string
+	md5    hash.Hash
+	want   []byte
 }
 
-func (r *stateReader) Read(p []byte) (int, error) {
+func (r *bodyReader) Read(p []byte) (int, error) {
 	deadlines := http.NewResponseController(r.w)
 	_ = deadlines.SetReadDeadline(time.Now().Add(stallTimeout)) // only a test's recorder cannot
 	n, err := r.Body.Read(p)
-	r.md5.Write(p[:n])
+	if r.want != nil {
+		r.md5.Write(p[:n])
+	}
 	switch {
 	case err == nil:
 		return n, nil
 	case err != io.EOF:
-		return n, invalid("the state was cut off, so nothing was stored: %v", err)
+		return n, invalid("%s: %v", r.cutOff, err)
 	case r.want != nil && !bytes.Equal(r.md5.Sum(nil), r.want):
 		return n, invalid("the state does not match its Content-MD5, so nothing was stored")
 	}

@@ -17,7 +17,9 @@ type promise struct {
 	role   config.Role
 	// The statuses for a caller with the role, for the name's live secret, and for its spent one.
 	withRole, live, spent int
-	body                  string
+	body, query           string
+	// everywhere is set if the role must cover all names.
+	everywhere bool
 }
 
 var (
@@ -40,11 +42,17 @@ var promises = map[string]promise{
 	"LOCK /tf/{name}":         {role: config.Write, withRole: 423, live: 200, spent: 410, body: `{"ID":"00000000-0000-0000-0000-000000000001"}`},
 	"UNLOCK /tf/{name}":       {role: config.Admin, withRole: 409, live: 200, spent: 200},
 
+	"POST /v1/restore/{name}": {role: config.Admin, withRole: 409, live: 403, spent: 410, query: "?version=1"},
+	"POST /v1/rekey/{name}":   {role: config.Admin, withRole: 200, live: 403, spent: 410},
+
 	"GET /v1/locks/{name}": forReaders, "GET /v1/history/{name}": forReaders, "GET /v1/policy/{name}": forReaders,
 	"GET /v1/versions/{name}": forReaders, "GET /v1/state/{name}": forReaders, "GET /tf/{name}": forReaders,
 
 	// These have no name on which a spent secret could be known.
 	"GET /v1/locks":  {withRole: 200, live: 200, spent: 401},
+	"GET /v1/states": {withRole: 200, live: 200, spent: 401},
+	"GET /v1/backup": {role: config.Admin, everywhere: true, withRole: 200, live: 403, spent: 401},
+	"PUT /v1/backup": {role: config.Admin, everywhere: true, withRole: 400, live: 403, spent: 401},
 	"GET /v1/daemon": {withRole: 200, live: 200, spent: 401},
 	"GET /v1/access": {withRole: 200, live: 200, spent: 401},
 
@@ -67,7 +75,7 @@ func (g *guarded) visitors(p promise, name string) []visitor {
 	elsewhere := strings.Replace(name, "prod", "dev", 1)
 	spentElsewhere, readersSecret, outsidersSecret := g.spend(elsewhere, "mixed"), g.take(elsewhere, "mixed"), g.take(elsewhere+"/x", "outsider")
 	having := func(role config.Role) int {
-		if role < p.role {
+		if role < p.role || p.everywhere {
 			return http.StatusForbidden
 		}
 		return p.withRole
@@ -103,6 +111,9 @@ func (g *guarded) visitors(p promise, name string) []visitor {
 		{"an ID token", having(config.Write), []string{bearer(g.issuer.Token(nil)), fresh}},
 		{"an ID token as a password", having(config.Write), []string{basic(g.issuer.Token(nil)), fresh}},
 		{"an admin", having(config.Admin), []string{"Authorization: bearer lockd_admin", fresh}},
+		{"an admin of every top-level name", having(config.None), []string{as("shallow"), fresh}},
+		{"a live secret whose acquirer is an admin of all", having(config.Read), []string{withSecret(g.take(elsewhere+"/y", "root"))}},
+		{"an admin of all", p.withRole, []string{as("root"), fresh}},
 		{"the spent secret", p.spent, []string{withSecret(spent)}},
 		{"the spent secret and an expired token", p.spent, []string{withSecret(spent), expired}},
 		{"the live secret", p.live, []string{withSecret(live)}},
@@ -129,7 +140,7 @@ func TestEveryRouteWithEveryCredential(t *testing.T) {
 			visitors := g.visitors(p, name)
 			for i := range visitors {
 				v, before := visitors[i], g.everythingOf(name)
-				got := g.send(strings.NewReplacer("{name}", name, "{file}", "app.js").Replace(route), strings.NewReader(p.body), v.headers...)
+				got := g.send(strings.NewReplacer("{name}", name, "{file}", "app.js").Replace(route)+p.query, strings.NewReader(p.body), v.headers...)
 				if got.status != v.want {
 					t.Errorf("%s: got %d %.200s, want %d", v.kind, got.status, got.body, v.want)
 				}

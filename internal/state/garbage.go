@@ -2,9 +2,10 @@ package state
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
@@ -12,24 +13,35 @@ import (
 
 const (
 	garbagePrefix = "garbage/" // BLOB: the blob is not, or no longer, a version
-	pinPrefix     = "pinned/"  // BLOB: a pulse kept by someone who is slow to read or write the blob
+	pinPrefix     = "pinned/"  // BLOB or GROUP: a pulse kept by someone who is slow to read or write it
 
 	// garbageGrace is how long a blob is left alone without a pin.
 	garbageGrace = time.Minute
-	garbagePage  = 100
 )
 
 type garbage struct {
-	Stored int64     `json:"stored"`
-	After  time.Time `json:"after,omitzero"`
+	blob
+	// Group is the same for all blobs of a name, so that one pin can keep them all.
+	Group string    `json:"group"`
+	After time.Time `json:"after,omitzero"`
 }
 
-// pin keeps a blob from being collected until done is called. Work that ends well within the grace writes nothing.
-func (s *Store) pin(ctx context.Context, blob string) (done func()) {
+func groupOf(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:8])
+}
+
+// mark makes a blob garbage, once the grace is over.
+func (b blob) mark(name string) backend.Put {
+	return put(b.markKey(), garbage{b, groupOf(name), time.Now().Add(garbageGrace)})
+}
+
+// pin keeps a blob or a group from being collected until done is called. Work that ends well within the grace writes nothing.
+func (v *Vault) pin(ctx context.Context, id string) (done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	go every(ctx, garbageGrace/4, func() {
-		_, err := s.commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + blob, TTL: garbageGrace}}})
-		s.warn(ctx, "cannot protect state that is in transfer", err)
+		_, err := v.commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + id, TTL: garbageGrace}}})
+		v.warn(ctx, "cannot protect state that is in transfer", err)
 	})
 	return cancel
 }
@@ -47,74 +59,73 @@ func every(ctx context.Context, interval time.Duration, work func()) {
 	}
 }
 
-func (s *Store) warn(ctx context.Context, message string, err error) {
+func (v *Vault) warn(ctx context.Context, message string, err error) {
 	if err != nil && ctx.Err() == nil {
-		s.log.Warn(message, "error", err)
+		v.log.Warn(message, "error", err)
 	}
 }
 
 // Collect deletes the chunks of failed writes and pruned versions, until ctx ends.
-func (s *Store) Collect(ctx context.Context) {
-	every(ctx, garbageGrace/2, func() { s.warn(ctx, "cannot collect unused state", s.collectDue(ctx)) })
+func (v *Vault) Collect(ctx context.Context) {
+	every(ctx, garbageGrace/2, func() { v.warn(ctx, "cannot collect unused state", v.collectDue(ctx)) })
 }
 
-func (s *Store) collectDue(ctx context.Context) error {
-	for after := ""; ; {
-		listCtx, cancel := context.WithTimeout(ctx, storeTimeout)
-		marks, err := s.backend.List(listCtx, garbagePrefix, after, garbagePage)
-		cancel()
-		if err != nil {
+func (v *Vault) collectDue(ctx context.Context) error {
+	return v.walk(ctx, garbagePrefix, func(mark backend.Item) error {
+		g, err := decode[garbage](mark)
+		if err != nil || !time.Now().After(g.After) {
 			return err
 		}
-		for _, mark := range marks {
-			g, err := decode[garbage](mark)
-			if after = mark.Key; err == nil && time.Now().After(g.After) {
-				err = s.collect(ctx, mark, g)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if len(marks) < garbagePage {
-			return nil
-		}
-	}
+		return v.collect(ctx, mark, g)
+	})
 }
 
 // discard collects an upload that has failed, at once. If the upload became a version after all, its mark is gone.
-func (s *Store) discard(ctx context.Context, markKey string) {
+func (v *Vault) discard(ctx context.Context, markKey string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	marks, err := s.get(ctx, markKey)
+	marks, err := v.get(ctx, markKey)
 	if err != nil || !marks[0].Exists() {
 		return // the next collection gets whatever is left
 	}
 	g, err := decode[garbage](marks[0])
 	if err == nil {
-		err = s.collect(ctx, marks[0], g)
+		err = v.collect(ctx, marks[0], g)
 	}
-	s.warn(ctx, "cannot discard a failed upload yet", err)
+	v.warn(ctx, "cannot discard a failed upload yet", err)
 }
 
 // collect first rewrites the mark. An upload adds to its blob and publishes it only while the mark is unchanged,
 // so one of the two wins, and no version ever loses a chunk.
-func (s *Store) collect(ctx context.Context, mark backend.Item, g garbage) error {
-	blob := strings.TrimPrefix(mark.Key, garbagePrefix)
-	_, err := s.commit(ctx, backend.Txn{
-		If:   []backend.Condition{mark.Unchanged(), {Key: pinPrefix + blob}},
-		Puts: []backend.Put{put(mark.Key, garbage{Stored: g.Stored})},
+func (v *Vault) collect(ctx context.Context, mark backend.Item, g garbage) error {
+	g.After = time.Time{}
+	_, err := v.commit(ctx, backend.Txn{
+		If:   []backend.Condition{mark.Unchanged(), {Key: pinPrefix + g.ID}, {Key: pinPrefix + g.Group}},
+		Puts: []backend.Put{put(mark.Key, g)},
 	})
 	if errors.Is(err, backend.ErrConflict) {
 		return nil
 	}
-	keys := []string{infoKey(blob)}
-	for n := range chunksIn(g.Stored) {
-		keys = append(keys, chunkKey(blob, n))
+	keys := []string{g.infoKey()}
+	for n := 0; n < g.chunks() && err == nil; n++ {
+		if g.S3 {
+			err = v.deleteObject(ctx, g.chunkKey(n))
+		} else {
+			keys = append(keys, g.chunkKey(n))
+		}
 	}
 	for batch := range slices.Chunk(append(keys, mark.Key), backend.MaxOperations) {
 		if err == nil {
-			_, err = s.commit(ctx, backend.Txn{Deletes: batch})
+			_, err = v.commit(ctx, backend.Txn{Deletes: batch})
 		}
 	}
 	return err
+}
+
+func (v *Vault) deleteObject(ctx context.Context, key string) error {
+	folder, err := v.folder(ctx)
+	if err != nil {
+		return err
+	}
+	return v.bucket.delete(ctx, folder+key)
 }

@@ -1,16 +1,15 @@
 package state
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
 	"slices"
+	"time"
 
 	"github.com/lockd/lockd/pkg/lease"
 )
 
 const (
-	keptVersions = 100
-	keptRefused  = 20
+	keptRefused = 20
 	// prunesPerWrite keeps a commit within the store's limits.
 	prunesPerWrite = 16
 )
@@ -23,19 +22,20 @@ type head struct {
 }
 
 type entry struct {
-	Number  uint64 `json:"n"`
-	Blob    string `json:"blob"`
-	Stored  int64  `json:"stored"`
-	Refused bool   `json:"refused,omitempty"`
+	Number uint64 `json:"n"`
+	blob
+	Refused bool `json:"refused,omitempty"`
+	// Key is the ID of the key that the blob is encrypted with, if it is.
+	Key string `json:"key,omitempty"`
 	// Write is a hash of the content and its lease, by which a repeat is known.
 	Write string `json:"write"`
 	// At is when it was written, in Unix microseconds.
 	At int64 `json:"at"`
 }
 
-func writeOf(v lease.Version) string {
-	sum := sha256.Sum256([]byte(v.SHA256 + "/" + v.LeaseID))
-	return base64.RawURLEncoding.EncodeToString(sum[:15])
+// writeOf returns an [entry.Write]. It takes the entry's key, or whoever reads the store could test guesses at the content.
+func writeOf(k key, digest, leaseID string) string {
+	return base64.RawURLEncoding.EncodeToString(k.derive(digest+"/"+leaseID, "write")[:15])
 }
 
 func (h *head) next() uint64 {
@@ -59,24 +59,37 @@ func (h *head) bytes() (total int64) {
 	return total
 }
 
-// prune drops the oldest versions that are past a count or do not fit in budget, and returns them.
-// It never drops the newest, nor the last one that was the state.
-func (h *head) prune(budget int64) (dropped []entry) {
-	excess, spare := h.bytes()-budget, map[bool]int{false: -keptVersions, true: -keptRefused}
-	var lastState uint64
+// prune drops the oldest versions that are past a count or do not fit in budget, and returns them. It never drops
+// the newest, nor the last one that was the state. The last refused one may await recovery, so it goes last.
+func (h *head) prune(keep int, budget int64) (dropped []entry) {
+	excess, spare := h.bytes()-budget, map[bool]int{false: -keep, true: -keptRefused}
+	var lastState, lastRefused uint64
 	for _, e := range h.Entries {
-		if spare[e.Refused]++; !e.Refused && e.Stored > 0 {
+		if spare[e.Refused]++; e.Refused {
+			lastRefused = e.Number
+		} else if e.Stored > 0 {
 			lastState = e.Number
 		}
 	}
 	newest := h.next() - 1
-	h.Entries = slices.DeleteFunc(h.Entries, func(e entry) bool {
-		if e.Number == lastState || e.Number == newest || len(dropped) == prunesPerWrite || (excess <= 0 && spare[e.Refused] <= 0) {
-			return false
-		}
-		excess, dropped = excess-e.Stored, append(dropped, e)
-		spare[e.Refused]--
-		return true
-	})
+	for _, spared := range [][]uint64{{newest, lastState, h.Current, lastRefused}, {newest, lastState, h.Current}} {
+		h.Entries = slices.DeleteFunc(h.Entries, func(e entry) bool {
+			if slices.Contains(spared, e.Number) || len(dropped) == prunesPerWrite || (excess <= 0 && spare[e.Refused] <= 0) {
+				return false
+			}
+			excess, dropped = excess-e.Stored, append(dropped, e)
+			spare[e.Refused]--
+			return true
+		})
+	}
 	return dropped
+}
+
+// sketch is as much of a version's description as its entry holds.
+func (e entry) sketch(name string) info {
+	about := info{Name: name, Version: lease.Version{Number: e.Number, WrittenAt: time.UnixMicro(e.At).UTC(), Key: e.Key}}
+	if e.Refused {
+		about.Refused = "the reason is lost"
+	}
+	return about
 }

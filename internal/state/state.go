@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
@@ -24,7 +25,7 @@ type Limits struct {
 	Total  int64 // of all names; zero for no limit
 }
 
-// The limits for a store on the daemon's own disk, and for etcd and Consul, which keep everything in memory.
+// The limits for state on the daemon's own disk or in S3, and in etcd and Consul, which keep everything in memory.
 var (
 	LocalLimits  = Limits{Size: 512 << 20, Stored: 520 << 20, Name: 2 << 30}
 	SharedLimits = Limits{Size: 512 << 20, Stored: 32 << 20, Name: 96 << 20, Total: 512 << 20}
@@ -37,37 +38,69 @@ var (
 	ErrTooLarge = errors.New("the state is too large")
 	// ErrDamaged means that what is stored is not what was written.
 	ErrDamaged = errors.New("the stored state is damaged")
+	// ErrSettings means that this daemon lacks the key or the bucket that the state needs.
+	ErrSettings = errors.New("the settings do not fit the stored state")
 )
 
 // storeTimeout bounds one call to the store.
 const storeTimeout = 15 * time.Second
 
-// Store reads and writes state. Any number of them may share a backend.
-type Store struct {
+// Vault holds the versions of state. By itself it can be backed up and restored; a [Store] also reads and writes.
+type Vault struct {
 	backend backend.Store
-	leases  *lease.Manager
 	limits  Limits
 	log     *slog.Logger
+	keys    atomic.Pointer[Keys]
+	// bucket is nil if chunks go to the store.
+	bucket *Bucket
+	// seenFolder is a folder that the bucket is known to have.
+	seenFolder atomic.Pointer[string]
 }
 
-// New returns a store whose writes are fenced by leases. Run [Store.Collect] beside it.
+// NewVault returns a vault with no keys. The bucket may be nil.
+func NewVault(b backend.Store, bucket *Bucket, limits Limits, log *slog.Logger) *Vault {
+	v := &Vault{backend: b, bucket: bucket, limits: limits, log: log}
+	v.keys.Store(&Keys{})
+	return v
+}
+
+// Store reads and writes state. Any number of them may share a backend.
+type Store struct {
+	*Vault
+	leases *lease.Manager
+}
+
+// Fenced returns a store whose writes are fenced by leases. Run [Vault.Collect] beside it.
+func (v *Vault) Fenced(leases *lease.Manager) *Store { return &Store{v, leases} }
+
+// New returns a store that keeps its chunks in b.
 func New(b backend.Store, leases *lease.Manager, limits Limits, log *slog.Logger) *Store {
-	return &Store{b, leases, limits, log}
+	return NewVault(b, nil, limits, log).Fenced(leases)
 }
 
-func headKey(name string) string         { return "state/" + name }
-func infoKey(blob string) string         { return "blob/" + blob + "/info" }
-func chunkKey(blob string, n int) string { return fmt.Sprintf("blob/%s/%d", blob, n) }
+const headPrefix = "state/"
+
+func headKey(name string) string { return headPrefix + name }
 
 // info describes a blob that has been a version.
 type info struct {
 	lease.Version
 	// Name keeps a blob from passing for another name's.
 	Name string `json:"name"`
+	// Salt makes the key of an encrypted blob its own.
+	Salt string `json:"salt,omitempty"`
+	// CRC is of the stored bytes, so that a backup finds damage with no key.
+	CRC uint32 `json:"crc,omitempty"`
+}
+
+func (i info) damaged(cause error) error {
+	return fmt.Errorf("%w: version %d of %s: %w", ErrDamaged, i.Number, i.Name, cause)
 }
 
 // stored is what this package keeps in a store, beside chunks.
-type stored interface{ head | info | garbage | usage }
+type stored interface {
+	head | info | garbage | usage | storage
+}
 
 func put[T stored](key string, value T) backend.Put {
 	data, err := json.Marshal(value)
@@ -87,14 +120,35 @@ func decode[T stored](item backend.Item) (value T, err error) {
 	return value, nil
 }
 
-func (s *Store) get(ctx context.Context, keys ...string) ([]backend.Item, error) {
+func (v *Vault) get(ctx context.Context, keys ...string) ([]backend.Item, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	return s.backend.Get(ctx, keys...)
+	return v.backend.Get(ctx, keys...)
 }
 
-func (s *Store) commit(ctx context.Context, txn backend.Txn) (backend.Revision, error) {
+func (v *Vault) commit(ctx context.Context, txn backend.Txn) (backend.Revision, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	return s.backend.Commit(ctx, txn)
+	return v.backend.Commit(ctx, txn)
+}
+
+func (v *Vault) list(ctx context.Context, prefix, after string, limit int) ([]backend.Item, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	return v.backend.List(ctx, prefix, after, limit)
+}
+
+const walkPage = 100
+
+// walk visits every key under prefix, in order, until visit fails.
+func (v *Vault) walk(ctx context.Context, prefix string, visit func(backend.Item) error) error {
+	for after := ""; ; {
+		items, err := v.list(ctx, prefix, after, walkPage)
+		for i := 0; err == nil && i < len(items); i++ {
+			after, err = items[i].Key, visit(items[i])
+		}
+		if err != nil || len(items) < walkPage {
+			return err
+		}
+	}
 }

@@ -92,11 +92,11 @@ func (w world) wantNoLeak() {
 	w.Helper()
 	time.Sleep(3 * garbageGrace)
 	synctest.Wait()
-	h, err := w.head(w.Context(), name)
+	h, _, err := w.head(w.Context(), name)
 	w.ok(err)
 	want := len(h.Entries)
 	for _, e := range h.Entries {
-		want += chunksIn(e.Stored)
+		want += e.chunks()
 	}
 	used, _, err := w.Usage(w.Context())
 	if got := len(w.keys("blob/")) + len(w.keys(garbagePrefix)); err != nil || got != want || used != h.bytes() {
@@ -341,7 +341,7 @@ func TestDamageNeverReadsAsAWholeState(t *testing.T) {
 
 func TestRetentionIsBoundedAndSparesTheCurrentVersion(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
-		for i := range keptVersions + 5 {
+		for i := range 100 + 5 {
 			w.mustPut([]byte(strconv.Itoa(i)))
 		}
 		for i := range keptRefused + 5 {
@@ -350,10 +350,10 @@ func TestRetentionIsBoundedAndSparesTheCurrentVersion(t *testing.T) {
 		kept, err := w.Versions(w.Context(), name, 0)
 		w.ok(err)
 		accepted := slices.DeleteFunc(slices.Clone(kept.Versions), func(v lease.Version) bool { return v.Refused != "" })
-		if len(kept.Versions) != keptVersions+keptRefused || len(accepted) != keptVersions || accepted[keptVersions-1].Number != 6 {
+		if len(kept.Versions) != 100+keptRefused || len(accepted) != 100 || accepted[100-1].Number != 6 {
 			w.Errorf("%d versions are kept, %d of them accepted", len(kept.Versions), len(accepted))
 		}
-		w.want(0, []byte(strconv.Itoa(keptVersions+4)))
+		w.want(0, []byte(strconv.Itoa(100+4)))
 		w.wantNoLeak()
 	})
 }

@@ -9,91 +9,124 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
-	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// chunkBytes is part of the stored format: a blob's size says how many chunks it has.
-const chunkBytes = 256 << 10
-
-func chunksIn(stored int64) int { return int((stored + chunkBytes - 1) / chunkBytes) }
-
 // upload is a blob being written. Until it is published it is marked as garbage, so a daemon that dies leaks nothing.
 type upload struct {
-	store *Store
+	blob
+	vault *Vault
 	ctx   context.Context
-	blob  string
+	name  string
 	// marked is the condition that no collector has begun on the blob.
 	marked backend.Condition
-	chunk  []byte
-	stored int64
+	crc    uint32
+
+	// These are set by fill.
+	keys   *Keys
+	salt   string
 	size   int64
 	sha256 string
 }
 
-func (s *Store) newUpload(ctx context.Context) *upload {
-	blob := rand.Text()[:20]
-	return &upload{store: s, ctx: ctx, blob: blob, marked: backend.Condition{Key: garbagePrefix + blob}}
+func (v *Vault) newUpload(ctx context.Context, name string) *upload {
+	b := blob{ID: rand.Text()[:20], S3: v.bucket != nil}
+	return &upload{blob: b, vault: v, ctx: ctx, name: name, marked: backend.Condition{Key: b.markKey()}, keys: &Keys{}}
 }
 
-func (u *upload) fill(body io.Reader) error {
-	digest := sha256.New()
-	compressor, err := gzip.NewWriterLevel(u, gzip.BestSpeed)
+// fill compresses, encrypts and stores a state.
+func (u *upload) fill(body io.Reader) (err error) {
+	if u.keys, err = u.vault.keysToWrite(u.ctx); err != nil {
+		return err
+	}
+	// Each stage writes to the one before it.
+	stages := []io.WriteCloser{u.chunker()}
+	if k := u.keys.byID[u.keys.writing()]; k != nil {
+		u.salt = rand.Text()
+		stages = append(stages, k.segments(u.name, u.salt).encryptTo(stages[0]))
+	}
+	compressor, err := gzip.NewWriterLevel(stages[len(stages)-1], gzip.BestSpeed)
 	if err != nil {
 		return err
 	}
-	u.size, err = io.Copy(io.MultiWriter(digest, compressor), io.LimitReader(body, u.store.limits.Size+1))
-	if err = cmp.Or(err, u.store.CheckSize(u.size)); err != nil {
-		return err
-	}
-	if u.size == 0 {
-		return &lease.InvalidError{Reason: "the state is empty, which Terraform would read as no state; use DELETE for that"}
+	stages = append(stages, compressor)
+	digest := sha256.New()
+	u.size, err = io.Copy(io.MultiWriter(digest, compressor), io.LimitReader(body, u.vault.limits.Size+1))
+	if err = cmp.Or(err, u.vault.CheckSize(u.size)); err == nil && u.size == 0 {
+		err = &lease.InvalidError{Reason: "the state is empty, which Terraform would read as no state; use DELETE for that"}
 	}
 	u.sha256 = hex.EncodeToString(digest.Sum(nil))
-	if err := compressor.Close(); err != nil || len(u.chunk) == 0 {
-		return err
+	for i := len(stages) - 1; i >= 0 && err == nil; i-- {
+		err = stages[i].Close()
 	}
-	return u.flush()
+	return err
 }
 
 // CheckSize returns [ErrTooLarge] if no state of that size can be stored.
-func (s *Store) CheckSize(size int64) error {
-	if size > s.limits.Size {
-		return fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, s.limits.Size>>20)
+func (v *Vault) CheckSize(size int64) error {
+	if size > v.limits.Size {
+		return fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, v.limits.Size>>20)
 	}
 	return nil
 }
 
-// Write takes compressed bytes.
-func (u *upload) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
-		n := min(len(rest), chunkBytes-len(u.chunk))
-		if u.chunk, rest = append(u.chunk, rest[:n]...), rest[n:]; len(u.chunk) == chunkBytes {
-			if err := u.flush(); err != nil {
-				return 0, err
-			}
-		}
-	}
-	return len(p), nil
+// chunker takes the bytes that are to be stored.
+func (u *upload) chunker() io.WriteCloser {
+	return &cutter{size: int(u.chunkSize()), pass: func(chunk []byte, _ bool) error { return u.add(chunk) }}
 }
 
-func (u *upload) flush() error {
-	number := chunksIn(u.stored)
-	if u.stored += int64(len(u.chunk)); u.stored > u.store.limits.Stored {
-		return fmt.Errorf("%w: the limit on this store is %d MiB after compression", ErrTooLarge, u.store.limits.Stored>>20)
+func (u *upload) add(chunk []byte) (err error) {
+	key := u.chunkKey(u.chunks())
+	if u.Stored += int64(len(chunk)); u.Stored > u.vault.limits.Stored {
+		return fmt.Errorf("%w: the limit on this store is %d MiB after compression", ErrTooLarge, u.vault.limits.Stored>>20)
 	}
-	revision, err := u.store.commit(u.ctx, backend.Txn{If: []backend.Condition{u.marked}, Puts: []backend.Put{
-		{Key: chunkKey(u.blob, number), Value: u.chunk},
-		put(u.marked.Key, garbage{Stored: u.stored, After: time.Now().Add(garbageGrace)}),
-	}})
+	u.crc = crc32.Update(u.crc, crc32.IEEETable, chunk)
+	if !u.S3 {
+		return u.markWith(backend.Put{Key: key, Value: chunk})
+	}
+	folder, err := u.vault.folder(u.ctx)
+	if err != nil {
+		return err
+	}
+	// The mark counts an object before it exists, so that none is ever unknown to the store.
+	if err := u.markWith(); err != nil {
+		return err
+	}
+	return u.vault.bucket.put(u.ctx, folder+key, chunk)
+}
+
+func (u *upload) markWith(puts ...backend.Put) error {
+	revision, err := u.vault.commit(u.ctx, backend.Txn{If: []backend.Condition{u.marked}, Puts: append(puts, u.mark(u.name))})
 	if errors.Is(err, backend.ErrConflict) {
 		return errStalled
 	}
-	u.marked.Revision, u.chunk = revision, nil
+	u.marked.Revision = revision
 	return err
 }
 
 var errStalled = errors.New("the upload stalled, and was discarded; send it again")
+
+// entry returns what lists and what describes a filled upload as that version.
+func (u *upload) entry(version lease.Version) (entry, info) {
+	if version.Key, version.SHA256 = u.keys.writing(), ""; version.Key == "" {
+		version.SHA256 = u.sha256
+	}
+	e := u.listedAs(version)
+	e.Write = writeOf(u.keys.byID[version.Key], u.sha256, version.LeaseID)
+	return e, info{version, u.name, u.salt, u.crc}
+}
+
+func (u *upload) listedAs(v lease.Version) entry {
+	return entry{Number: v.Number, blob: u.blob, Refused: v.Refused != "", Key: v.Key, At: v.WrittenAt.UnixMicro()}
+}
+
+// publish adds to txn what makes the blob no longer garbage.
+func (u *upload) publish(txn *backend.Txn, about info) {
+	txn.If = append(txn.If, u.marked)
+	txn.Puts = append(txn.Puts, put(u.infoKey(), about))
+	txn.Deletes = append(txn.Deletes, u.marked.Key)
+}

@@ -37,11 +37,15 @@ func sumUsage(shards []backend.Item) (total int64, err error) {
 }
 
 // Usage returns the compressed size of all versions of all names, and its limit, which is zero if there is none.
-func (s *Store) Usage(ctx context.Context) (used, limit int64, err error) {
-	shards, err := s.get(ctx, usageKeys()...)
+func (v *Vault) Usage(ctx context.Context) (used, limit int64, err error) {
+	shards, err := v.get(ctx, usageKeys()...)
 	if err != nil {
 		return 0, 0, err
 	}
 	used, err = sumUsage(shards)
-	return used, s.limits.Total, err
+	return used, v.limits.Total, err
+}
+
+func (v *Vault) overQuota(used int64) error {
+	return fmt.Errorf("%w: state takes %d of the %d MiB allowed; raise --state-quota", backend.ErrFull, used>>20, v.limits.Total>>20)
 }

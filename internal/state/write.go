@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 
@@ -16,14 +15,28 @@ import (
 // to its end without an error. If the fence refuses the write, the error is a [*lease.HeldError] and the
 // number is that of the refused version, which is kept.
 func (s *Store) Write(ctx context.Context, name string, claim lease.Claim, body io.Reader) (uint64, error) {
-	began := time.Now()
-	h, err := s.head(ctx, name)
+	return s.write(ctx, name, claim, body, 0)
+}
+
+// Revive is a [Store.Write] of what an earlier version holds, be it a refused one.
+func (s *Store) Revive(ctx context.Context, name string, claim lease.Claim, number uint64) (uint64, error) {
+	content, err := s.Find(ctx, name, number)
 	if err != nil {
 		return 0, err
 	}
-	u := s.newUpload(ctx)
-	defer s.pin(ctx, u.blob)()
-	p := &publication{upload: u, name: name, began: began, newestAtStart: h.next() - 1}
+	defer s.pin(ctx, content.entry.ID)()
+	return s.write(ctx, name, claim, content.open(ctx), content.Number)
+}
+
+func (s *Store) write(ctx context.Context, name string, claim lease.Claim, body io.Reader, source uint64) (uint64, error) {
+	began := time.Now()
+	h, _, err := s.head(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	u := s.newUpload(ctx, name)
+	defer s.pin(ctx, u.ID)()
+	p := &publication{upload: u, leases: s.leases, source: source, began: began, newestAtStart: h.next() - 1}
 	if err = u.fill(body); err == nil {
 		err = p.run(claim)
 	}
@@ -35,14 +48,19 @@ func (s *Store) Write(ctx context.Context, name string, claim lease.Claim, body 
 
 // Delete leaves the name with no state, if the fence allows. It keeps the versions.
 func (s *Store) Delete(ctx context.Context, name string, claim lease.Claim) error {
-	return (&publication{upload: s.newUpload(ctx), name: name, deletes: true}).run(claim)
+	if _, err := s.usableHead(ctx, name); err != nil {
+		return err
+	}
+	return (&publication{upload: s.newUpload(ctx, name), leases: s.leases, deletes: true}).run(claim)
 }
 
 // publication makes an upload a version.
 type publication struct {
 	*upload
-	name     string
-	deletes  bool
+	leases  *lease.Manager
+	deletes bool
+	// source is the version that the upload is a copy of, if any.
+	source   uint64
 	identity string
 	// began is when the write arrived, and newestAtStart the newest version that its first read then found.
 	began         time.Time
@@ -59,10 +77,13 @@ var errPublished = errors.New("published")
 func (p *publication) run(claim lease.Claim) error {
 	var adds bool
 	p.identity = claim.Identity
-	err := p.store.leases.Fence(p.ctx, p.name, claim, func(v lease.Verdict) (lease.StateChange, error) {
+	err := p.leases.Fence(p.ctx, p.name, claim, func(v lease.Verdict) (lease.StateChange, error) {
 		txn, err := p.plan(v)
-		adds = len(txn.Puts) > 0
-		return lease.StateChange{Txn: txn, Deletes: p.deletes}, err
+		change := lease.StateChange{Txn: txn, Deletes: p.deletes}
+		if adds = len(txn.Puts) > 0; adds {
+			change.Version = p.number
+		}
+		return change, err
 	})
 	if errors.Is(err, errPublished) {
 		return nil
@@ -76,7 +97,7 @@ func (p *publication) run(claim lease.Claim) error {
 }
 
 func (p *publication) plan(v lease.Verdict) (txn backend.Txn, err error) {
-	items, err := p.store.get(p.ctx, append(usageKeys(), headKey(p.name), p.marked.Key)...)
+	items, err := p.vault.get(p.ctx, append(usageKeys(), headKey(p.name), p.marked.Key)...)
 	if err != nil {
 		return txn, err
 	}
@@ -86,21 +107,20 @@ func (p *publication) plan(v lease.Verdict) (txn backend.Txn, err error) {
 		return txn, err
 	}
 	version := p.version(v, h.next())
-	added := entry{
-		Number: version.Number, Blob: p.blob, Stored: p.stored, Refused: v.Refusal != "",
-		Write: writeOf(version), At: version.WrittenAt.UnixMicro(),
-	}
-	if done, ok := h.find(func(e entry) bool { return e.Blob == p.blob }); ok {
+	added, about := p.entry(version)
+	if done, ok := h.find(func(e entry) bool { return e.ID == p.ID }); ok {
 		if p.number = done.Number; done.Refused {
 			return txn, &lease.HeldError{Name: p.name, Holders: []lease.Lease{}, Reason: "the name was held by someone else"}
 		}
 		return txn, errPublished
 	}
 	// A repeat adds nothing. Nor does a stalled attempt that its own repeat has overtaken: it would undo later writes.
-	alike := func(e entry) bool { return !p.deletes && e.Write == added.Write && e.Refused == added.Refused }
-	same, repeats := h.find(func(e entry) bool { return alike(e) && e.Number >= p.newestAtStart })
+	alike := func(e entry) bool {
+		return !p.deletes && e.Refused == added.Refused && e.Write == writeOf(p.keys.byID[e.Key], p.sha256, version.LeaseID)
+	}
+	same, repeats := h.find(func(e entry) bool { return e.Number >= p.newestAtStart && alike(e) })
 	// If it stalled before its first read, only a clock can tell, and that may be another daemon's.
-	_, overtaken := h.find(func(e entry) bool { return alike(e) && e.At > p.began.UnixMicro() })
+	_, overtaken := h.find(func(e entry) bool { return e.At > p.began.UnixMicro() && alike(e) })
 	switch {
 	case p.deletes && (v.Refusal != "" || h.Current == 0):
 		return txn, nil
@@ -118,29 +138,23 @@ func (p *publication) plan(v lease.Verdict) (txn backend.Txn, err error) {
 	} else if v.Refusal == "" {
 		h.Current = p.number
 	}
-	dropped, err := p.store.makeRoom(&h, before, shards)
+	policy, _ := p.leases.Policy(p.name) // the fence has checked the name
+	dropped, err := p.vault.makeRoom(&h, policy.KeepVersions.Value, before, shards)
 	if err != nil {
 		return txn, err
 	}
-	shard := shards[shardOf(p.name)]
-	used, err := decode[usage](shard)
-	txn = backend.Txn{
-		If: []backend.Condition{headItem.Unchanged(), shard.Unchanged(), p.marked},
-		Puts: []backend.Put{
-			put(headItem.Key, h), put(infoKey(p.blob), info{version, p.name}), put(shard.Key, used+usage(h.bytes()-before)),
-		},
-		Deletes: []string{p.marked.Key},
-	}
+	txn, err = replaceHead(headItem, h, shards[shardOf(p.name)], h.bytes()-before)
+	p.publish(&txn, about)
 	for _, e := range dropped {
-		txn.Puts = append(txn.Puts, put(garbagePrefix+e.Blob, garbage{Stored: e.Stored, After: time.Now().Add(garbageGrace)}))
+		txn.Puts = append(txn.Puts, e.mark(p.name))
 	}
 	return txn, err
 }
 
 func (p *publication) version(v lease.Verdict, number uint64) lease.Version {
 	version := lease.Version{
-		Number: number, WrittenAt: time.Now().UTC(), Size: p.size, SHA256: p.sha256, Refused: v.Refusal, Deleted: p.deletes,
-		Identity: p.identity,
+		Number: number, WrittenAt: time.Now().UTC(), Size: p.size, Refused: v.Refusal, Deleted: p.deletes,
+		Identity: p.identity, RestoredFrom: p.source,
 	}
 	if v.Author != nil {
 		version.Who, version.LeaseID, version.Token = v.Author.Who, v.Author.ID, v.Author.Token
@@ -151,15 +165,23 @@ func (p *publication) version(v lease.Verdict, number uint64) lease.Version {
 
 // makeRoom prunes a name that took before bytes until this write. In a store at its limit the name pays for
 // the write with its own old versions, and is refused only if it would still grow.
-func (s *Store) makeRoom(h *head, before int64, shards []backend.Item) (dropped []entry, err error) {
+func (v *Vault) makeRoom(h *head, keep int, before int64, shards []backend.Item) (dropped []entry, err error) {
 	total, err := sumUsage(shards)
-	if err != nil || s.limits.Total == 0 {
-		return h.prune(s.limits.Name), err
+	if err != nil || v.limits.Total == 0 {
+		return h.prune(keep, v.limits.Name), err
 	}
-	share := before + max(0, s.limits.Total-total)
-	if dropped = h.prune(min(s.limits.Name, share)); h.bytes() > share {
-		return nil, fmt.Errorf("%w: state takes %d of the %d MiB allowed; raise the daemon's --state-quota",
-			backend.ErrFull, total>>20, s.limits.Total>>20)
+	share := before + max(0, v.limits.Total-total)
+	if dropped = h.prune(keep, min(v.limits.Name, share)); h.bytes() > share {
+		return nil, v.overQuota(total)
 	}
 	return dropped, nil
+}
+
+// replaceHead writes h over the head that was read, and counts the bytes by which that grows the name.
+func replaceHead(old backend.Item, h head, shard backend.Item, growth int64) (backend.Txn, error) {
+	used, err := decode[usage](shard)
+	return backend.Txn{
+		If:   []backend.Condition{old.Unchanged(), shard.Unchanged()},
+		Puts: []backend.Put{put(old.Key, h), put(shard.Key, used+usage(growth))},
+	}, err
 }

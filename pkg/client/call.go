@@ -35,6 +35,8 @@ type call struct {
 	query        url.Values
 	secret       string
 	body         []byte
+	// upload, if set, is sent in place of body, from its start on every try.
+	upload *upload
 	// blocks is how long the daemon may rightly take to answer.
 	blocks       time.Duration
 	unrepeatable bool
@@ -154,6 +156,9 @@ func (c *Client) exchange(ctx context.Context, addr string, request call, shown 
 	r.URL.RawQuery = request.query.Encode()
 	if request.body != nil {
 		r.Header.Set("Content-Type", "application/json")
+	}
+	if request.upload != nil {
+		request.upload.attach(r)
 	}
 	if shown.secret != "" {
 		r.Header.Set("Lease-Secret", shown.secret)

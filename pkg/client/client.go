@@ -11,11 +11,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -158,22 +156,4 @@ func (c *Client) intervene(ctx context.Context, verb, name string, i lease.Inter
 	act.unrepeatable = i.ID == "" // a repeat could strike the next holder
 	affected, err := fetch[lease.Affected](ctx, c, act)
 	return affected.Leases, err
-}
-
-// Versions lists the newest limit versions of a name's state, or all that are kept if limit is zero.
-func (c *Client) Versions(ctx context.Context, name string, limit int) (lease.Versions, error) {
-	return fetch[lease.Versions](ctx, c, on(http.MethodGet, "versions", name).paged(lease.Page{Limit: limit}))
-}
-
-// ReadState copies a version of a name's state to w: the current one if version is zero.
-// If it fails, w may have been given a part.
-func (c *Client) ReadState(ctx context.Context, name string, version uint64, w io.Writer) error {
-	read := on(http.MethodGet, "state", name)
-	read.query, read.blocks = url.Values{"version": {strconv.FormatUint(version, 10)}}, time.Hour
-	return c.repeat(ctx, read, func(r *http.Response) error {
-		if _, err := io.Copy(w, r.Body); err != nil {
-			return fmt.Errorf("the state broke off: %w", err)
-		}
-		return nil
-	})
 }

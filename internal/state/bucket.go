@@ -1,0 +1,103 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+// bucketTimeout bounds the transfer of one object, with the SDK's retries.
+const bucketTimeout = time.Minute
+
+// Bucket is a place in S3 for the chunks of state.
+type Bucket struct {
+	client       *s3.Client
+	name, prefix string
+}
+
+// OpenBucket takes s3://BUCKET or s3://BUCKET/PREFIX, and all else from where the AWS tools do. It calls nobody.
+func OpenBucket(ctx context.Context, address string) (*Bucket, error) {
+	scheme, rest, _ := strings.Cut(address, "://")
+	name, prefix, _ := strings.Cut(rest, "/")
+	if !strings.EqualFold(scheme, "s3") || name == "" || strings.ContainsAny(name, ": ") || strings.ContainsAny(rest, "@?#") {
+		return nil, errors.New("--state-s3 must be s3://BUCKET or s3://BUCKET/PREFIX; " +
+			"the endpoint and credentials come from AWS_ENDPOINT_URL_S3 and the other AWS_… variables")
+	}
+	if prefix = strings.Trim(prefix, "/"); prefix != "" {
+		prefix += "/"
+	}
+	settings, err := config.LoadDefaultConfig(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading the AWS settings: %w", err)
+	}
+	client := s3.NewFromConfig(settings, func(o *s3.Options) {
+		// Not every server that speaks S3 knows the newer checksums, or has a host name for each bucket.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		if o.UsePathStyle = o.BaseEndpoint != nil; o.UsePathStyle && o.Region == "" {
+			o.Region = "us-east-1"
+		}
+	})
+	if client.Options().Region == "" {
+		return nil, errors.New("--state-s3 needs the bucket's region in AWS_REGION, or a server in AWS_ENDPOINT_URL_S3")
+	}
+	return &Bucket{client, name, prefix}, nil
+}
+
+func (b *Bucket) String() string { return strings.TrimSuffix("s3://"+b.name+"/"+b.prefix, "/") }
+
+func (b *Bucket) failed(err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", b, err)
+	}
+	return nil
+}
+
+func (b *Bucket) put(ctx context.Context, key string, data []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
+	defer cancel()
+	sum := md5.Sum(data)
+	_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
+		Bucket: &b.name, Key: new(b.prefix + key), Body: bytes.NewReader(data), ContentMD5: new(base64.StdEncoding.EncodeToString(sum[:])),
+	})
+	return b.failed(err)
+}
+
+// get returns nil for an object that is missing.
+func (b *Bucket) get(ctx context.Context, key string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
+	defer cancel()
+	object, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
+	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
+		return nil, nil
+	} else if err != nil {
+		return nil, b.failed(err)
+	}
+	defer object.Body.Close()
+	data := bytes.NewBuffer(make([]byte, 0, min(max(aws.ToInt64(object.ContentLength), 0), objectBytes)+bytes.MinRead))
+	if _, err := data.ReadFrom(io.LimitReader(object.Body, objectBytes+1)); err != nil {
+		return nil, b.failed(err)
+	}
+	return data.Bytes(), nil
+}
+
+func (b *Bucket) delete(ctx context.Context, key string) error {
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
+	defer cancel()
+	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
+	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
+		return nil
+	}
+	return b.failed(err)
+}

@@ -1,0 +1,68 @@
+package state
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// List returns, in byte order, up to limit names that have versions, start with prefix, sort above after and are wanted.
+func (s *Store) List(ctx context.Context, prefix, after string, limit int, wanted func(name string) bool) (states []lease.State, err error) {
+	if err := s.leases.Ready(ctx); err != nil {
+		return nil, err
+	}
+	for {
+		items, err := s.list(ctx, headKey(prefix), headKey(after), walkPage)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			if after = strings.TrimPrefix(item.Key, headPrefix); !wanted(after) {
+				continue
+			}
+			h, err := decode[head](item)
+			if err != nil {
+				return nil, err
+			}
+			state, err := s.summarise(ctx, after, h)
+			if states = append(states, state); err != nil || len(states) == limit {
+				return states, err
+			}
+		}
+		if len(items) < walkPage {
+			return states, nil
+		}
+	}
+}
+
+func (v *Vault) summarise(ctx context.Context, name string, h head) (lease.State, error) {
+	state := lease.State{Name: name, Versions: len(h.Entries), Keys: []string{}}
+	for _, e := range slices.Backward(h.Entries) {
+		if key := cmp.Or(e.Key, noKey); e.Stored > 0 && !slices.Contains(state.Keys, key) {
+			state.Keys = append(state.Keys, key)
+		}
+		if e.Number == h.Current {
+			about, err := v.describeOrSketch(ctx, name, e)
+			if err != nil {
+				return state, err
+			}
+			state.Current = &about.Version
+		}
+	}
+	return state, nil
+}
+
+// describeOrSketch is for work on all names, which one damaged description must not stop.
+func (v *Vault) describeOrSketch(ctx context.Context, name string, e entry) (info, error) {
+	infos, err := v.describe(ctx, name, []entry{e})
+	if errors.Is(err, ErrDamaged) {
+		return e.sketch(name), nil
+	} else if err != nil {
+		return info{}, err
+	}
+	return infos[0], nil
+}
