@@ -136,6 +136,9 @@ func (s *supervisor) takeLease(ctx context.Context, c *client.Client, r client.R
 	if previous := s.lease.Previous; previous != nil {
 		s.out.warn("%s", describe.Previous(*previous, time.Now()))
 	}
+	if refused := s.lease.RefusedVersion; refused != 0 {
+		s.out.warn("%s", describe.Refused(s.spec.Name, refused))
+	}
 	return nil
 }
 
