@@ -119,3 +119,10 @@ func (n *Node) isRunning() bool {
 	defer n.mu.Unlock()
 	return n.process != nil && !n.paused
 }
+
+// PID returns the id of the server's process, which must be running.
+func (n *Node) PID() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.process.Pid
+}
