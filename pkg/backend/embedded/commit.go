@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -15,12 +13,13 @@ import (
 )
 
 const (
-	// maxGroup bounds how long one flush can keep others waiting.
-	maxGroup = 256
+	// A group takes no further commit from maxGroupBytes on, so that it fits the journal, as do maxLapses deletes.
+	maxGroupBytes = journalBytes / 4
+	maxLapses     = journalBytes / 2 / backend.MaxKeyBytes
 	// lapseRetry is the pause after lapsed pulses could not be deleted.
 	lapseRetry = time.Second
 	// reserveBytes of disk are denied to bulk values, so that locks keep working when state has filled the rest.
-	reserveBytes = 4 << 20
+	reserveBytes = 16 << 20
 )
 
 // commit is a transaction on its way through the writer.
@@ -70,7 +69,7 @@ func (s *store) checkRoom(txn backend.Txn) error {
 	return nil
 }
 
-// write is the one goroutine that changes the file, so pulses and watches follow it in the same order.
+// write is the one goroutine that changes the files, so pulses and watches follow it in the same order.
 func (s *store) write() {
 	var retry <-chan time.Time
 	for {
@@ -87,9 +86,11 @@ func (s *store) write() {
 		case <-s.pulses.anyLapsed:
 		case <-retry:
 		}
-		if lapse := (&commit{txn: backend.Txn{Deletes: s.pulses.lapsedKeys()}}); len(lapse.txn.Deletes) > 0 {
+		if lapse := (&commit{txn: backend.Txn{Deletes: s.pulses.lapsedKeys(maxLapses)}}); len(lapse.txn.Deletes) > 0 {
 			if s.commitGroup([]*commit{lapse}); lapse.err != nil {
 				retry = time.After(lapseRetry)
+			} else {
+				signal(s.pulses.anyLapsed) // there may be more
 			}
 		}
 	}
@@ -98,10 +99,10 @@ func (s *store) write() {
 // gather adds the commits that arrived during the last flush. It never waits for more.
 func (s *store) gather(first *commit) []*commit {
 	group := []*commit{first}
-	for len(group) < maxGroup {
+	for size := encodedSize(first.txn); size < maxGroupBytes; {
 		select {
 		case next := <-s.commits:
-			group = append(group, next)
+			group, size = append(group, next), size+encodedSize(next.txn)
 		default:
 			return group
 		}
@@ -120,73 +121,4 @@ func (s *store) commitGroup(group []*commit) {
 	default:
 		group[0].err = err
 	}
-}
-
-func (s *store) flush(group []*commit) error {
-	s.flushing.Lock()
-	defer s.flushing.Unlock()
-	if err := s.usable(context.Background()); err != nil {
-		return err
-	}
-	tx, err := s.db.Begin(true)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // it fails only after a commit
-	f, id, changed := fileOf(tx), tx.ID(), false
-	for _, c := range group {
-		if !f.holds(c.txn.If) {
-			c.err = backend.ErrConflict
-			continue
-		}
-		c.err, changed = nil, true
-		if c.revision, err = f.apply(c.txn); err != nil {
-			return err
-		}
-	}
-	if !changed {
-		return nil
-	}
-	if err := tx.Commit(); err != nil {
-		return s.explainFailure(id, err)
-	}
-	for _, c := range group {
-		if c.err == nil {
-			s.announce(c)
-		}
-	}
-	return nil
-}
-
-// explainFailure tells a full disk from other faults. If the failed transaction shows in memory, the last
-// flush failed and nobody knows what is on disk: the store then stops answering until it is opened again.
-func (s *store) explainFailure(id int, cause error) error {
-	check, err := s.db.Begin(false)
-	if err != nil || check.ID() >= id {
-		s.closed.Do(func() { close(s.closing) })
-	} else if room := []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG}; slices.ContainsFunc(room, mentionedBy(cause)) {
-		cause = fmt.Errorf("%w: %w", backend.ErrFull, cause)
-	}
-	if err == nil {
-		err = check.Rollback()
-	}
-	return errors.Join(cause, err)
-}
-
-// mentionedBy compares by text, since bbolt flattens the error of growing its file.
-func mentionedBy(err error) func(error) bool {
-	return func(target error) bool { return strings.Contains(err.Error(), target.Error()) }
-}
-
-func (s *store) announce(c *commit) {
-	changes := make([]backend.Item, 0, len(c.txn.Puts)+len(c.txn.Deletes))
-	for _, put := range c.txn.Puts {
-		s.pulses.set(put.Key, put.TTL)
-		changes = append(changes, backend.Item{Key: put.Key, Value: put.Value, Revision: c.revision})
-	}
-	for _, key := range c.txn.Deletes {
-		s.pulses.set(key, 0)
-		changes = append(changes, backend.Item{Key: key})
-	}
-	s.watches.send(changes)
 }

@@ -1,11 +1,10 @@
-// Package embedded is a [backend.Store] in one file, for one process at a time.
+// Package embedded is a [backend.Store] in one folder, for one process at a time.
 //
 // A commit is on disk before it is acknowledged; commits that arrive together share one flush.
 // Renewals are kept in memory only, so every pulse gets a whole TTL when the store is opened.
 package embedded
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +29,14 @@ const (
 var errClosed = errors.New("the store is closed, or stopped after its disk failed to flush")
 
 type store struct {
-	db      *bolt.DB
+	db *bolt.DB
+	// journal and revision are the writer's alone.
+	journal  journal
+	revision backend.Revision
+	// recent is what the journal holds. The writer changes it under reading.
+	recent  writes
+	reading sync.RWMutex
+
 	pulses  *pulses
 	watches watches
 
@@ -58,64 +64,63 @@ func Open(dir string) (backend.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
-	ttls, err := prepare(db)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
+	s := &store{
+		db: db, journal: journal{path: filepath.Join(dir, journalName)}, recent: writes{}, pulses: newPulses(),
+		commits: make(chan *commit), closing: make(chan struct{}),
 	}
-	s := &store{db: db, pulses: newPulses(), commits: make(chan *commit), closing: make(chan struct{})}
-	for key, ttl := range ttls {
-		s.pulses.set(key, ttl)
+	if err := s.load(); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
 	}
 	s.writer.Go(s.write)
 	return s, nil
 }
 
-func (s *store) Close() error {
-	s.closed.Do(func() { close(s.closing) })
+func (s *store) load() error {
+	found, err := prepare(s.db)
+	if err != nil {
+		return err
+	}
+	// A predecessor may have been killed between writing a checkpoint and flushing it.
+	if err := s.db.Sync(); err != nil {
+		return err
+	}
+	replayed := writes{}
+	revision, err := s.journal.replay(found.mark, replayed)
+	if err != nil {
+		return err
+	}
+	for key, ttl := range found.pulses {
+		s.pulses.set(key, ttl)
+	}
+	s.revision = max(found.revision, revision)
+	s.publish(replayed)
+	return nil
+}
+
+// stop refuses all further calls. It reports whether the store was sound until now.
+func (s *store) stop() (sound bool) {
+	s.closed.Do(func() { sound = true; close(s.closing) })
+	return sound
+}
+
+// Close leaves everything in the database's file, if the disk allows.
+func (s *store) Close() (err error) {
+	sound := s.stop()
 	s.writer.Wait()
 	s.pulses.stopAll()
-	return s.db.Close()
+	if sound && s.journal.mark != nil {
+		err = s.checkpoint(nil)
+	}
+	return errors.Join(err, s.journal.close(), s.db.Close())
 }
 
 func (*store) RoundTTL(ttl time.Duration) time.Duration { return max(ttl, minTTL) }
-
-func (s *store) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
-	items := make([]backend.Item, len(keys))
-	err := s.view(ctx, func(f file) {
-		for i, key := range keys {
-			items[i] = f.item([]byte(key), f.keys.Get([]byte(key)))
-			items[i].Expires = s.pulses.expiry(key)
-		}
-	})
-	return items, err
-}
-
-func (s *store) List(ctx context.Context, prefix, after string, limit int) (items []backend.Item, err error) {
-	err = s.view(ctx, func(f file) {
-		cursor := f.keys.Cursor()
-		key, entry := cursor.Seek([]byte(max(prefix, after+"\x00")))
-		for ; key != nil && bytes.HasPrefix(key, []byte(prefix)) && len(items) < limit; key, entry = cursor.Next() {
-			items = append(items, f.item(key, entry))
-		}
-	})
-	return items, err
-}
 
 func (s *store) Renew(ctx context.Context, key string) error {
 	if err := s.usable(ctx); err != nil {
 		return err
 	}
 	return s.pulses.renew(key)
-}
-
-func (s *store) view(ctx context.Context, read func(file)) error {
-	if err := s.usable(ctx); err != nil {
-		return err
-	}
-	return s.db.View(func(tx *bolt.Tx) error {
-		read(fileOf(tx))
-		return nil
-	})
 }
 
 func (s *store) usable(ctx context.Context) error {

@@ -2,11 +2,8 @@ package embedded
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -15,15 +12,16 @@ import (
 	"github.com/lockd/lockd/pkg/backend"
 )
 
-// format is the version of the file's layout, which is these buckets.
+// format is the version of the folder's layout, which is these buckets and the journal.
 const format = 1
 
 var (
-	metaBucket   = []byte("meta")   // "format": the version, in decimal
+	metaBucket   = []byte("meta")   // "format": the version, in decimal; "journal": its mark, until the store is closed
 	keysBucket   = []byte("keys")   // key: an 8-byte revision, a byte that is 1 for a large value, then a small value
 	largeBucket  = []byte("large")  // key: a large value, kept apart since bbolt rewrites a key's neighbours with it
 	pulsesBucket = []byte("pulses") // key: a pulse's TTL in nanoseconds, in 8 bytes
 	formatKey    = []byte("format")
+	markKey      = []byte("journal")
 )
 
 const (
@@ -31,27 +29,33 @@ const (
 	largeValue  = 16 << 10
 )
 
-// prepare lays out a new file or checks an old one, and returns the TTL of each pulse in it.
-func prepare(db *bolt.DB) (map[string]time.Duration, error) {
-	ttls := map[string]time.Duration{}
-	empty := false
-	err := db.View(func(tx *bolt.Tx) error {
+// lastCheckpoint is what opening a store needs of its database.
+type lastCheckpoint struct {
+	mark     []byte
+	revision backend.Revision
+	pulses   map[string]time.Duration
+}
+
+// prepare lays out a new file or checks an old one.
+func prepare(db *bolt.DB) (found lastCheckpoint, err error) {
+	err = db.View(func(tx *bolt.Tx) error {
 		if first, _ := tx.Cursor().First(); first == nil {
-			empty = true
 			return nil
 		}
 		if err := checkFormat(tx); err != nil {
 			return err
 		}
-		return tx.Bucket(pulsesBucket).ForEach(func(key, ttl []byte) error {
-			ttls[string(key)] = time.Duration(binary.BigEndian.Uint64(ttl))
+		f := fileOf(tx)
+		found = lastCheckpoint{bytes.Clone(tx.Bucket(metaBucket).Get(markKey)), backend.Revision(f.keys.Sequence()), map[string]time.Duration{}}
+		return f.pulses.ForEach(func(key, ttl []byte) error {
+			found.pulses[string(key)] = time.Duration(order.Uint64(ttl))
 			return nil
 		})
 	})
-	if err != nil || !empty {
-		return ttls, err
+	if err != nil || found.pulses != nil {
+		return found, err
 	}
-	return nil, layOut(db)
+	return found, layOut(db)
 }
 
 func checkFormat(tx *bolt.Tx) error {
@@ -81,12 +85,7 @@ func layOut(db *bolt.DB) error {
 	if err != nil {
 		return err
 	}
-	// A new file survives a power cut only once its folder is flushed too.
-	dir, err := os.Open(filepath.Dir(db.Path()))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return syncFolder(db.Path())
 }
 
 // file is the store's content within one bbolt transaction.
@@ -100,7 +99,7 @@ func revisionOf(entry []byte) backend.Revision {
 	if entry == nil {
 		return 0
 	}
-	return backend.Revision(binary.BigEndian.Uint64(entry))
+	return backend.Revision(order.Uint64(entry))
 }
 
 func (f file) item(key, entry []byte) backend.Item {
@@ -115,39 +114,24 @@ func (f file) item(key, entry []byte) backend.Item {
 	return item
 }
 
-func (f file) holds(conditions []backend.Condition) bool {
-	for _, c := range conditions {
-		if revisionOf(f.keys.Get([]byte(c.Key))) != c.Revision {
-			return false
-		}
+func (f file) store(key []byte, w write) error {
+	err := errors.Join(f.large.Delete(key), f.pulses.Delete(key))
+	if w.revision == 0 {
+		return errors.Join(err, f.keys.Delete(key))
 	}
-	return true
+	if w.ttl > 0 {
+		err = errors.Join(err, f.pulses.Put(key, order.AppendUint64(nil, uint64(w.ttl))))
+	}
+	entry := order.AppendUint64(nil, uint64(w.revision))
+	if len(w.value) >= largeValue {
+		return errors.Join(err, f.large.Put(key, w.value), f.keys.Put(key, append(entry, 1)))
+	}
+	return errors.Join(err, f.keys.Put(key, append(append(entry, 0), w.value...)))
 }
 
-func (f file) apply(txn backend.Txn) (backend.Revision, error) {
-	revision, err := f.keys.NextSequence()
-	for _, key := range txn.Deletes {
-		err = errors.Join(err, f.keys.Delete([]byte(key)), f.deleteExtras([]byte(key)))
+func setMark(tx *bolt.Tx, mark []byte) error {
+	if mark == nil {
+		return tx.Bucket(metaBucket).Delete(markKey)
 	}
-	for _, put := range txn.Puts {
-		err = errors.Join(err, f.put(put, revision))
-	}
-	return backend.Revision(revision), err
-}
-
-func (f file) put(put backend.Put, revision uint64) error {
-	key := []byte(put.Key)
-	err := f.deleteExtras(key)
-	if put.TTL > 0 {
-		err = errors.Join(err, f.pulses.Put(key, binary.BigEndian.AppendUint64(nil, uint64(put.TTL))))
-	}
-	entry := binary.BigEndian.AppendUint64(nil, revision)
-	if len(put.Value) >= largeValue {
-		return errors.Join(err, f.large.Put(key, put.Value), f.keys.Put(key, append(entry, 1)))
-	}
-	return errors.Join(err, f.keys.Put(key, append(append(entry, 0), put.Value...)))
-}
-
-func (f file) deleteExtras(key []byte) error {
-	return errors.Join(f.large.Delete(key), f.pulses.Delete(key))
+	return tx.Bucket(metaBucket).Put(markKey, mark)
 }

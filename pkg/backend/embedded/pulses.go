@@ -1,8 +1,6 @@
 package embedded
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -81,10 +79,15 @@ func (ps *pulses) expiry(key string) time.Time {
 	return time.Time{}
 }
 
-func (ps *pulses) lapsedKeys() []string {
+func (ps *pulses) lapsedKeys(limit int) (keys []string) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	return slices.Collect(maps.Keys(ps.lapsed))
+	for key := range ps.lapsed {
+		if keys = append(keys, key); len(keys) == limit {
+			break
+		}
+	}
+	return keys
 }
 
 func (ps *pulses) stopAll() {

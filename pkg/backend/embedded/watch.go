@@ -61,18 +61,18 @@ func (ws *watches) remove(w *watch) {
 	ws.all = slices.DeleteFunc(ws.all, func(other *watch) bool { return other == w })
 }
 
-func (ws *watches) send(changes []backend.Item) {
+func (ws *watches) send(changed writes) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, w := range ws.all {
-		for _, item := range changes {
-			if !strings.HasPrefix(item.Key, w.prefix) {
+		for key, change := range changed {
+			if !strings.HasPrefix(key, w.prefix) {
 				continue
 			}
 			if w.pending == nil {
 				w.pending = map[string]backend.Item{}
 			}
-			w.pending[item.Key] = item
+			w.pending[key] = change.item(key)
 			signal(w.ready)
 		}
 	}
