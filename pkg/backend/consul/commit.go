@@ -29,8 +29,7 @@ func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, 
 		old[key] = s.seen.Get(key)
 	}
 	for {
-		ops := s.operations(txn, old, sessions)
-		o, err := remote.Send(ctx, s.pool, func(ctx context.Context, a *agent) (outcome, error) { return a.calls.txn(ctx, ops) })
+		o, err := s.send(ctx, txn, s.operations(txn, old, sessions))
 		if err != nil {
 			return 0, err // the pulses may be live, so their sessions must stay
 		}
@@ -49,6 +48,38 @@ func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, 
 			s.destroy(sessions...)
 			return 0, err
 		}
+	}
+}
+
+// request is a commit in Consul's terms, and then its outcome.
+type request struct {
+	ops []api.KVTxnOp
+
+	outcome outcome
+	err     error
+	// shared is set if the outcome is that of several commits.
+	shared bool
+}
+
+func (s *store) send(ctx context.Context, txn backend.Txn, ops []api.KVTxnOp) (outcome, error) {
+	r := &request{ops: ops}
+	if err := s.commits.Commit(ctx, txn, len(ops), r); err != nil {
+		return outcome{}, err
+	}
+	if r.shared && len(r.outcome.stale) > 0 { // one commit has failed them all, and nothing was written
+		s.sendBatch(ctx, []*request{r})
+	}
+	return r.outcome, r.err
+}
+
+func (s *store) sendBatch(ctx context.Context, batch []*request) {
+	var ops []api.KVTxnOp
+	for _, r := range batch {
+		ops = append(ops, r.ops...)
+	}
+	o, err := remote.Send(ctx, s.pool, func(ctx context.Context, a *agent) (outcome, error) { return a.calls.txn(ctx, ops) })
+	for _, r := range batch {
+		r.outcome, r.err, r.shared = o, err, len(batch) > 1
 	}
 }
 
@@ -95,13 +126,19 @@ func (s *store) settle(txn backend.Txn, old map[string]entry, results api.KVPair
 		s.seen.Forget(key)
 		s.destroy(was.session)
 	}
-	if len(results) < len(txn.Puts) {
-		return 0, errors.New("the reply to a commit leaves out some of its writes")
-	}
-	for i, pair := range results[len(results)-len(txn.Puts):] {
-		e := entryOf(pair)
-		e.value, revision = txn.Puts[i].Value, e.revision
-		s.remember(txn.Puts[i].Key, e)
+	for _, put := range txn.Puts {
+		// A condition on the key has a result too, before the write's.
+		var e entry
+		name := s.names.of(put.Key)
+		for _, pair := range results {
+			if pair.Key == name {
+				e = entryOf(pair)
+			}
+		}
+		if e.value, revision = put.Value, e.revision; revision == 0 {
+			return 0, errors.New("the reply to a commit leaves out some of its writes")
+		}
+		s.remember(put.Key, e)
 	}
 	return revision, nil
 }

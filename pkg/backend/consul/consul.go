@@ -33,10 +33,11 @@ type Options struct {
 }
 
 type store struct {
-	names  names
-	agents []*agent
-	pool   *remote.Pool[*agent]
-	seen   remote.Hints[entry]
+	names   names
+	agents  []*agent
+	pool    *remote.Pool[*agent]
+	seen    remote.Hints[entry]
+	commits remote.Batcher[*request]
 }
 
 // Open returns the store without contacting Consul, so it succeeds while Consul is down.
@@ -57,6 +58,7 @@ func Open(ctx context.Context, options Options) (backend.Store, error) {
 		s.agents = append(s.agents, a)
 	}
 	s.pool = remote.NewPool(s.agents)
+	s.commits.Capacity, s.commits.Send = maxTxnOps, s.sendBatch
 	return s, nil
 }
 

@@ -14,7 +14,9 @@ const (
 	// blockFor bounds how long one lost connection can hide changes, and how long Consul holds an abandoned query.
 	blockFor = 10 * time.Second
 	// Every reply holds all the keys, so queries start no closer together than queryGap, plus gapPerKey for each.
+	// While changes keep coming, the gap grows to busyGap.
 	queryGap  = 5 * time.Millisecond
+	busyGap   = 100 * time.Millisecond
 	gapPerKey = 20 * time.Microsecond
 )
 
@@ -40,7 +42,7 @@ func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.I
 	}
 	deliver(slices.Sorted(maps.Keys(last.entries)), last)
 	return s.pool.Follow(ctx, a, probeEvery, r.tick, func(ctx context.Context) error {
-		for {
+		for gap := queryGap; ; {
 			asked := time.Now()
 			next, err := a.view(ctx, prefix, last.index)
 			if err != nil {
@@ -49,8 +51,10 @@ func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.I
 			if keys := changedKeys(last.entries, next.entries); len(keys) > 0 {
 				deliver(keys, next)
 			}
-			last = next
-			if err := remote.Sleep(ctx, queryGap+time.Duration(len(next.entries))*gapPerKey-time.Since(asked)); err != nil {
+			if last, gap = next, min(gap+queryGap, busyGap); time.Since(asked) > busyGap {
+				gap = queryGap
+			}
+			if err := remote.Sleep(ctx, gap+time.Duration(len(next.entries))*gapPerKey-time.Since(asked)); err != nil {
 				return err
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -41,37 +42,50 @@ func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, 
 	return revision, err
 }
 
+// maxBatch leaves each commit of a batch most of etcd's 128 operations.
+const maxBatch = 24
+
+// request is a commit in etcd's terms, and then its outcome.
+type request struct {
+	conditions []clientv3.Cmp
+	ops        []clientv3.Op
+
+	// before is a revision that etcd had reached when the request was sent.
+	before, revision int64
+	reply            *pb.TxnResponse
+	err              error
+}
+
 func (s *store) send(ctx context.Context, txn backend.Txn, leases []clientv3.LeaseID) (backend.Revision, error) {
-	var conditions []clientv3.Cmp
+	r := &request{}
 	for _, c := range txn.If {
-		conditions = append(conditions, clientv3.Compare(clientv3.ModRevision(s.root+c.Key), "=", int64(c.Revision)))
+		r.conditions = append(r.conditions, clientv3.Compare(clientv3.ModRevision(s.root+c.Key), "=", int64(c.Revision)))
 	}
-	var oldPulses, writes []clientv3.Op
+	// The lease of a pulse that this daemon has never seen is left to run out.
 	for _, key := range remote.Written(txn) {
-		oldPulses = append(oldPulses, readIfPulse(s.root+key))
+		if s.leases.Get(key) != clientv3.NoLease {
+			r.ops = append(r.ops, readIfPulse(s.root+key))
+		}
 	}
 	for i, put := range txn.Puts {
-		writes = append(writes, clientv3.OpPut(s.root+put.Key, string(put.Value), clientv3.WithLease(leases[i])))
+		r.ops = append(r.ops, clientv3.OpPut(s.root+put.Key, string(put.Value), clientv3.WithLease(leases[i])))
 	}
 	for _, key := range txn.Deletes {
-		writes = append(writes, clientv3.OpDelete(s.root+key))
+		r.ops = append(r.ops, clientv3.OpDelete(s.root+key))
 	}
-	var before int64
-	reply, err := remote.Send(ctx, s.pool, func(ctx context.Context, m *member) (*clientv3.TxnResponse, error) {
-		before = s.latest.Load().GetRevision()
-		return m.txn(ctx, conditions, slices.Concat(oldPulses, writes))
-	})
-	// etcd may apply the very write that takes it past its quota, and report it as refused all the same.
-	if errors.Is(err, rpctypes.ErrNoSpace) && s.leftNoTrace(ctx, txn, before) {
-		return 0, full(err)
-	}
-	if err != nil {
+	if err := s.commits.Commit(ctx, txn, 1, r); err != nil {
 		return 0, err
 	}
-	if !reply.Succeeded {
+	switch {
+	// etcd may apply the very write that takes it past its quota, and report it as refused all the same.
+	case errors.Is(r.err, rpctypes.ErrNoSpace) && s.leftNoTrace(ctx, txn, r.before):
+		return 0, full(r.err)
+	case r.err != nil:
+		return 0, r.err
+	case !r.reply.Succeeded:
 		return 0, backend.ErrConflict
 	}
-	for _, old := range reply.Responses[:len(oldPulses)] {
+	for _, old := range r.reply.Responses {
 		for _, read := range old.GetResponseTxn().GetResponses() {
 			for _, kv := range read.GetResponseRange().GetKvs() {
 				s.leases.Forget(s.item(kv).Key)
@@ -84,7 +98,31 @@ func (s *store) send(ctx context.Context, txn backend.Txn, leases []clientv3.Lea
 			s.leases.Set(txn.Puts[i].Key, lease)
 		}
 	}
-	return backend.Revision(reply.Header.Revision), nil
+	return backend.Revision(r.revision), nil
+}
+
+// sendBatch nests several commits in one transaction, where each stands or falls by its own conditions.
+func (s *store) sendBatch(ctx context.Context, batch []*request) {
+	conditions, ops := batch[0].conditions, batch[0].ops
+	if len(batch) > 1 {
+		conditions, ops = nil, nil
+		for _, r := range batch {
+			ops = append(ops, clientv3.OpTxn(r.conditions, r.ops, nil))
+		}
+	}
+	var before int64
+	reply, err := remote.Send(ctx, s.pool, func(ctx context.Context, m *member) (*clientv3.TxnResponse, error) {
+		before = s.latest.Load().GetRevision()
+		return m.txn(ctx, conditions, ops)
+	})
+	for i, r := range batch {
+		if r.before, r.err = before, err; err != nil {
+			continue
+		}
+		if r.revision, r.reply = reply.Header.Revision, (*pb.TxnResponse)(reply); len(batch) > 1 {
+			r.reply = reply.Responses[i].GetResponseTxn()
+		}
+	}
 }
 
 // readIfPulse finds the lease that a write leaves unused. Asking for the previous value would bring back large ones too.

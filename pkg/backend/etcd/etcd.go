@@ -38,6 +38,7 @@ type store struct {
 	members []*member
 	pool    *remote.Pool[*member]
 	leases  remote.Hints[clientv3.LeaseID]
+	commits remote.Batcher[*request]
 	room    *room
 
 	// latest is the header of a recent reply: etcd has reached at least that revision and term.
@@ -65,6 +66,7 @@ func Open(ctx context.Context, options Options) (backend.Store, error) {
 		s.members = append(s.members, m)
 	}
 	s.pool = remote.NewPool(s.members)
+	s.commits.Capacity, s.commits.Send = maxBatch, s.sendBatch
 	return s, nil
 }
 

@@ -69,6 +69,8 @@ func (s *store) changes(events []*mvccpb.Event) []backend.Item {
 	for i, event := range events {
 		if items[i] = s.item(event.Kv); event.Type == clientv3.EventTypeDelete {
 			items[i].Revision = 0
+		} else if event.Kv.Lease != 0 && s.leases.Get(items[i].Key) == clientv3.NoLease {
+			s.leases.Set(items[i].Key, clientv3.LeaseID(event.Kv.Lease))
 		}
 	}
 	return items
