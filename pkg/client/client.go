@@ -67,6 +67,8 @@ func New(options Options) (*Client, error) {
 	err := checkToken(c.token)
 	if file := cmp.Or(options.CACert, os.Getenv("LOCKD_CA_CERT")); err == nil && file != "" && options.Transport == nil {
 		c.http.Transport, err = trusting(file)
+	} else if options.Transport == nil {
+		c.http.Transport = sharedTransport()
 	}
 	if err != nil {
 		return nil, err
@@ -102,7 +104,7 @@ func (c *Client) StoreID(ctx context.Context) (string, error) {
 
 // Transport returns what carries the client's calls. It adds no credential.
 func (c *Client) Transport() http.RoundTripper {
-	return cmp.Or(c.http.Transport, http.DefaultTransport)
+	return c.http.Transport
 }
 
 // Status shows a name, held or free.

@@ -1,14 +1,10 @@
 package client
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/lockd/lockd/pkg/lease"
@@ -102,22 +98,3 @@ func checkToken(token string) error {
 }
 
 // trusting returns a transport that accepts only certificates from the authorities in a file.
-func trusting(file string) (http.RoundTripper, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		if strings.Contains(file, "-----BEGIN") {
-			err = errors.New("LOCKD_CA_CERT takes the path of a file, not its text")
-		}
-		return nil, fmt.Errorf("reading the CA certificate: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(data, []byte("\ufeff"))) {
-		return nil, fmt.Errorf("%s holds no CA certificate in PEM, which starts with -----BEGIN CERTIFICATE-----", file)
-	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
-	if standard, ok := http.DefaultTransport.(*http.Transport); ok {
-		transport = standard.Clone()
-	}
-	transport.TLSClientConfig = &tls.Config{RootCAs: roots}
-	return transport, nil
-}

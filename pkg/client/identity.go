@@ -7,12 +7,13 @@ import (
 	"os/user"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/lockd/lockd/pkg/lease"
 )
 
 // whoAmI names this process's user as Terraform does.
-func whoAmI() string {
+var whoAmI = sync.OnceValue(func() string {
 	name := cmp.Or(os.Getenv("USER"), "uid "+strconv.Itoa(os.Getuid()))
 	if u, err := user.Current(); err == nil {
 		name = u.Username
@@ -20,7 +21,7 @@ func whoAmI() string {
 	host, _ := os.Hostname()
 	who := name + "@" + host
 	return strings.ToValidUTF8(who[:min(len(who), lease.MaxWho)], "")
-}
+})
 
 // runURLs gives, for the variable that marks each CI system, the address of the present run.
 var runURLs = []struct{ marker, template string }{

@@ -86,7 +86,7 @@ func (m *Manager) acquire(ctx context.Context, name string, t terms, secret stri
 
 func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 	if a.wait == 0 {
-		return m.update(ctx, name, func(s *snapshot) error { return m.try(ctx, s, a) })
+		return m.updateQuickly(ctx, name, func(s *snapshot) error { return m.try(ctx, s, a) })
 	}
 	// Listening starts before the first try, so that no change falls between a try and the wait for the next.
 	// That try commits, so it cannot miss what comes before it.
@@ -100,7 +100,7 @@ func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 	timeout := time.NewTimer(a.wait)
 	defer timeout.Stop()
 	for {
-		err := m.update(ctx, name, func(s *snapshot) error {
+		err := m.updateQuickly(ctx, name, func(s *snapshot) error {
 			if tried.Store(s.Revision); l.withdrawn.Load() {
 				a.withdrawn, a.mayReturn = true, false
 			}

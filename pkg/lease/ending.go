@@ -107,15 +107,17 @@ func (r *record) spentCandidates(secret secretHash) (endings []uint64) {
 // evidence is what was seen, just after a record was read, of the things that it refers to.
 type evidence struct {
 	// pulses holds the earliest expiry of each pulse that has not lapsed, by key.
-	pulses  map[string]time.Time
-	process func(Process) Liveness
+	pulses map[string]time.Time
+	// trusting is set if no pulse was read, and all are taken to beat.
+	trusting bool
+	process  func(Process) Liveness
 	// daemon is the reader's own id.
 	daemon string
 }
 
 func (e evidence) beats(key string) bool {
 	_, ok := e.pulses[key]
-	return ok
+	return ok || e.trusting
 }
 
 // reap ends what the evidence shows to be over, as far as one commit can hold, and reports whether anything changed.

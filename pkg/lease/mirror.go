@@ -49,7 +49,7 @@ func (m *Manager) follow() {
 			}
 			m.observe(items)
 		})
-		if m.life.Err() == nil && (!first || delay == retryPause) {
+		if m.memo.clear(); m.life.Err() == nil && (!first || delay == retryPause) {
 			m.options.Log.Warn("lost sight of the store; trying again", "error", err)
 		}
 		if !pause(m.life, delay) {
@@ -123,7 +123,7 @@ func (m *Manager) observeRecord(name string, item backend.Item) {
 		m.listeners.changed(name, &record{})
 		return
 	}
-	r, err := m.memo.decode(item)
+	r, err := m.memo.decode(name, item)
 	if err != nil {
 		m.options.Log.Error("cannot read a lock", "name", name, "error", err)
 		return
@@ -136,8 +136,8 @@ func (m *Manager) observeRecord(name string, item backend.Item) {
 	if due := r.due(); !due.IsZero() {
 		m.setAlarm(name, seen, due)
 	}
-	m.listeners.changed(name, &r)
-	m.guardProcesses(name, &r)
+	m.listeners.changed(name, &r.record)
+	m.guardProcesses(name, &r.record)
 }
 
 // setAlarm sweeps a name at due. It looks at the wall clock each minute, as timers stand still while a machine sleeps.

@@ -32,7 +32,7 @@ func (m *Manager) ensurePresent(ctx context.Context) error {
 	key := daemonPrefix + m.id
 	err := m.renewPulse(ctx, key)
 	if errors.Is(err, backend.ErrLapsed) {
-		err = m.write(ctx, backend.Txn{Puts: []backend.Put{{Key: key, TTL: presenceTTL}}})
+		_, err = m.write(ctx, backend.Txn{Puts: []backend.Put{{Key: key, TTL: presenceTTL}}})
 	}
 	if err == nil {
 		m.presence.renewed.Store(&now)

@@ -13,7 +13,7 @@ func (m *Manager) Release(ctx context.Context, name, secret string, o Outcome) (
 	}
 	hash := hashOf(secret)
 	m.listeners.withdraw(name, hash)
-	err = m.update(ctx, name, func(s *snapshot) error {
+	err = m.updateQuickly(ctx, name, func(s *snapshot) error {
 		if h := s.holderOf(hash); h != nil {
 			s.release(h, o)
 			ended = &s.ended[0].Ended

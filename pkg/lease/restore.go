@@ -55,7 +55,7 @@ var errTakenOver = invalid("another restore into this store has begun, and takes
 
 func (r *restoration) commit(txn backend.Txn) error {
 	txn.If = append(txn.If, r.mine)
-	err := r.m.write(r.ctx, txn)
+	_, err := r.m.write(r.ctx, txn)
 	if errors.Is(err, backend.ErrConflict) {
 		if items, err := r.m.get(r.ctx, metaKey); err == nil && items[0].Revision != r.mine.Revision {
 			return errTakenOver

@@ -12,8 +12,8 @@ import (
 type snapshot struct {
 	change
 	evidence evidence
-	// source is the key that the record came from, and unchanged the conditions that it is still current.
-	source    backend.Item
+	// base is the record that was read, and unchanged the conditions that all that was read is still current.
+	base      *edition
 	unchanged []backend.Condition
 	// extra is committed with the record.
 	extra backend.Txn
@@ -28,17 +28,37 @@ func (m *Manager) loadRecord(ctx context.Context, name string) (*snapshot, error
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshot{source: items[0], unchanged: []backend.Condition{items[0].Unchanged()}}
-	if !s.source.Exists() {
-		s.source, s.unchanged = items[1], append(s.unchanged, items[1].Unchanged())
+	source := items[0]
+	if !source.Exists() {
+		source = items[1]
 	}
-	s.name, s.now, s.policy = name, time.Now().UTC(), m.options.Policy(name)
-	if !s.source.Exists() {
-		s.source.Value = encode(record{})
-	} else if s.record, err = m.memo.decode(s.source); err != nil {
-		return s, err
+	base, err := m.memo.decode(name, source)
+	if err != nil {
+		return nil, err
 	}
+	s := m.snapshotOf(name, base)
 	return s, m.admit(ctx, s)
+}
+
+func (m *Manager) snapshotOf(name string, base *edition) *snapshot {
+	return &snapshot{
+		change: change{record: base.clone(), name: name, now: time.Now().UTC(), policy: m.options.Policy(name)},
+		base:   base, unchanged: slices.Clip(base.unchanged),
+	}
+}
+
+// recall returns the record as it was last seen, or nil if there is none or it shows that something is over.
+// It takes every pulse to beat. If one has lapsed, nobody has been told yet: that would have changed the record.
+func (m *Manager) recall(name string) *snapshot {
+	base := m.memo.get(name)
+	if base == nil || base.Token == 0 || len(base.unchanged) == 0 {
+		return nil
+	}
+	s := m.snapshotOf(name, base)
+	if s.reap(evidence{trusting: true, process: m.liveness}) {
+		return nil
+	}
+	return s
 }
 
 // load reads a record and then its evidence. A pulse that is missing because its lease was released in between
@@ -105,7 +125,7 @@ func (m *Manager) gone(ctx context.Context, s *snapshot, secret secretHash) erro
 	return &GoneError{Name: s.name, Lease: &past.Ended}
 }
 
-func (s *snapshot) roomy() bool { return len(s.source.Value) < roomyRecord }
+func (s *snapshot) roomy() bool { return len(s.base.encoded) < roomyRecord }
 
 // shown returns a lease with the times of its pulse, which renewals do not write to the record.
 func (s *snapshot) shown(h *holder) Lease {

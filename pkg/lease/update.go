@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"reflect"
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
@@ -32,14 +33,13 @@ func (m *Manager) list(ctx context.Context, prefix, after string, limit int) ([]
 }
 
 // write does not stop halfway for a caller that hangs up, which would leave the outcome unknown.
-func (m *Manager) write(ctx context.Context, txn backend.Txn) error {
+func (m *Manager) write(ctx context.Context, txn backend.Txn) (backend.Revision, error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	_, err := m.store.Commit(ctx, txn)
-	return err
+	return m.store.Commit(ctx, txn)
 }
 
 // read returns a name's record with nothing dead in it. It commits only if something was.
@@ -58,25 +58,48 @@ func (m *Manager) read(ctx context.Context, name string) (*snapshot, error) {
 // update commits what decide does to a name's record, from which everything dead has been removed, and returns
 // what decide returns: a refusal may change the record too. It calls decide again after a conflict and after a
 // commit of unknown outcome, so decide must recognise its own work.
-func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot) error) (err error) {
+func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot) error) error {
+	return m.inTurn(ctx, name, func() error { return m.settle(ctx, name, nil, decide) })
+}
+
+// updateQuickly is update for a call that usually changes the record. It first decides on the record as last seen,
+// which saves all reads if that is still current.
+func (m *Manager) updateQuickly(ctx context.Context, name string, decide func(*snapshot) error) error {
+	return m.inTurn(ctx, name, func() error { return m.settle(ctx, name, m.recall(name), decide) })
+}
+
+func (m *Manager) inTurn(ctx context.Context, name string, work func() error) error {
 	done, err := m.turns.take(ctx, name)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			done(err)
-		} else {
-			done(nil)
-		}
-	}()
+	if err = work(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		done(err)
+	} else {
+		done(nil)
+	}
+	return err
+}
+
+func (m *Manager) settle(ctx context.Context, name string, recalled *snapshot, decide func(*snapshot) error) error {
 	var doubted *snapshot
+	if s := recalled; s != nil {
+		// Only a commit proves that the record was current, and a refusal must say what the pulses show.
+		if answer := decide(s); (answer == nil || errors.Is(answer, errQueued)) && s.changed() {
+			switch err := m.commit(ctx, s); {
+			case err == nil:
+				return answer
+			case inDoubt(err):
+				doubted = s
+			}
+		}
+	}
 	for conflicts := 0; ; {
 		s, err := m.load(ctx, name)
 		if err != nil {
 			return err
 		}
-		if doubted != nil && bytes.Equal(s.source.Value, encode(doubted.record)) {
+		if doubted != nil && bytes.Equal(s.base.encoded, encode(doubted.record)) {
 			m.report(doubted)
 			doubted.granted, doubted.ended = nil, nil
 		}
@@ -92,7 +115,7 @@ func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot
 		case errors.Is(err, backend.ErrConflict):
 			conflicts++
 			pause(ctx, rand.N(time.Duration(min(conflicts, 20))*time.Millisecond))
-		case doubted != nil || errors.Is(err, backend.ErrFull) || errors.Is(err, backend.ErrInvalid):
+		case doubted != nil || !inDoubt(err):
 			return err
 		default:
 			doubted = s
@@ -100,43 +123,59 @@ func (m *Manager) update(ctx context.Context, name string, decide func(*snapshot
 	}
 }
 
-func (m *Manager) commit(ctx context.Context, s *snapshot) error {
-	txn := s.txn(&m.memo)
-	if len(txn.Puts)+len(txn.Deletes) > 0 {
-		if err := m.write(ctx, txn); err != nil {
-			return err
-		}
+// inDoubt reports whether a commit that failed so may have happened.
+func inDoubt(err error) bool {
+	return !errors.Is(err, backend.ErrConflict) && !errors.Is(err, backend.ErrFull) && !errors.Is(err, backend.ErrInvalid)
+}
+
+func (s *snapshot) changed() bool {
+	return len(s.startPulses)+len(s.granted)+len(s.ended) > 0 || !reflect.DeepEqual(&s.record, &s.base.record)
+}
+
+func (m *Manager) commit(ctx context.Context, s *snapshot) (err error) {
+	txn := s.extra
+	txn.If = append(txn.If, s.unchanged...)
+	if s.changed() {
+		err = m.commitRecord(ctx, s, txn)
+	} else if len(txn.Puts)+len(txn.Deletes) > 0 {
+		_, err = m.write(ctx, txn)
 	}
-	m.report(s)
-	m.guardProcesses(s.name, &s.record)
+	if err == nil {
+		m.report(s)
+		m.guardProcesses(s.name, &s.record)
+	}
+	return err
+}
+
+func (m *Manager) commitRecord(ctx context.Context, s *snapshot, txn backend.Txn) (err error) {
+	s.Revision++
+	item := backend.Item{Key: activePrefix + s.name, Value: encode(s.record)}
+	if !s.active() {
+		item.Key, txn.Deletes = idlePrefix+s.name, append(txn.Deletes, item.Key)
+	}
+	txn.Puts = append(txn.Puts, backend.Put{Key: item.Key, Value: item.Value})
+	next := s.clone()
+	m.memo.set(s.name, &edition{record: next, encoded: item.Value}) // the watch may hear of it before the commit returns
+	if item.Revision, err = m.write(ctx, s.withPulsesAndHistory(txn)); err != nil {
+		return err
+	}
+	m.memo.set(s.name, &edition{next, item.Value, whileStoredAs(item)})
+	m.listeners.changed(s.name, &next) // sooner than the watch would
 	return nil
 }
 
-func (s *snapshot) txn(m *memo) backend.Txn {
-	txn := s.extra
-	txn.If = append(txn.If, s.unchanged...)
-	if len(s.startPulses) == 0 && bytes.Equal(encode(s.record), s.source.Value) {
-		return txn
+func (c *change) withPulsesAndHistory(txn backend.Txn) backend.Txn {
+	for _, l := range c.startPulses {
+		txn.Puts = append(txn.Puts, backend.Put{Key: pulseKey(c.name, l.ID), TTL: time.Duration(l.TTL)})
 	}
-	s.Revision++
-	key := activePrefix + s.name
-	if !s.active() {
-		key, txn.Deletes = idlePrefix+s.name, append(txn.Deletes, key)
-	}
-	encoded := encode(s.record)
-	m.note(encoded, s.record)
-	txn.Puts = append(txn.Puts, backend.Put{Key: key, Value: encoded})
-	for _, l := range s.startPulses {
-		txn.Puts = append(txn.Puts, backend.Put{Key: pulseKey(s.name, l.ID), TTL: time.Duration(l.TTL)})
-	}
-	for i, past := range s.ended {
-		number := s.Endings - uint64(len(s.ended)-1-i)
-		txn.Puts = append(txn.Puts, backend.Put{Key: historyKey(s.name, number), Value: encode(past)})
+	for i, past := range c.ended {
+		number := c.Endings - uint64(len(c.ended)-1-i)
+		txn.Puts = append(txn.Puts, backend.Put{Key: historyKey(c.name, number), Value: encode(past)})
 		if past.Witness != WitnessNone {
-			txn.Deletes = append(txn.Deletes, pulseKey(s.name, past.ID))
+			txn.Deletes = append(txn.Deletes, pulseKey(c.name, past.ID))
 		}
 		if number > historyLength {
-			txn.Deletes = append(txn.Deletes, historyKey(s.name, number-historyLength))
+			txn.Deletes = append(txn.Deletes, historyKey(c.name, number-historyLength))
 		}
 	}
 	return txn

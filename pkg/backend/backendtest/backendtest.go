@@ -22,6 +22,7 @@ func Run(t *testing.T, open func(t *testing.T) backend.Store) {
 		"StaleRevisionWritesNothing":     staleRevisionWritesNothing,
 		"ConditionsAloneAreChecked":      conditionsAloneAreChecked,
 		"BurstOfCallsSucceeds":           burstOfCallsSucceeds,
+		"CommitsInABurstAreJudgedApart":  commitsInABurstAreJudgedApart,
 		"ClosedStoreNeverSaysAbsent":     closedStoreNeverSaysAbsent,
 		"PlainPutsReplaceManyPulses":     plainPutsReplaceManyPulses,
 		"OneOfManyRacersWins":            oneOfManyRacersWins,

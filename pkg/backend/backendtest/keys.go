@@ -104,6 +104,21 @@ func burstOfCallsSucceeds(s subject) {
 	callers.Wait()
 }
 
+func commitsInABurstAreJudgedApart(s subject) {
+	var callers sync.WaitGroup
+	for i := range 60 {
+		callers.Go(func() {
+			key, stale := "k"+strconv.Itoa(i), backend.Revision(i%2)
+			revision, err := s.store.Commit(s.Context(), backend.Txn{If: []backend.Condition{{Key: key, Revision: stale}}, Puts: []backend.Put{put(key, key)}})
+			items, getErr := s.store.Get(s.Context(), key)
+			if getErr != nil || errors.Is(err, backend.ErrConflict) != (stale != 0) || items[0].Revision != revision || items[0].Exists() != (stale == 0) {
+				s.Errorf("%s: Commit = %d, %v; then Get = %v, %v", key, revision, err, items, getErr)
+			}
+		})
+	}
+	callers.Wait()
+}
+
 func oneOfManyRacersWins(s subject) {
 	for round := range 5 {
 		unchanged := s.get("prize").Unchanged()
