@@ -92,8 +92,8 @@ func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 	// That try commits, so it cannot miss what comes before it.
 	var tried atomic.Uint64
 	tried.Store(math.MaxUint64)
-	l := m.listeners.add(name, a.Secret, func(r *record) bool {
-		return !r.active() || (r.Revision > tried.Load() && (r.admits(a.Secret, a.Shared) || r.place(a.Secret) < 0))
+	l := m.listeners.add(name, a.Secret, func(r *record, place int) bool {
+		return !r.active() || (r.Revision > tried.Load() && (place < 0 || r.admits(place, a.Shared)))
 	})
 	defer m.listeners.remove(l)
 	defer m.presence.need()()
@@ -137,7 +137,7 @@ func (m *Manager) try(ctx context.Context, s *snapshot, a *attempt) error {
 		return &GoneError{Name: s.name, Lease: &past.Ended}
 	}
 	place, roomy := s.place(a.Secret), s.roomy()
-	if s.admits(a.Secret, a.Shared) && !a.withdrawn {
+	if s.admits(place, a.Shared) && !a.withdrawn {
 		if len(s.Holders) > 0 && !roomy {
 			return ErrCrowded
 		}

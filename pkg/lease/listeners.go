@@ -16,12 +16,12 @@ type listener struct {
 	// secret is set for a call that waits for a lease.
 	secret secretHash
 	// wants keeps a long queue asleep while only its head can move. Nil wants every change.
-	wants     func(*record) bool
+	wants     func(r *record, place int) bool
 	woken     chan struct{}
 	withdrawn atomic.Bool
 }
 
-func (ls *listeners) add(name string, secret secretHash, wants func(*record) bool) *listener {
+func (ls *listeners) add(name string, secret secretHash, wants func(r *record, place int) bool) *listener {
 	l := &listener{name: name, secret: secret, wants: wants, woken: make(chan struct{}, 1)}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -53,8 +53,15 @@ func (l *listener) wake() {
 func (ls *listeners) changed(name string, r *record) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	if len(ls.byName[name]) == 0 {
+		return
+	}
+	numbers := make(map[secretHash]int, len(r.Queue))
+	for i, w := range r.Queue {
+		numbers[secretHash(w.ID)] = i + 1
+	}
 	for l := range ls.byName[name] {
-		if len(l.woken) == 0 && (l.wants == nil || l.wants(r)) {
+		if l.wants == nil || l.wants(r, numbers[l.secret]-1) {
 			l.wake()
 		}
 	}

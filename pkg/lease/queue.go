@@ -32,14 +32,14 @@ func (r *record) place(secret secretHash) int {
 	return slices.IndexFunc(r.Queue, func(w waiter) bool { return w.ID == string(secret) })
 }
 
-// admits reports whether a request may be granted now. It must suit the holders, and pass nobody that it
-// conflicts with, so shared leases never starve an exclusive one.
-func (r *record) admits(secret secretHash, shared bool) bool {
+// admits reports whether a request at place, or at none if that is -1, may be granted now. It must suit the holders,
+// and pass nobody that it conflicts with, so shared leases never starve an exclusive one.
+func (r *record) admits(place int, shared bool) bool {
 	if len(r.Holders) > 0 && (!shared || !r.Holders[0].Shared || len(r.Holders) >= maxSharers) {
 		return false
 	}
 	conflicts := func(w waiter) bool { return !shared || !w.Shared }
-	if place := r.place(secret); place >= 0 {
+	if place >= 0 {
 		return !slices.ContainsFunc(r.Queue[:place], conflicts)
 	}
 	// A free name is not kept idle for waiters who may all have given up.
