@@ -61,7 +61,9 @@ func TestUnusedLeasesAndSessionsAreFreed(t *testing.T) {
 			commit(t, s, putting(key, time.Hour))
 		}
 		commit(t, s, backend.Txn{Deletes: []string{"deleted"}})
-		exists(t, other, "deleted elsewhere")
+		for _, key := range []string{"deleted elsewhere", "replaced", "made plain"} {
+			exists(t, other, key)
+		}
 		commit(t, other, backend.Txn{Deletes: []string{"deleted elsewhere"}})
 		commit(t, other, putting("replaced", time.Hour))
 		commit(t, other, putting("made plain", 0))

@@ -65,10 +65,8 @@ func (r *restoration) commit(txn backend.Txn) error {
 }
 
 func (r *restoration) enter(phase restorePhase) (err error) {
-	ctx, cancel := context.WithTimeout(r.ctx, storeTimeout)
-	defer cancel()
 	r.meta.Restore = phase
-	r.mine.Revision, err = r.m.store.Commit(ctx, backend.Txn{If: []backend.Condition{r.mine}, Puts: []backend.Put{{Key: metaKey, Value: encode(r.meta)}}})
+	r.mine.Revision, err = r.m.write(r.ctx, backend.Txn{If: []backend.Condition{r.mine}, Puts: []backend.Put{{Key: metaKey, Value: encode(r.meta)}}})
 	if errors.Is(err, backend.ErrConflict) {
 		return errTakenOver
 	}

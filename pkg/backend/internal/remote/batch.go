@@ -12,8 +12,8 @@ import (
 // batchDelay is the longest that a commit waits for company, so a request that hangs holds up no other.
 const batchDelay = 5 * time.Millisecond
 
-// Batcher lets commits that arrive while another is under way share one request. Those of a batch have no key in
-// common, so their order does not matter. A commit that comes alone is sent at once.
+// Batcher lets commits that arrive while another is under way share one request. None of a batch writes a key that
+// another names, so their order does not matter. A commit that comes alone is sent at once.
 type Batcher[C any] struct {
 	// Capacity bounds the costs of a batch together.
 	Capacity int
@@ -26,8 +26,9 @@ type Batcher[C any] struct {
 }
 
 type batch[C any] struct {
-	commits     []C
-	keys        map[string]bool
+	commits []C
+	// writes has every key that the commits name, and says whether one writes it.
+	writes      map[string]bool
 	cost, bytes int
 	timer       *time.Timer
 	done        chan struct{}
@@ -67,18 +68,17 @@ func (b *Batcher[C]) Commit(ctx context.Context, txn backend.Txn, cost int, comm
 }
 
 func (b *Batcher[C]) join(txn backend.Txn, cost int, commit C) *batch[C] {
-	keys, bytes := Written(txn), 0
-	for _, condition := range txn.If {
-		keys = append(keys, condition.Key)
-	}
-	for _, key := range keys {
+	written, bytes := Written(txn), 0
+	for _, key := range written {
 		bytes += len(key)
+	}
+	for _, condition := range txn.If {
+		bytes += len(condition.Key)
 	}
 	for _, put := range txn.Puts {
 		bytes += len(put.Value)
 	}
-	if o := b.open; o != nil && (o.cost+cost > b.Capacity || o.bytes+bytes > backend.MaxBytes ||
-		slices.ContainsFunc(keys, func(key string) bool { return o.keys[key] })) {
+	if o := b.open; o != nil && (o.cost+cost > b.Capacity || o.bytes+bytes > backend.MaxBytes || o.clashes(txn.If, written)) {
 		b.dispatch(o)
 	}
 	if b.open == nil {
@@ -86,14 +86,22 @@ func (b *Batcher[C]) join(txn backend.Txn, cost int, commit C) *batch[C] {
 	}
 	o := b.open
 	o.commits, o.cost, o.bytes, o.callers = append(o.commits, commit), o.cost+cost, o.bytes+bytes, o.callers+1
-	for _, key := range keys {
-		o.keys[key] = true
+	for _, condition := range txn.If {
+		o.writes[condition.Key] = false
+	}
+	for _, key := range written {
+		o.writes[key] = true
 	}
 	return o
 }
 
+func (b *batch[C]) clashes(conditions []backend.Condition, written []string) bool {
+	return slices.ContainsFunc(conditions, func(c backend.Condition) bool { return b.writes[c.Key] }) ||
+		slices.ContainsFunc(written, func(key string) bool { _, named := b.writes[key]; return named })
+}
+
 func (b *Batcher[C]) newBatch() *batch[C] {
-	fresh := &batch[C]{keys: map[string]bool{}, done: make(chan struct{})}
+	fresh := &batch[C]{writes: map[string]bool{}, done: make(chan struct{})}
 	fresh.ctx, fresh.cancel = context.WithCancel(context.Background())
 	fresh.timer = time.AfterFunc(batchDelay, func() {
 		b.mu.Lock()

@@ -23,6 +23,7 @@ func TestBatches(t *testing.T) {
 		want string
 	}{
 		"others share a request":        {[]backend.Txn{a, b, c}, "0 123"},
+		"also two readers of a key":     {[]backend.Txn{{If: []backend.Condition{{Key: "a"}}}, {If: []backend.Condition{{Key: "a"}}}}, "0 12"},
 		"up to the capacity":            {[]backend.Txn{a, b, c, put("d", 1)}, "0 123 4"},
 		"up to a commit's size":         {[]backend.Txn{put("a", 200<<10), put("b", 200<<10), c}, "0 1 23"},
 		"not two writes of a key":       {[]backend.Txn{a, {Deletes: []string{"a"}}}, "0 1 2"},
