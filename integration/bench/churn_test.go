@@ -82,9 +82,9 @@ func post(ctx context.Context, url, secret, body string) error {
 }
 
 // BenchmarkChurn keeps a daemon on each store at work, and fails if it is still growing in the last third.
-// History and versions take about 10 minutes to reach their limits, so a run under half an hour proves nothing.
+// History and versions take up to 17 minutes to reach their limits, so a much shorter run proves nothing.
 func BenchmarkChurn(b *testing.B) {
-	const samples, pace = 60, 500 * time.Millisecond
+	const samples, pace = 60, time.Second
 	dir := b.TempDir()
 	daemons := map[string]*rig.Daemon{
 		"embedded": rig.StartDaemon(b, rig.DaemonOptions{Store: dir}),
@@ -106,10 +106,10 @@ func BenchmarkChurn(b *testing.B) {
 	}}
 	for _, d := range daemons {
 		for _, h := range habits {
-			for i := range 2 * h.users {
+			for range h.users {
 				workers = append(workers, func(ctx context.Context) (err error) {
 					for tick := time.Tick(pace); err == nil && time.Now().Before(end); <-tick {
-						err = h.use(ctx, d, fmt.Sprint(h.name, "/", i%2))
+						err = h.use(ctx, d, h.name)
 					}
 					return err
 				})

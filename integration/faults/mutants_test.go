@@ -42,11 +42,11 @@ var mutants = []mutant{
 	},
 	{
 		name: "NoReadBackOfBlob", file: "internal/state/write.go", breaks: []error{errStoredTwice},
-		edits: map[string]string{"return e.Blob == p.blob": "return false", "return !p.deletes && e.Write == added.Write": "return false && e.Write == added.Write"},
+		edits: map[string]string{"return e.ID == p.ID": "return false", "return !p.deletes && e.Refused": "return false && e.Refused"},
 	},
 	{
 		name: "UnknownOutcomeIsSuccess", file: "pkg/lease/update.go", breaks: []error{errLostWrite, errHolders, errTwoHolders, errToken},
-		edits: map[string]string{"doubted = s\n": "return answer\n"},
+		edits: map[string]string{"default:\n\t\t\tdoubted = s\n": "default:\nreturn answer\n", "(err):\n\t\t\t\tdoubted = s\n": "(err):\nreturn answer\n"},
 	},
 	{
 		name: "NoConditionOnRecord", file: "pkg/lease/update.go", breaks: []error{errLostWrite, errHolders, errTwoHolders, errToken, errStaleWrite},
