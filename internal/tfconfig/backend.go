@@ -2,8 +2,6 @@ package tfconfig
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclparse"
-	"github.com/mattn/go-shellwords"
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -142,55 +139,28 @@ func inDir(dir, path string) string {
 }
 
 func (b *Backend) readInitialised(c Command) error {
-	if c.Operation == "init" && slices.Contains(c.args, "-reconfigure") {
+	if c.IsInit() && c.hasFlag("reconfigure") {
 		return nil
 	}
-	path := filepath.Join(inDir(c.Dir, cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")), "terraform.tfstate")
-	source, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) || (err == nil && len(source) == 0) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	var cache struct {
-		Backend struct {
-			Type   string
-			Config map[string]json.RawMessage
-		}
-	}
-	if err := json.Unmarshal(source, &cache); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	if cache.Backend.Type != "" {
-		b.Types = append(b.Types, cache.Backend.Type)
+	state, err := c.initialised()
+	if state.Type != "" {
+		b.Types = append(b.Types, state.Type)
 	}
 	for _, key := range keys {
-		var value string
-		if cache.Backend.Type == "http" && json.Unmarshal(cache.Backend.Config[key], &value) == nil {
-			b.add(Setting{Key: key, Value: value, Source: key + " as initialised in " + path})
-		}
+		b.add(Setting{Key: key, Value: state.HTTPSetting(key), Source: key + " as initialised in " + state.Source})
 	}
-	return nil
+	return err
 }
 
 func (b *Backend) readArguments(c Command) (err error) {
-	if c.Operation != "init" || !slices.Contains(b.Types, "http") {
+	if !c.IsInit() || !slices.Contains(b.Types, "http") {
 		return nil
 	}
-	args := c.args
-	for _, variable := range []string{"TF_CLI_ARGS", "TF_CLI_ARGS_init"} {
-		words, _ := shellwords.Parse(os.Getenv(variable)) // Terraform refuses what does not split
-		args = append(words, args...)
-	}
-	for i, arg := range args {
-		flag, value, joined := strings.Cut(arg, "=")
-		if flag != "-backend-config" && flag != "--backend-config" {
+	for _, f := range c.flags {
+		if f.name != "backend-config" {
 			continue
 		}
-		if !joined && i+1 < len(args) {
-			value = args[i+1]
-		}
-		if key, value, isPair := strings.Cut(value, "="); isPair {
+		if key, value, isPair := strings.Cut(f.value, "="); isPair {
 			b.add(Setting{Key: strings.TrimSpace(key), Value: value, Source: "-backend-config=" + key})
 		} else if key != "" {
 			err = errors.Join(err, b.readConfigFile(inDir(c.Dir, key)))
