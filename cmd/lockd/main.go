@@ -17,6 +17,9 @@ func main() {
 	if os.Args[0] == run.KeeperName {
 		os.Exit(run.Keeper())
 	}
+	if run.IsUnit(os.Args[0]) {
+		os.Exit(run.Unit())
+	}
 	os.Exit(execute(rootCommand()))
 }
 

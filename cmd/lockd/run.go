@@ -18,22 +18,28 @@ func runCommand() *cobra.Command {
 	var deadline string
 	var daemon *client.Options
 	cmd := &cobra.Command{
-		Use:   "run NAME [flags] -- COMMAND...",
+		Use:   "run [NAME] [flags] -- COMMAND...",
 		Short: "Run a command under a lease",
 		Long: `Wait for the lease on NAME, run COMMAND, and release the lease when it ends or dies.
 An empty backend "http" {} keeps its state in lockd, under NAME.
+
+Without NAME, COMMAND must be terraform, tofu, terragrunt or pulumi. lockd then takes the name from the folder's
+own backend (S3, Pulumi's file:// or s3://, or this lockd), and makes that backend's lock free itself too.
 
 On SIGINT, SIGTERM or SIGHUP, at the soft timeout, on lockd cancel, or if the lease is lost, the command gets one
 SIGINT and time to finish. Whatever is left is killed at --timeout or after --grace (with neither, 30 minutes).
 
 Exit codes: the command's own; 75 the lease was not granted in time; 123 it was lost; 124 soft timeout;
 137 killed; 125 lockd failed; 126 the command cannot be run; 127 it was not found.`,
-		Example:               "  lockd run prod/network --soft-timeout 15m --timeout 20m -- terraform apply",
+		Example:               "  lockd run prod/network --soft-timeout 15m --timeout 20m -- terraform apply\n  lockd run -- terraform apply",
 		DisableFlagsInUseLine: true,
 		Args:                  nameAndCommand,
 		ValidArgsFunction:     completeName,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			spec.Name, spec.Argv = args[0], args[1:]
+			dash := cmd.ArgsLenAtDash()
+			if spec.Argv = args[dash:]; dash > 0 {
+				spec.Name = args[0]
+			}
 			spec.Addr, spec.Token, spec.Audience, spec.CACert = daemon.Addr, daemon.Token, daemon.Audience, daemon.CACert
 			if !cmd.Flags().Changed("wait") {
 				spec.Wait = client.Forever
@@ -74,7 +80,9 @@ func nameAndCommand(cmd *cobra.Command, args []string) error {
 	switch dash := cmd.ArgsLenAtDash(); {
 	case dash < 0 || dash == len(args):
 		return errors.New("put the command after --" + example)
-	case dash != 1:
+	case dash == 0:
+		return nil
+	case dash > 1:
 		return errors.New("give one NAME before --" + example)
 	}
 	return lease.CheckName(args[0])

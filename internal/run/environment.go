@@ -19,26 +19,29 @@ var addressKeys = []string{tfconfig.Address, tfconfig.LockAddress, tfconfig.Unlo
 // environment is the command's variables.
 type environment map[string]string
 
-// inheritedEnvironment leaves out what an enclosing run set for Terraform, so that only the user's own remain.
-func inheritedEnvironment() environment {
+func ownEnvironment() environment {
 	env := environment{}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
 		env[name] = value
 	}
+	return env
+}
+
+// dropEnclosingBackend removes what an enclosing run set for Terraform, so that only the user's own settings remain.
+func (e environment) dropEnclosingBackend() {
 	password := tfconfig.VariableOf(tfconfig.Password)
-	for outer, secrets := range env.secrets() {
-		if secrets[0] != env[password] {
+	for outer, secrets := range e.secrets() {
+		if secrets[0] != e[password] {
 			continue
 		}
-		delete(env, password)
+		delete(e, password)
 		for _, key := range addressKeys {
-			if _, name, ok := tfconfig.SplitAddress(env[tfconfig.VariableOf(key)]); ok && name == outer {
-				delete(env, tfconfig.VariableOf(key))
+			if _, name, ok := tfconfig.SplitAddress(e[tfconfig.VariableOf(key)]); ok && name == outer {
+				delete(e, tfconfig.VariableOf(key))
 			}
 		}
 	}
-	return env
 }
 
 func (e environment) secrets() url.Values {

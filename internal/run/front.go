@@ -24,11 +24,16 @@ const trackingVariable = "RUNNER_TRACKING_ID"
 // Front does a run, and returns its exit code. It takes over the process's signals and children.
 func Front(spec Spec) (int, error) {
 	signals := catchSignals()
+	pipes, err := spec.openPipes()
+	if err != nil {
+		return 0, err
+	}
 	keeper, l, err := startKeeper()
 	if err != nil {
 		return 0, fmt.Errorf("starting the process that keeps the lease: %w", err)
 	}
-	first := start{Spec: spec, TrackingID: os.Getenv(trackingVariable)}
+	closeWriters(pipes)
+	first := start{Spec: spec, TrackingID: os.Getenv(trackingVariable), Pipes: pipes}
 	for _, arg := range spec.Argv {
 		first.Argv = append(first.Argv, []byte(arg))
 	}
@@ -54,6 +59,7 @@ func Front(spec Spec) (int, error) {
 			case !open:
 				// Its socket closes before its children become this process's.
 				_, _ = syscall.Wait4(keeper, nil, 0, nil) // it may have been reaped above
+				defer carryOutput(pipes)()
 				return takeOver(spec, *last, signals), nil
 			}
 		}
@@ -84,10 +90,11 @@ func startKeeper() (pid int, l link, err error) {
 func takeOver(spec Spec, last progress, signals chan os.Signal) int {
 	out := newNotices()
 	defer out.flush()
+	spec.Name = last.Name
 	s := &supervisor{progress: last, spec: spec, out: out, signals: signals, share: func(progress) {}}
-	c, _ := spec.client() // the keeper has used it
+	s.client, _ = spec.client() // the keeper has used it, if the run has a lease
 	if s.Relay != "" {
-		if _, err := startRelay(s.Relay, c); err != nil {
+		if _, err := startRelay(s.Relay, s.client); err != nil {
 			out.say("%v", err)
 		}
 	}
@@ -95,8 +102,11 @@ func takeOver(spec Spec, last progress, signals chan os.Signal) int {
 		s.begin(stop{Cause: causeKeeperDied, Why: "the process that kept the lease died"})
 	}
 	s.step()
+	if s.Secret == "" {
+		return s.supervise()
+	}
 	var err error
-	if s.lease, err = c.Resume(context.Background(), spec.Name, s.Secret); err != nil && (s.Status == nil || !wasReleased(err)) {
+	if s.lease, err = s.client.Resume(context.Background(), spec.Name, s.Secret); err != nil && (s.Status == nil || !wasReleased(err)) {
 		s.lose(err)
 	}
 	return s.supervise()

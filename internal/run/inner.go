@@ -19,27 +19,30 @@ type innerWatch struct {
 }
 
 func (s *supervisor) watchInner() {
+	if s.StateURL == "" {
+		return
+	}
 	switch inner := s.lease.Current().Inner; {
-	case inner == nil || inner.Watched || s.StateURL == "" || s.Joined:
+	case inner == nil || inner.Watched || s.Joined:
 		s.inner = innerWatch{}
 	case inner.ID != s.inner.id:
 		t, _ := s.census.take() // with no suspects, the lock lasts as long as the run
 		s.inner = innerWatch{inner.ID, ids(t.all().where(func(n *node) bool { return process.IsTerraform(n.Program()) }))}
 	case len(s.inner.suspects) > 0 && !slices.ContainsFunc(s.inner.suspects, process.ID.Alive):
 		s.inner.suspects = nil
-		go forceUnlock(s.lease.Held(), s.StateURL, s.Secret, inner.ID)
+		go forceUnlock(s.lease.Held(), s.client.Transport(), s.StateURL, s.Secret, inner.ID)
 	}
 }
 
 // forceUnlock does nothing to a lock that has been released meanwhile.
-func forceUnlock(ctx context.Context, address, secret, id string) {
+func forceUnlock(ctx context.Context, transport http.RoundTripper, address, secret, id string) {
 	for ctx.Err() == nil {
 		r, err := http.NewRequestWithContext(ctx, "UNLOCK", address, strings.NewReader(`{"ID":"`+id+`"}`))
 		if err != nil {
 			return
 		}
 		r.Header.Set("Lease-Secret", secret)
-		if response, err := http.DefaultClient.Do(r); err == nil {
+		if response, err := transport.RoundTrip(r); err == nil {
 			if response.Body.Close(); response.StatusCode < http.StatusInternalServerError {
 				return
 			}

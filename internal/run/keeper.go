@@ -36,7 +36,9 @@ func Keeper() int {
 		spec: first.Spec, out: newNotices(), signals: signals, front: l.received,
 		share: func(p progress) { l.send(message{Progress: &p}) },
 	}
-	code := s.keep(first.TrackingID)
+	flushOutput := carryOutput(first.Pipes)
+	code := s.keep(first)
+	flushOutput()
 	s.out.flush()
 	l.send(message{Exit: &code})
 	return code
@@ -48,19 +50,19 @@ type failure struct {
 	code int
 }
 
-func (s *supervisor) keep(trackingID string) int {
+func (s *supervisor) keep(first *start) int {
 	ctx, whichSignal := s.untilSignalled()
 	command, err := s.prepare(ctx)
 	if sig := whichSignal(); sig != 0 {
 		err = failure{fmt.Errorf("got %s; the command was not started", unix.SignalName(sig)), exitFor(sig)}
 	}
 	if err == nil {
-		if trackingID != "" {
-			command.env[trackingVariable] = trackingID
+		if first.TrackingID != "" {
+			command.env[trackingVariable] = first.TrackingID
 		}
-		err = s.spawn(command)
+		err = s.spawn(command, commandFiles(first.Pipes))
 	}
-	if err == nil {
+	if closeWriters(first.Pipes); err == nil {
 		return s.supervise()
 	}
 	f, ok := errors.AsType[failure](err)
@@ -75,6 +77,7 @@ func (s *supervisor) keep(trackingID string) int {
 // command is what is ready to be started.
 type command struct {
 	path string
+	argv []string
 	env  environment
 }
 
@@ -94,7 +97,7 @@ func cannotRun(name string, cause error) error {
 	return f
 }
 
-func (s *supervisor) spawn(c command) error {
+func (s *supervisor) spawn(c command, files []uintptr) error {
 	if err := process.AdoptOrphans(); err != nil {
 		return err
 	}
@@ -102,7 +105,7 @@ func (s *supervisor) spawn(c command) error {
 	// The command inherits the ignoring of SIGHUP, which would kill Terraform uncleanly; it gets a gentle stop instead.
 	underNohup := signal.Ignored(syscall.SIGHUP)
 	signal.Ignore(syscall.SIGHUP)
-	pid, err := syscall.ForkExec(c.path, s.spec.Argv, &syscall.ProcAttr{Env: c.env.list(), Files: []uintptr{0, 1, 2}})
+	pid, err := syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{Env: c.env.list(), Files: files})
 	if !underNohup {
 		signal.Notify(s.signals, syscall.SIGHUP)
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/lockd/lockd/internal/describe"
 	"github.com/lockd/lockd/internal/text"
-	"github.com/lockd/lockd/internal/tfconfig"
 	"github.com/lockd/lockd/pkg/client"
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -24,36 +23,51 @@ func (s *supervisor) prepare(ctx context.Context) (cmd command, err error) {
 	if cmd.path, err = findProgram(s.spec.Argv[0]); err != nil {
 		return cmd, err
 	}
-	c, err := s.spec.client()
+	j, err := s.chooseJob(ctx)
 	if err != nil {
 		return cmd, err
 	}
-	policy, err := c.Policy(ctx, s.spec.Name)
-	if err != nil {
-		return cmd, err
-	}
-	request, err := s.setLimits(policy)
-	if err != nil {
-		return cmd, err
-	}
-	cmd.env = inheritedEnvironment()
-	terraform := tfconfig.Parse(s.spec.Argv)
-	backend, err := s.inspectBackend(ctx, c, terraform, cmd.env)
-	if err != nil {
-		return cmd, err
-	}
-	request.Operation = cmp.Or(s.spec.Operation, text.Clip(terraform.Operation, lease.MaxOperation))
-	if err := s.takeLease(ctx, c, request, cmd.env.secretOf(s.spec.Name)); err != nil {
-		return cmd, err
-	}
-	cmd.env.addLease(s.lease.Grant)
+	cmd.argv, cmd.env, s.Name, s.spec.Name = j.argv, ownEnvironment(), j.name, j.name
 	if !s.spec.Deadline.IsZero() { // it may have come as a flag, and nested runs inherit it
 		cmd.env["LOCKD_DEADLINE"] = s.spec.Deadline.Format(time.RFC3339Nano)
 	}
-	if !backend.foreign {
-		err = s.pointTerraform(ctx, c, cmd.env, backend)
+	if j.name != "" {
+		return cmd, s.prepareLease(ctx, j, cmd.env)
+	}
+	if _, err = s.setLimits(lease.DefaultPolicy()); err == nil && j.isTerragrunt {
+		err = s.prepareUnits(ctx, &cmd)
 	}
 	return cmd, err
+}
+
+func (s *supervisor) prepareLease(ctx context.Context, j job, env environment) (err error) {
+	if s.client, err = s.spec.client(); err != nil {
+		return err
+	}
+	policy, err := s.client.Policy(ctx, s.Name)
+	if err != nil {
+		return err
+	}
+	request, err := s.setLimits(policy)
+	if err != nil {
+		return err
+	}
+	backend := backendUse{foreign: true}
+	if j.lock.get() == nil {
+		env.dropEnclosingBackend()
+		if backend, err = s.inspectBackend(ctx, s.client, j.terraform, env); err != nil {
+			return err
+		}
+	}
+	request.Operation = cmp.Or(s.spec.Operation, text.Clip(j.terraform.Operation, lease.MaxOperation))
+	if err := s.takeLease(ctx, s.client, request, env.secretOf(s.Name)); err != nil {
+		return err
+	}
+	env.addLease(s.lease.Grant)
+	if !backend.foreign {
+		return s.pointTerraform(ctx, s.client, env, backend)
+	}
+	return s.takeLock(ctx, j.lock)
 }
 
 // timeouts returns the limits that a run has under a policy, counted from its start.
@@ -119,7 +133,7 @@ func (s *supervisor) takeLease(ctx context.Context, c *client.Client, r client.R
 	r.OnWait = waiting.show
 	s.lease, err = c.Acquire(ctx, s.spec.Name, r)
 	if held, ok := errors.AsType[*lease.HeldError](err); ok {
-		return failure{errors.New(describe.Refusal(held, s.howToWait(r), time.Now()) + " The command was not started."), exitNotGranted}
+		return failure{errors.New(describe.Refusal(held, s.howToWait(r.Wait < s.spec.Wait), time.Now()) + " The command was not started."), exitNotGranted}
 	}
 	if err != nil && waiting.shown() && ctx.Err() == nil {
 		return failure{fmt.Errorf("%w; the command was not started", err), exitNotGranted}
@@ -142,8 +156,8 @@ func (s *supervisor) takeLease(ctx context.Context, c *client.Client, r client.R
 	return nil
 }
 
-func (s *supervisor) howToWait(r client.Request) string {
-	if r.Wait < s.spec.Wait {
+func (s *supervisor) howToWait(timedOut bool) string {
+	if timedOut {
 		return "allow a longer timeout, which counts the wait too"
 	}
 	return "give a longer --wait, or none"

@@ -22,14 +22,18 @@ const (
 
 // release lets the lease go, and notes if it had been lost.
 func (s *supervisor) release(outcome lease.Outcome) {
+	s.Units.Remove()
 	if s.lease == nil {
 		return
 	}
+	s.releaseLock()
 	lost := context.Cause(s.lease.Held())
 	if s.Joined {
 		s.lease.Detach()
 	} else {
-		err := s.finish(outcome, lost != nil)
+		err := s.patiently("the daemon does not answer; trying for up to %v to release the lease", func(ctx context.Context) error {
+			return s.lease.Finish(ctx, outcome)
+		})
 		if _, gone := errors.AsType[*lease.GoneError](err); gone {
 			lost = cmp.Or(lost, err)
 		} else if err != nil {
@@ -45,21 +49,22 @@ func (s *supervisor) release(outcome lease.Outcome) {
 	}
 }
 
-// finish tells the daemon that the run is over. A stop signal ends the wait for one that is down, but only after
+// patiently does one of a run's last calls. A stop signal ends the wait for a server that is down, but only after
 // briefPatience: a runner's second signal must not cost a release that is about to succeed.
-func (s *supervisor) finish(outcome lease.Outcome, hurry bool) error {
+func (s *supervisor) patiently(whenSlow string, call func(context.Context) error) error {
+	hurry := s.lease.Held().Err() != nil
 	signalled, whichSignal := s.untilSignalled()
 	ctx, cancel := context.WithTimeout(context.Background(), releasePatience)
 	defer cancel()
 	slow := time.AfterFunc(briefPatience, func() {
 		if !hurry {
-			s.out.say("the daemon does not answer; trying for up to %v to release the lease", releasePatience)
+			s.out.say(whenSlow, releasePatience)
 			<-signalled.Done()
 		}
 		cancel()
 	})
 	defer slow.Stop()
-	err := s.lease.Finish(ctx, outcome)
+	err := call(ctx)
 	if sig := whichSignal(); sig != 0 && err != nil && ctx.Err() != nil {
 		return fmt.Errorf("got %s, so %w", unix.SignalName(sig), err)
 	}
@@ -69,8 +74,7 @@ func (s *supervisor) finish(outcome lease.Outcome, hurry bool) error {
 func (s *supervisor) pointToRefusedWrite() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	c, _ := s.spec.client()                    // it has been used before
-	kept, _ := c.Versions(ctx, s.spec.Name, 0) // with no daemon to ask, there is nothing to point to
+	kept, _ := s.client.Versions(ctx, s.spec.Name, 0) // with no daemon to ask, there is nothing to point to
 	for _, v := range kept.Versions {
 		if v.LeaseID == s.lease.ID && v.Refused != "" {
 			s.out.warn("this run's state was refused, and is kept: lockd state get %s --version %d", text.ShellWord(s.spec.Name), v.Number)

@@ -32,6 +32,7 @@ const defaultGrace = 30 * time.Minute
 
 // Spec is a run as its user asked for it.
 type Spec struct {
+	// Name is empty if the command's backend is to give it.
 	Addr, Name string
 	// Token, Audience and CACert are as in [client.Options]. They reach the keeper over the link, not as arguments.
 	Token, Audience, CACert string
@@ -48,6 +49,9 @@ type Spec struct {
 	Deadline             time.Time
 	// Grace is nil if it was not given.
 	Grace *time.Duration
+
+	// Unit is set for a run that Terragrunt starts in Terraform's place.
+	Unit bool
 }
 
 func (s Spec) client() (*client.Client, error) {
@@ -70,6 +74,7 @@ type start struct {
 	Argv [][]byte
 	// TrackingID is kept out of the keeper's own environment; see trackingVariable.
 	TrackingID string
+	Pipes      []pipe
 }
 
 // link is the socket between the two. Its closing is how each learns that the other has died.

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lockd/lockd/internal/adapter/terragrunt"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -39,7 +40,12 @@ func stopFor(sig syscall.Signal, everyone bool) stop {
 
 // progress is the state of a run: all that the front needs to finish it if the keeper dies.
 type progress struct {
-	Secret string
+	// Name and Secret are the lease's, and empty if the run needs none.
+	Name, Secret string
+	// Lock is the backend's own lock, if the run looks after one.
+	Lock backendLock
+	// Units is the folder through which Terragrunt starts its units, if the run gives each a lease.
+	Units terragrunt.Folder
 	// Joined is set if the lease is an enclosing run's, and not this one's to release.
 	Joined bool
 	// StateURL is what Terraform is pointed at, and Relay where this process listens for it, if either is so.

@@ -20,6 +20,8 @@ const (
 	// lookInterval is the pace at which a stop first looks at the processes that are left, and idleInterval the slowest.
 	lookInterval = 50 * time.Millisecond
 	idleInterval = 200 * time.Millisecond
+	// keeperRespite is how long a kill spares the keepers of nested runs, which free their locks once they are alone.
+	keeperRespite = 5 * time.Second
 )
 
 // supervisor sees one run through.
@@ -27,8 +29,9 @@ type supervisor struct {
 	progress
 	spec Spec
 	out  *notices
-	// lease is nil before it is granted, and if the front could not take it over.
+	// lease is nil before it is granted, if the run needs none, and if the front could not take it over.
 	lease   *client.Lease
+	client  *client.Client
 	signals chan os.Signal
 	// front is nil in the front itself, and once that has died.
 	front <-chan message
@@ -41,6 +44,8 @@ type supervisor struct {
 	pendingUntil time.Time
 	// steppedAt is when the last step began, and endedAt when the command was seen to have ended.
 	steppedAt, endedAt time.Time
+	// killedAt is when this process began to kill.
+	killedAt time.Time
 }
 
 // supervise returns the run's exit code once the lease may go, and has gone.
@@ -49,6 +54,7 @@ func (s *supervisor) supervise() int {
 	if s.lease != nil {
 		asked, lost = s.lease.Context().Done(), s.lease.Held().Done()
 	}
+	stopFollowing := s.followLock()
 	for !s.step() {
 		select {
 		case received := <-s.signals:
@@ -65,6 +71,7 @@ func (s *supervisor) supervise() int {
 		case <-time.After(s.untilNextStep()):
 		}
 	}
+	stopFollowing()
 	s.release(s.outcome())
 	return s.exitCode()
 }
@@ -114,6 +121,7 @@ func (s *supervisor) begin(st stop) {
 	st.Began = time.Now()
 	st.KillAt = killTime(st.Began, s.HardAt, s.spec.Grace)
 	s.Stop = &st
+	s.Units.Bar()
 	s.share(s.progress)
 	if st.Cause != causeCrash && !s.Killed {
 		s.out.warn("%s: stopping the command gently; whatever is left will be killed in %s", st.Why, describe.Span(time.Until(st.KillAt)))
@@ -157,7 +165,7 @@ func (s *supervisor) step() (over bool) {
 		switch {
 		case mayBeStop && now.Sub(s.endedAt) < lookInterval:
 			return false
-		case !s.crashed():
+		case !s.crashed() && (!anyLeft || !s.outlivedByTool()):
 			return true
 		}
 		if s.begin(stop{Cause: causeCrash}); anyLeft {
@@ -184,6 +192,16 @@ func (s *supervisor) step() (over bool) {
 	return s.windDown(now, anyLeft)
 }
 
+// outlivedByTool reports whether a wrapper has exited and left its tool at work, where only this run stands between
+// that and the next.
+func (s *supervisor) outlivedByTool() bool {
+	if s.Lock.get() == nil && s.Units == "" {
+		return false
+	}
+	t, _ := s.census.take() // the stop reports a failure
+	return len(t.tools()) > 0
+}
+
 func (s *supervisor) windDown(now time.Time, anyLeft bool) (over bool) {
 	t, err := s.census.take()
 	if err != nil {
@@ -202,7 +220,8 @@ func (s *supervisor) windDown(now time.Time, anyLeft bool) (over bool) {
 	}
 	var deliveries []delivery
 	if s.Killed {
-		for _, n := range t.all() {
+		s.killedAt = cmp.Or(s.killedAt, now)
+		for _, n := range t.all().where(func(n *node) bool { return !n.keeper || now.Sub(s.killedAt) >= keeperRespite }) {
 			deliveries = append(deliveries, delivery{n.ID, syscall.SIGKILL})
 		}
 	} else if deliveries = s.Marks.next(at); len(deliveries) > 0 {
