@@ -15,7 +15,7 @@ import (
 
 const (
 	// MinIOKMSKey names the one key with which a [MinIO] can encrypt.
-	MinIOKMSKey = "test-key"
+	MinIOKMSKey = "12345678-1234-4234-8234-123456789012" // Terraform takes only what looks like the ID of a key
 
 	minioUser, minioRegion = "lockd-tests", "us-east-1"
 )

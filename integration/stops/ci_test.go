@@ -90,7 +90,7 @@ func (w *workspace) withMirror() *workspace {
 	w.t.Helper()
 	programs.Find(w.t, "terraform")
 	w.write("things.tf", backend+things)
-	w.env = append(w.env, "TF_CLI_ARGS_init=-plugin-dir="+rig.Must(buildProvider())(w.t))
+	w.env = append(w.env, "TF_CLI_ARGS_init=-plugin-dir="+rig.Plugins(w.t))
 	return w
 }
 

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -46,19 +45,6 @@ resource "slow_thing" "c" { depends_on = [slow_thing.b] }
 `
 )
 
-// providerFolder is where Terraform looks for the provider, below a folder of plugins.
-var providerFolder = filepath.Join("lockd.test/test/slow/1.0.0", runtime.GOOS+"_"+runtime.GOARCH)
-
-// buildProvider returns a folder of plugins.
-var buildProvider = sync.OnceValues(func() (string, error) {
-	plugins := filepath.Join(rig.Root(), "bin", "test", "plugins")
-	build := exec.Command("go", "build", "-o", filepath.Join(plugins, providerFolder, "terraform-provider-slow"), "./provider")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the provider: %w\n%s", err, output)
-	}
-	return plugins, nil
-})
-
 // workspace is a folder to run commands in, and the daemon that they call.
 type workspace struct {
 	*rig.Daemon
@@ -91,7 +77,7 @@ var initialised sync.Map
 // with sets the folder up for "terraform" or "tofu". The provider is a development override, so no registry is asked.
 func (w *workspace) with(program string) *workspace {
 	w.t.Helper()
-	provider := filepath.Join(rig.Must(buildProvider())(w.t), providerFolder)
+	provider := filepath.Join(rig.Plugins(w.t), rig.ProviderFolder)
 	overrides := fmt.Sprintf("provider_installation {\n  dev_overrides {\n    \"lockd.test/test/slow\" = %q\n  }\n}\n", provider)
 	w.env = append(w.env, "TF="+programs.Find(w.t, program), "TF_CLI_CONFIG_FILE="+w.write("cli.tfrc", overrides))
 	w.write("backend.tf", backend)
