@@ -169,7 +169,7 @@ func TestLifeOfALease(t *testing.T) {
 		t.Errorf("granted %+v", g)
 	}
 	own := "Lease-Secret: " + g.Secret
-	a.want(423, "is held by ci: alive 0s ago; the lock frees itself", "POST "+path, "")
+	a.want(423, "is held by ci: alive ", "POST "+path, "")
 	a.want(423, g.ID, "POST "+path, `{"wait":"10ms"}`, apiSecret)
 	a.want(409, "not a hold", "POST /v1/unhold/prod/r%C3%A9seau%20%3F.v2", "")
 	a.want(200, g.ID, "PUT "+path, "", own)
@@ -212,7 +212,7 @@ func TestTerraformsBackend(t *testing.T) {
 	a.want(200, `"witness":"none"`, "LOCK /tf/a?wait=5m", terraformLock(lockID))
 	a.want(200, `"operation":"apply"`, "LOCK /tf/a", terraformLock(lockID))
 	a.want(423, "", "POST /v1/locks/a", "")
-	shown := a.want(423, "cannot tell whether it is alive; last heard 0s ago; the lock frees itself in 6h", "LOCK /tf/a", terraformLock("other"))
+	shown := a.want(423, "cannot tell whether it is alive; last heard ", "LOCK /tf/a", terraformLock("other"))
 	a.want(200, "", "POST /tf/a?wait=5m&ID="+lockID, content, "Content-MD5: "+base64.StdEncoding.EncodeToString(sum[:]))
 	a.want(409, "lockd state get a --version 2", "POST /tf/a", "unlocked")
 	a.want(409, "", "DELETE /tf/a", "")

@@ -47,8 +47,7 @@ func (m *Manager) Hold(ctx context.Context, name string, r HoldRequest, secret s
 
 // attempt is one open call for a lease.
 type attempt struct {
-	terms
-	call  call
+	ticket
 	until time.Time
 	// mayReturn is set if the caller knows the secret, and so can ask again.
 	mayReturn bool
@@ -66,7 +65,9 @@ type attempt struct {
 var errQueued = errors.New("queued")
 
 func (m *Manager) acquire(ctx context.Context, name string, t terms, secret string) (Grant, error) {
-	a := &attempt{terms: t, call: call{m.id, m.calls.Add(1)}, until: time.Now().Add(t.wait), mayReturn: secret != ""}
+	a := &attempt{
+		ticket: ticket{terms: t, call: call{m.id, m.calls.Add(1)}, gone: ctx.Done()}, until: time.Now().Add(t.wait), mayReturn: secret != "",
+	}
 	if secret == "" {
 		secret = NewSecret()
 	}
@@ -92,7 +93,7 @@ func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 	// That try commits, so it cannot miss what comes before it.
 	var tried atomic.Uint64
 	tried.Store(math.MaxUint64)
-	l := m.listeners.add(name, a.Secret, func(r *record, place int) bool {
+	l := m.listeners.add(name, &a.ticket, func(r *record, place int) bool {
 		return !r.active() || (r.Revision > tried.Load() && (place < 0 || r.admits(place, a.Shared)))
 	})
 	defer m.listeners.remove(l)
@@ -100,6 +101,10 @@ func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 	timeout := time.NewTimer(a.wait)
 	defer timeout.Stop()
 	for {
+		if handed := a.granted.Load(); handed != nil {
+			a.grant, a.repeated = *handed, false
+			return nil
+		}
 		err := m.updateQuickly(ctx, name, func(s *snapshot) error {
 			if tried.Store(s.Revision); l.withdrawn.Load() {
 				a.withdrawn, a.mayReturn = true, false
@@ -128,7 +133,7 @@ func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 // try grants, queues or refuses.
 func (m *Manager) try(ctx context.Context, s *snapshot, a *attempt) error {
 	if h := s.holderOf(a.Secret); h != nil {
-		a.grant, a.repeated = Grant{Lease: h.Lease, Previous: s.Previous, RefusedVersion: s.RefusedVersion}, true
+		a.grant, a.repeated = s.grantOf(h), a.granted.Load() == nil
 		return nil
 	}
 	if past, err := m.spent(ctx, s, a.Secret); err != nil {
@@ -141,7 +146,7 @@ func (m *Manager) try(ctx context.Context, s *snapshot, a *attempt) error {
 		if len(s.Holders) > 0 && !roomy {
 			return ErrCrowded
 		}
-		a.grant, a.repeated = Grant{Lease: s.grant(a.terms).Lease, Previous: s.Previous, RefusedVersion: s.RefusedVersion}, false
+		a.grant, a.repeated = s.grantOf(s.grant(a.terms)), false
 		return nil
 	}
 	if a.withdrawn || !time.Now().Before(a.until) {

@@ -39,7 +39,7 @@ func (m *Manager) claimGuard(key guardKey) bool {
 
 func (m *Manager) guard(name string, key guardKey, do duty) {
 	ctx, cancel := context.WithCancel(m.life)
-	l := m.listeners.add(name, "", nil)
+	l := m.listeners.add(name, nil, nil)
 	m.spawn(func() {
 		for ctx.Err() == nil {
 			m.options.Processes.Await(ctx, key.process)

@@ -13,16 +13,16 @@ type listeners struct {
 
 type listener struct {
 	name string
-	// secret is set for a call that waits for a lease.
-	secret secretHash
+	// ticket is set for a call that waits for a lease.
+	ticket *ticket
 	// wants keeps a long queue asleep while only its head can move. Nil wants every change.
 	wants     func(r *record, place int) bool
 	woken     chan struct{}
 	withdrawn atomic.Bool
 }
 
-func (ls *listeners) add(name string, secret secretHash, wants func(r *record, place int) bool) *listener {
-	l := &listener{name: name, secret: secret, wants: wants, woken: make(chan struct{}, 1)}
+func (ls *listeners) add(name string, t *ticket, wants func(r *record, place int) bool) *listener {
+	l := &listener{name: name, ticket: t, wants: wants, woken: make(chan struct{}, 1)}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.byName == nil {
@@ -61,7 +61,7 @@ func (ls *listeners) changed(name string, r *record) {
 		numbers[secretHash(w.ID)] = i + 1
 	}
 	for l := range ls.byName[name] {
-		if l.wants == nil || l.wants(r, numbers[l.secret]-1) {
+		if l.wants == nil || l.wants(r, numbers[l.ticket.Secret]-1) {
 			l.wake()
 		}
 	}
@@ -72,11 +72,23 @@ func (ls *listeners) withdraw(name string, secret secretHash) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for l := range ls.byName[name] {
-		if secret != "" && l.secret == secret {
+		if l.ticket != nil && l.ticket.Secret == secret {
 			l.withdrawn.Store(true)
 			l.wake()
 		}
 	}
+}
+
+// ticketOf returns nil unless the call is open here, and still wants its lease.
+func (ls *listeners) ticketOf(name string, c call) *ticket {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for l := range ls.byName[name] {
+		if l.ticket != nil && l.ticket.call == c && !l.withdrawn.Load() {
+			return l.ticket
+		}
+	}
+	return nil
 }
 
 // wakeAll is for when changes may have been missed.

@@ -58,7 +58,7 @@ func (m *Manager) AwaitChange(ctx context.Context, name string, revision uint64,
 	if err := atMost("wait", wait, MaxWait); err != nil {
 		return Status{}, err
 	}
-	l := m.listeners.add(name, "", nil)
+	l := m.listeners.add(name, nil, nil)
 	defer m.listeners.remove(l)
 	timeout := time.NewTimer(wait)
 	defer timeout.Stop()

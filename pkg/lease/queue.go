@@ -65,6 +65,10 @@ func (c *change) grant(t terms) *holder {
 	return &c.Holders[len(c.Holders)-1]
 }
 
+func (r *record) grantOf(h *holder) Grant {
+	return Grant{Lease: h.Lease, Previous: r.Previous, RefusedVersion: r.RefusedVersion}
+}
+
 // enqueue gives a call the place that its secret has, or the last one.
 func (c *change) enqueue(t terms, by call) {
 	w := waiter{Waiter: Waiter{ID: string(t.Secret), Shared: t.Shared, Who: t.Who, Operation: t.Operation, Since: c.now}, Call: by}

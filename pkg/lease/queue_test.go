@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lockd/lockd/pkg/backend"
 )
 
 func TestWaitersAreServedInOrderAcrossDaemons(t *testing.T) {
@@ -149,5 +151,23 @@ func TestFullQueueRefusesNewcomersAndStillMoves(t *testing.T) {
 		}
 		w.release(holder, Outcome{End: EndCrashed})
 		w.wantGranted("x", first)
+	})
+}
+
+func TestReleaseGrantsToALocalWaiterInTheSameCommit(t *testing.T) {
+	inWorld(t, func(w *world) {
+		holder := w.acquire(Request{})
+		a, b := w.queue(w.daemon, Request{}, ""), w.queue(w.daemon, Request{}, "")
+		before := w.status().Revision
+		w.release(holder, Outcome{End: EndCrashed})
+		if w.wantGranted("x.", a, b); w.status().Revision != before+1 || a.Previous == nil || a.Previous.ID != holder.ID {
+			w.Errorf("after %d commits, it was granted as %+v", w.status().Revision-before, a.Grant)
+		}
+
+		w.store.LoseAnswer(func(backend.Txn) bool { return true }, func() {})
+		w.release(a.Grant, Outcome{})
+		if w.wantGranted("xx", a, b); b.Token != 3 || w.status().Holders[0].ID != b.ID {
+			w.Errorf("after a lost answer, it was granted as %+v", b.Grant)
+		}
 	})
 }

@@ -16,6 +16,7 @@ func (m *Manager) Release(ctx context.Context, name, secret string, o Outcome) (
 	err = m.updateQuickly(ctx, name, func(s *snapshot) error {
 		if h := s.holderOf(hash); h != nil {
 			s.release(h, o)
+			m.handOver(s)
 			ended = &s.ended[0].Ended
 			return nil
 		}

@@ -15,8 +15,9 @@ type snapshot struct {
 	// base is the record that was read, and unchanged the conditions that all that was read is still current.
 	base      *edition
 	unchanged []backend.Condition
-	// extra is committed with the record.
-	extra backend.Txn
+	// extra is committed with the record, and committed, if set, is called once that has surely happened.
+	extra     backend.Txn
+	committed func()
 }
 
 // loadRecord reads a name's record, whose holders may be dead.

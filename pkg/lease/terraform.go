@@ -91,6 +91,7 @@ func (m *Manager) UnlockTerraform(ctx context.Context, name string, claim Claim)
 		}
 		if h := s.holderOf(lock); h != nil {
 			s.release(h, Outcome{})
+			m.handOver(s)
 			return nil
 		}
 		for _, secret := range []secretHash{run, lock} {

@@ -160,6 +160,9 @@ func (m *Manager) commitRecord(ctx context.Context, s *snapshot, txn backend.Txn
 		return err
 	}
 	m.memo.set(s.name, &edition{next, item.Value, whileStoredAs(item)})
+	if s.committed != nil {
+		s.committed()
+	}
 	m.listeners.changed(s.name, &next) // sooner than the watch would
 	return nil
 }
