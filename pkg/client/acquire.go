@@ -17,8 +17,11 @@ import (
 // Forever is the Wait of a request that queues until its context ends.
 const Forever = time.Duration(math.MaxInt64)
 
-// waitRound is how long one call queues. The next keeps its place.
-const waitRound = 5 * time.Minute
+const (
+	// waitRound is how long one call queues. The next keeps its place.
+	waitRound = 5 * time.Minute
+	firstLook = 50 * time.Millisecond
+)
 
 // Request asks for a lease. Its zero value asks for an exclusive one, at once, on the terms of the name's policy.
 type Request struct {
@@ -107,13 +110,11 @@ func (a *acquisition) ask(ctx context.Context) (grant lease.Grant, err error) {
 		Who: cmp.Or(r.Who, whoAmI()), Operation: r.Operation, Reason: r.Reason, URL: cmp.Or(r.URL, runURL()),
 	})
 	ask.secret, ask.blocks = a.secret, wait
-	var follower sync.WaitGroup
-	defer follower.Wait()
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	if wait > 0 {
-		follower.Go(func() { a.follow(ctx, cancel) })
+		defer startAfter(firstLook, func() { a.follow(ctx, cancel) })()
 	}
+	defer cancel()
 	if err = a.once(ctx, ask, into(&grant)); isOutage(err) && a.queued.Load() && ctx.Err() == nil {
 		a.tell(Waiting{Err: err})
 	}
@@ -126,7 +127,7 @@ func (a *acquisition) ask(ctx context.Context) (grant lease.Grant, err error) {
 // follow reports on the wait. If the queue has lost this waiter, its daemon hangs, and askAgain gives up on it.
 func (a *acquisition) follow(ctx context.Context, askAgain func()) {
 	id, missing := lease.WaiterID(a.secret), 0
-	for interval := 50 * time.Millisecond; pause(ctx, interval); {
+	for interval := firstLook; ctx.Err() == nil; pause(ctx, interval) {
 		var status lease.Status
 		look, cancel := context.WithTimeout(ctx, 5*time.Second)
 		err := a.once(look, on(http.MethodGet, "locks", a.name), into(&status))

@@ -219,13 +219,3 @@ func refusalOf(addr string, response *http.Response) error {
 	}
 	return errors.New(p.Detail)
 }
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -83,7 +83,7 @@ const (
 // listen hears of a stop or a revocation at once, instead of at the next renewal.
 func (l *Lease) listen() {
 	var revision uint64
-	for wait := listenPause; pause(l.beating, wait); {
+	for wait := time.Duration(0); l.beating.Err() == nil; pause(l.beating, wait) {
 		show := on(http.MethodGet, "locks", l.Name)
 		show.secret, show.blocks = l.Secret, listenRound
 		show.query = url.Values{"wait": {listenRound.String()}, "revision": {strconv.FormatUint(revision, 10)}}

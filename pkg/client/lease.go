@@ -33,6 +33,8 @@ type Lease struct {
 	// Each of these contexts ends with the one before it.
 	beating, held, work contextWithCancel
 	background          sync.WaitGroup
+	// awaitQuiet returns once the calls in the background have ended with beating.
+	awaitQuiet func()
 	// renewNow asks for a renewal out of turn.
 	renewNow chan struct{}
 }
@@ -75,8 +77,12 @@ func (c *Client) keep(ctx context.Context, grant lease.Grant, sent time.Time) *L
 	l.held = withCancel(l.beating)
 	l.work = withCancel(l.held)
 	l.learn(grant.Lease)
-	l.background.Go(func() { l.beat(sent) })
-	l.background.Go(l.listen)
+	renewalDue := time.Until(sent.Add(time.Duration(grant.TTL) / 2))
+	l.awaitQuiet = sync.OnceFunc(startAfter(min(listenPause, renewalDue), func() {
+		l.background.Go(l.listen)
+		l.beat(sent)
+		l.background.Wait()
+	}))
 	return l
 }
 
@@ -116,7 +122,7 @@ func (l *Lease) Note(ctx context.Context, text string) error {
 // Detach stops the heartbeat and leaves the lease to whoever else has its secret, or to expire.
 func (l *Lease) Detach() {
 	l.beating.cancel(ErrReleased)
-	l.background.Wait()
+	l.awaitQuiet()
 }
 
 // Release ends the lease cleanly. See [Lease.Finish].
