@@ -19,6 +19,8 @@ func TestMarker(t *testing.T) {
 	stories(t, map[string]func(*site){
 		"only an earlier lease's is replaced":                  foreignMarkers,
 		"a DELETE that arrives after the lease has no effect":  lateDelete,
+		"S3 is down for a while at the end":                    outage,
+		"one that was forced away is reported":                 forcedAway,
 		"answers that are lost":                                lostAnswers,
 		"a bucket that refuses presigned requests":             noPresigning,
 		"Terraform does not start without it":                  refusedWrite,
@@ -114,6 +116,31 @@ func lostAnswers(s *site) {
 		s.t.Errorf("%d answers were lost, want those to a creation, a replacement and a deletion", lost.Load())
 	}
 	s.expectApplied(stateKey)
+}
+
+func outage(s *site) {
+	var refusals atomic.Int32
+	s.onS3("terraform", s.proxy(func(w http.ResponseWriter, r *http.Request, minio http.Handler) {
+		if isMarkerCall(r, http.MethodGet) && refusals.Add(1) <= 6 { // more than the SDK's attempts
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		minio.ServeHTTP(w, r)
+	}), "")
+	s.run("-- " + plan).Expect(0)
+	s.expectObject(markerKey, "")
+}
+
+func forcedAway(s *site) {
+	s.onS3("terraform", s.minio.URL, "")
+	p := s.atGate("a", "exec lockd run -- "+apply)
+	own, _ := s.marker(markerKey)
+	s.run(`-- "$TF" force-unlock -force ` + own.ID).Expect(0)
+	const theirs = `{"ID": "theirs"}`
+	s.put(markerKey, theirs)
+	s.write("a.open", "")
+	p.Expect(0, "was removed during this run")
+	s.expectObject(markerKey, theirs)
 }
 
 func noPresigning(s *site) {

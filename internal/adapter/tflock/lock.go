@@ -53,6 +53,8 @@ const (
 	unknown whereabouts = iota
 	absent
 	present
+	// doubtful is after a write that failed, and may have taken effect.
+	doubtful
 )
 
 // New returns the lock of a command's state on an s3 backend, or says why lockd cannot hold it.
@@ -140,7 +142,7 @@ func (l *Lock) write(ctx context.Context, h adapter.Holder, own mark) error {
 		status := bucket.Status(putErr)
 		raced := status == http.StatusPreconditionFailed || status == http.StatusConflict || (status == http.StatusNotFound && stale != nil)
 		if refused := status/100 == 4; !refused || (raced && failure != nil) {
-			l.known = unknown
+			l.known = doubtful
 		}
 		if !raced {
 			return fmt.Errorf("writing %s: %w", l.address(), putErr)

@@ -39,7 +39,7 @@ func (l *Lock) marker(h adapter.Holder, own mark) []byte {
 	body, _ := json.Marshal(lockInfo{ // it holds nothing that could fail
 		ID: l.ID, Operation: h.Operation, Who: h.Who, Version: "lockd", Created: time.Now().UTC(), Path: l.Backend.Bucket + "/" + l.StateKey, Lockd: own,
 		Info: fmt.Sprintf("lockd run holds this lock for %s. `lockd status %s` shows whether that run is alive. "+
-			"If it is not, the next `lockd run -- terraform plan` clears the lock; do not force-unlock it.", describe.Holder(h.Lease), name),
+			"If it is not, put `lockd run --` before this command, which clears the lock. Do not force-unlock it.", describe.Holder(h.Lease), name),
 	})
 	return body
 }

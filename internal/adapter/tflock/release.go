@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/lockd/lockd/internal/adapter"
+	"github.com/lockd/lockd/internal/adapter/bucket"
 )
 
 // longestValidity is shorter than the wait for an answer, so a request that was given up on can no longer take effect.
@@ -44,7 +45,7 @@ func (l *Lock) remove(ctx context.Context, h adapter.Holder) (err error) {
 	presign := true
 	for range rounds {
 		var found *object
-		if found, err = l.read(ctx); err != nil {
+		if found, err = l.readPatiently(ctx); err != nil {
 			return err
 		}
 		if found == nil || found.ID != l.ID {
@@ -66,6 +67,21 @@ func (l *Lock) remove(ctx context.Context, h adapter.Holder) (err error) {
 		presign = presign && !errors.Is(err, errNoPresigning)
 	}
 	return err
+}
+
+// readPatiently waits out an outage of S3, unless that has kept the run from starting.
+func (l *Lock) readPatiently(ctx context.Context) (*object, error) {
+	for {
+		found, err := l.read(ctx)
+		if err == nil || l.known == doubtful || bucket.Status(err)/100 == 4 {
+			return found, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(time.Second):
+		}
+	}
 }
 
 func (l *Lock) deleteBefore(ctx context.Context, found *object, until time.Time, presign bool) error {
