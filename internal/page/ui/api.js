@@ -23,6 +23,7 @@ export const role = async (name, signal) => (await call(named("access", name), {
 export const list = (query, signal) => call(`v1/locks?${new URLSearchParams(query)}`, { signal });
 export const status = async (name, signal) => call(named("locks", name), { signal });
 export const history = async (name, limit, signal) => call(`${named("history", name)}?limit=${limit}`, { signal });
+export const versions = async (name, limit, signal) => call(`${named("versions", name)}?limit=${limit}`, { signal });
 
 export const hold = (name, request, secret) => post("hold", name, request, { "Lease-Secret": secret });
 

@@ -5,6 +5,7 @@ import * as api from "./api.js";
 import { h } from "./dom.js";
 import { badge, holder, life, purpose, signOfLife, timeLeft } from "./lease.js";
 import { timeline } from "./timeline.js";
+import { refusedWrite, versionList } from "./versions.js";
 import { endName, holderName, localTime, since, until } from "./words.js";
 
 const firstLeases = 20, moreLeases = 100, keptLeases = 1000;
@@ -12,6 +13,7 @@ const firstLeases = 20, moreLeases = 100, keptLeases = 1000;
 // nameView calls changed when it wants to be loaded again, with a message if an action has an outcome.
 export function nameView(name, changed) {
   let limit = firstLeases, past;
+  const versions = versionList(name, changed);
   const showMore = () => {
     limit = Math.min(limit + moreLeases, keptLeases);
     changed();
@@ -19,10 +21,10 @@ export function nameView(name, changed) {
   return {
     title: name,
     async load(signal) {
-      const [status, role] = await Promise.all([api.status(name, signal), api.role(name, signal)]);
+      const [status, role, kept] = await Promise.all([api.status(name, signal), api.role(name, signal), versions.load(signal)]);
       const wanted = { revision: status.revision, limit };
       if (past?.revision !== wanted.revision || past.limit !== wanted.limit) past = { ...wanted, ...(await api.history(name, limit, signal)) };
-      return { status, role, past };
+      return { status, role, past, kept };
     },
     draw(loaded, moment) {
       const controls = { role: loaded?.role, live: moment.live, changed };
@@ -32,8 +34,10 @@ export function nameView(name, changed) {
           h("h1", { class: "name", tabindex: -1 }, name), loaded && moment.live && standing(loaded.status)),
         loaded && [
           loaded.status.previous && previous(loaded.status.previous, moment),
+          loaded.status.refused_version && refusedWrite(loaded.status),
           holders(loaded, moment, controls),
           loaded.status.waiters.length > 0 && queue(loaded.status.waiters, moment),
+          versions.draw(loaded.kept, moment),
           loaded.past.leases.length > 0 && timeline(loaded.past.leases, moment, loaded.past.next && limit < keptLeases && showMore),
         ],
       ];
@@ -53,17 +57,17 @@ const previous = (ended, { now }) =>
     "Infrastructure may exist that the state does not list, so read the next plan with care. This stays until an apply ends cleanly.",
     purpose(ended));
 
-function holders({ status, past }, moment, controls) {
+function holders({ status, past, kept }, moment, controls) {
   return h("section", { key: "holders", id: "holders", "aria-label": "Holders" },
     status.holders.map((lease) => holding(lease, moment, controls)),
-    status.holders.length === 0 && moment.live && vacancy(status, past, controls),
+    status.holders.length === 0 && moment.live && vacancy(status, past.leases.length + kept.versions.length > 0, controls),
     roleNote(controls.role));
 }
 
-function vacancy({ name, waiters }, past, controls) {
+function vacancy({ name, waiters }, known, controls) {
   if (waiters.length > 0) return h("p", { class: "card empty" }, "It is passing to the first waiter.");
   return h("div", { key: "free", class: "card spread" },
-    h("p", {}, past.leases.length > 0 ? "Nobody holds this name." : "Nobody has ever held this name. Check its spelling and case."),
+    h("p", {}, known ? "Nobody holds this name." : "Nobody has ever held this name. Check its spelling and case."),
     holdButton(name, controls));
 }
 

@@ -30,3 +30,10 @@ export const endName = (ended) => ended.end.replace("_", " ");
 
 // A message keeps its case, since it may begin with a name.
 export const fullStop = (message) => message.replace(/\.?$/, ".");
+
+export function size(bytes) {
+  if (bytes < 1024) return count(bytes, "byte");
+  return bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+}
+
+export const shellWord = (text) => (/^[\p{L}\p{Nd}/.\-_:@%+,]+$/u.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
