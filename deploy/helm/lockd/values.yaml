@@ -24,8 +24,19 @@ store:
   caSecret: ""
   # A Secret with tls.crt and tls.key, lockd's client certificate. Turns TLS to the store on.
   clientCertSecret: ""
-  # The limit on all state. 0 means half of persistence.size, or 512 on etcd and Consul, or none on an existingClaim.
+  # The limit on all state. 0 means half of persistence.size, or 512 in etcd and Consul, or none in S3 or on an existingClaim.
   stateQuotaMiB: 0
+
+state:
+  # A Secret whose entry `keys` is the key file, to encrypt state. Restart the pods after changing it.
+  keySecret: ""
+  s3:
+    # s3://BUCKET or s3://BUCKET/PREFIX, to keep the bytes of state there and only a pointer in the store.
+    url: ""
+    region: ""
+    endpoint: "" # for a server other than AWS's
+    # A Secret whose keys become variables: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Not needed with a role on serviceAccountName.
+    credentialsSecret: ""
 
 # The embedded store's volume. It outlives `helm uninstall`.
 persistence:

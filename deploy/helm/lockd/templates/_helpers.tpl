@@ -35,7 +35,7 @@ every `helm template`, and so with every GitOps sync.
 {{/* A full disk would stop locks too, so state gets only half of the chart's own volume. */}}
 {{- define "lockd.stateQuota" -}}
 {{- $size := .Values.persistence.size -}}
-{{- if or .Values.store.stateQuotaMiB .Values.store.url .Values.persistence.existingClaim -}}
+{{- if or .Values.store.stateQuotaMiB .Values.store.url .Values.state.s3.url .Values.persistence.existingClaim -}}
 {{- .Values.store.stateQuotaMiB | int64 -}}
 {{- else -}}
 {{- div (mul (regexFind "^[0-9]+" $size | atoi) (get (dict "Mi" 1 "Gi" 1024 "Ti" 1048576) (trunc -2 $size))) 2 -}}

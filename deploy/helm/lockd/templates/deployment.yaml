@@ -6,7 +6,11 @@
 {{- if and (not $store.url) (or $store.credentialsSecret $store.caSecret $store.clientCertSecret) }}
 {{- fail "store.credentialsSecret, store.caSecret and store.clientCertSecret are for etcd and Consul, but store.url is empty, which means the embedded store" }}
 {{- end }}
-{{- $secrets := dict "tls" .Values.tls.secretName "store-ca" $store.caSecret "store-client" $store.clientCertSecret -}}
+{{- $s3 := .Values.state.s3 }}
+{{- if and (not $s3.url) (or $s3.region $s3.endpoint $s3.credentialsSecret) }}
+{{- fail "state.s3.url is empty, so the other values under state.s3 would do nothing" }}
+{{- end }}
+{{- $secrets := dict "tls" .Values.tls.secretName "state-keys" .Values.state.keySecret "store-ca" $store.caSecret "store-client" $store.clientCertSecret -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -65,12 +69,20 @@ spec:
             - --tls-cert=/etc/lockd/tls/tls.crt
             - --tls-key=/etc/lockd/tls/tls.key
             {{- end }}
-          {{- with $store.credentialsSecret }}
+            {{- if .Values.state.keySecret }}
+            - --state-key-file=/etc/lockd/state-keys/keys
+            {{- end }}
+            {{- with $s3.url }}
+            - {{ printf "--state-s3=%s" . | quote }}
+            {{- end }}
+          {{- with compact (list $store.credentialsSecret $s3.credentialsSecret) }}
           envFrom:
+            {{- range . }}
             - secretRef:
                 name: {{ quote . }}
+            {{- end }}
           {{- end }}
-          {{- if or $store.caSecret $store.clientCertSecret .Values.extraEnv }}
+          {{- if or $store.caSecret $store.clientCertSecret $s3.region $s3.endpoint .Values.extraEnv }}
           env:
             {{- if and $consul (or $store.caSecret $store.clientCertSecret) }}
             - name: CONSUL_HTTP_SSL
@@ -85,6 +97,12 @@ spec:
               value: /etc/lockd/store-client/tls.crt
             - name: {{ ternary "CONSUL_CLIENT_KEY" "ETCDCTL_KEY" $consul }}
               value: /etc/lockd/store-client/tls.key
+            {{- end }}
+            {{- range $variable, $value := dict "AWS_REGION" $s3.region "AWS_ENDPOINT_URL_S3" $s3.endpoint }}
+            {{- if $value }}
+            - name: {{ $variable }}
+              value: {{ quote $value }}
+            {{- end }}
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
