@@ -316,15 +316,18 @@ func TestUploadThatWasCollectedIsNeverPublished(t *testing.T) {
 	}
 }
 
+// damages each spoil the keys of a blob of several chunks.
+var damages = map[string]func(chunks []backend.Item) backend.Txn{
+	"a missing chunk": func(c []backend.Item) backend.Txn { return backend.Txn{Deletes: []string{c[2].Key}} },
+	"a flipped bit": func(c []backend.Item) backend.Txn {
+		c[1].Value[1000] ^= 1
+		return backend.Txn{Puts: []backend.Put{{Key: c[1].Key, Value: c[1].Value}}}
+	},
+	"a missing description": func(c []backend.Item) backend.Txn { return backend.Txn{Deletes: []string{c[len(c)-1].Key}} },
+}
+
 func TestDamageNeverReadsAsAWholeState(t *testing.T) {
-	for damage, spoil := range map[string]func(chunks []backend.Item) backend.Txn{
-		"a missing chunk": func(c []backend.Item) backend.Txn { return backend.Txn{Deletes: []string{c[2].Key}} },
-		"a flipped bit": func(c []backend.Item) backend.Txn {
-			c[1].Value[1000] ^= 1
-			return backend.Txn{Puts: []backend.Put{{Key: c[1].Key, Value: c[1].Value}}}
-		},
-		"a missing description": func(c []backend.Item) backend.Txn { return backend.Txn{Deletes: []string{c[len(c)-1].Key}} },
-	} {
+	for damage, spoil := range damages {
 		t.Run(damage, func(t *testing.T) {
 			inWorld(t, LocalLimits, func(w world) {
 				w.mustPut(noise(1, 3*chunkBytes))
@@ -340,8 +343,9 @@ func TestDamageNeverReadsAsAWholeState(t *testing.T) {
 }
 
 func TestRetentionIsBoundedAndSparesTheCurrentVersion(t *testing.T) {
+	const keptVersions = 100
 	inWorld(t, LocalLimits, func(w world) {
-		for i := range 100 + 5 {
+		for i := range keptVersions + 5 {
 			w.mustPut([]byte(strconv.Itoa(i)))
 		}
 		for i := range keptRefused + 5 {
@@ -350,10 +354,10 @@ func TestRetentionIsBoundedAndSparesTheCurrentVersion(t *testing.T) {
 		kept, err := w.Versions(w.Context(), name, 0)
 		w.ok(err)
 		accepted := slices.DeleteFunc(slices.Clone(kept.Versions), func(v lease.Version) bool { return v.Refused != "" })
-		if len(kept.Versions) != 100+keptRefused || len(accepted) != 100 || accepted[100-1].Number != 6 {
+		if len(kept.Versions) != keptVersions+keptRefused || len(accepted) != keptVersions || accepted[keptVersions-1].Number != 6 {
 			w.Errorf("%d versions are kept, %d of them accepted", len(kept.Versions), len(accepted))
 		}
-		w.want(0, []byte(strconv.Itoa(100+4)))
+		w.want(0, []byte(strconv.Itoa(keptVersions+4)))
 		w.wantNoLeak()
 	})
 }

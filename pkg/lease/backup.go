@@ -36,7 +36,8 @@ type ArchivedLease struct {
 // the key that beside gives for the name, as of the same moment.
 func Export(ctx context.Context, store backend.Store, beside func(name string) string, yield func(Archive, backend.Item) error) error {
 	m := &Manager{store: store}
-	if _, _, err := m.wholeMeta(ctx); err != nil {
+	found, _, err := m.wholeMeta(ctx)
+	if err != nil {
 		return err
 	}
 	names := map[string]bool{}
@@ -62,7 +63,7 @@ func Export(ctx context.Context, store backend.Store, beside func(name string) s
 			source = items[1]
 		}
 		archive, err := m.archive(ctx, name, source)
-		if err == nil {
+		if archive.Token = max(archive.Token, found.TokenFloor); err == nil {
 			err = yield(archive, items[2])
 		}
 		if err != nil {

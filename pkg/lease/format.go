@@ -40,7 +40,7 @@ func (m *Manager) meta(ctx context.Context) (found meta, item backend.Item, err 
 	return found, item, err
 }
 
-var errHalfRestored = errors.New("a restore into it is under way, or was interrupted; let it finish, or run `lockd restore` again")
+var errHalfRestored = errors.New("a restore into the store is under way, or was interrupted; let it finish, or run `lockd restore` again")
 
 // wholeMeta also refuses a store that is being restored.
 func (m *Manager) wholeMeta(ctx context.Context) (meta, backend.Item, error) {

@@ -1,0 +1,173 @@
+package state
+
+import (
+	"errors"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/internal/config"
+	"github.com/lockd/lockd/internal/faulty"
+	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+func (w world) keeping(versions int) world {
+	policy := lease.DefaultPolicy()
+	policy.KeepVersions.Value = versions
+	leases, err := lease.Open(w.Context(), w.store, lease.Options{Policy: func(string) lease.Policy { return policy }})
+	w.ok(err)
+	w.Cleanup(leases.Close)
+	w.Store = w.Fenced(leases)
+	return w
+}
+
+func (w world) wantVersions(want ...uint64) {
+	w.Helper()
+	h, _, err := w.head(w.Context(), name)
+	w.ok(err)
+	if !slices.EqualFunc(h.Entries, want, func(e entry, n uint64) bool { return e.Number == n }) {
+		w.Errorf("the versions are %+v, want %v", h.Entries, want)
+	}
+}
+
+func TestPolicySetsRetentionAndNeverDropsTheState(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		for i := range 5 {
+			w.keeping(3).mustPut([]byte(strconv.Itoa(i)))
+		}
+		w.wantVersions(3, 4, 5)
+		w = w.keeping(1)
+		_, _ = w.put(lease.Claim{Lock: "unknown"}, []byte("refused"))
+		w.wantVersions(5, 6)
+		w.ok(w.Delete(w.Context(), name, lease.Claim{}))
+		w.wantVersions(5, 6, 7)
+		w.want(5, []byte("4"))
+		w.wantNoLeak()
+	})
+}
+
+func TestLastRefusedWriteOutlastsNewerVersionsWhenRoomIsShort(t *testing.T) {
+	inWorld(t, Limits{Size: 1 << 20, Stored: 1 << 20, Name: 350 << 10}, func(w world) {
+		_, _ = w.put(lease.Claim{Lock: "unknown"}, noise(9, 100<<10))
+		for seed := range byte(5) {
+			w.mustPut(noise(seed, 100<<10))
+		}
+		w.wantVersions(1, 5, 6)
+		w.mustPut(noise(7, 300<<10))
+		w.wantVersions(7)
+	})
+}
+
+func TestLongestListOfVersionsFitsTheFencesShareOfACommit(t *testing.T) {
+	widest := entry{
+		Number: math.MaxUint32, blob: blob{strings.Repeat("x", 20), LocalLimits.Stored, true},
+		Refused: true, Key: idOf(oldKey), Write: writeOf(nil, "", ""), At: time.Now().UnixMicro(),
+	}
+	long := strings.Repeat("<", 256)
+	puts := append(slices.Repeat([]backend.Put{widest.mark(long)}, prunesPerWrite),
+		put(headKey(long), head{Entries: slices.Repeat([]entry{widest}, config.MaxKeptVersions+keptRefused+2)}),
+		put(widest.infoKey(), info{Name: long, Version: lease.Version{Who: long, Identity: long}}))
+	size := 1 << 10
+	for _, p := range puts {
+		size += len(p.Key) + len(p.Value)
+	}
+	if size > 64<<10 {
+		t.Errorf("a write can take %d bytes", size)
+	}
+}
+
+func TestRevivedVersionIsANewOneThroughTheFence(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		w.mustPut(noise(1, 2*chunkBytes))
+		w.mustPut([]byte("bad"))
+		g := w.acquire(name, lease.Request{})
+		if _, err := w.Revive(w.Context(), name, lease.Claim{}, 1); err == nil {
+			w.Error("it went past the holder")
+		}
+		if _, err := w.Revive(w.Context(), name, lease.Claim{Run: g.Secret}, 9); !errors.Is(err, ErrNone) {
+			w.Errorf("a version that never was gave %v", err)
+		}
+		for range 2 {
+			if number, err := w.Revive(w.Context(), name, lease.Claim{Run: g.Secret}, 1); number != 4 || err != nil {
+				w.Fatalf("got version %d, %v", number, err)
+			}
+		}
+		w.want(0, noise(1, 2*chunkBytes))
+		w.want(2, []byte("bad"))
+		if v := w.everything().Versions.Versions[0]; v.RestoredFrom != 1 || v.LeaseID != g.ID {
+			w.Errorf("the copy is %+v", v)
+		}
+	})
+}
+
+func TestDamagedVersionIsNeverRevived(t *testing.T) {
+	for damage, spoil := range damages {
+		t.Run(damage, func(t *testing.T) {
+			inWorld(t, LocalLimits, func(w world) {
+				w.mustPut(noise(1, 3*chunkBytes))
+				spoilt := spoil(w.keys("blob/"))
+				w.mustPut([]byte("good"))
+				_, err := w.store.Commit(w.Context(), spoilt)
+				w.ok(err)
+				if _, err := w.Revive(w.Context(), name, lease.Claim{}, 1); !errors.Is(err, ErrDamaged) {
+					w.Errorf("got %v", err)
+				}
+				w.want(0, []byte("good"))
+			})
+		})
+	}
+}
+
+// failingWriter takes the store down once it has been given something.
+type failingWriter struct{ world }
+
+func (f failingWriter) Write(p []byte) (int, error) { f.store.Down.Store(true); return len(p), nil }
+
+func TestOutageDuringAReadIsNotCalledDamage(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		w.ok(w.tryKeys(oldKey))
+		w.mustPut(noise(1, 4*chunkBytes))
+		if err := w.send(0, failingWriter{w}); err == nil || errors.Is(err, ErrDamaged) || errors.Is(err, io.EOF) {
+			w.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestRefusedWriteIsPointedToUntilALaterApplyEndsCleanly(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		apply, plan := lease.Request{Operation: lease.OperationApply}, lease.Request{Operation: lease.OperationPlan}
+		untold := w.acquire(name, apply)
+		_, _ = w.put(lease.Claim{Lock: "unknown"}, []byte("refused"))
+		w.release(untold)
+		for i, next := range []struct {
+			lease.Request
+			want uint64
+		}{{plan, 1}, {apply, 1}, {apply, 0}} {
+			shown, g := w.everything().Refused, w.acquire(name, next.Request)
+			if w.release(g); shown != next.want || g.RefusedVersion != next.want {
+				w.Errorf("run %d: status points to %d and the grant to %d, want %d", i, shown, g.RefusedVersion, next.want)
+			}
+		}
+	})
+}
+
+func TestPruningInterruptedAtAnyCommitLosesAndLeaksNothing(t *testing.T) {
+	inWorld(t, LocalLimits, func(w world) {
+		w = w.keeping(1)
+		large := noise(0, (backend.MaxOperations+1)*chunkBytes) // more than one commit deletes
+		for nth := range 3 {
+			w.mustPut(large)
+			w.mustPut(noise(byte(nth), 10))
+			w.before(nth, func() error { return faulty.ErrDown })
+			if w.wantNoLeak(); w.store.OnCommit.Load() != nil {
+				w.Fatalf("collecting took only %d commits", nth)
+			}
+			w.want(0, noise(byte(nth), 10))
+		}
+	})
+}
