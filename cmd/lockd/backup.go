@@ -44,8 +44,8 @@ func backupCommand() *cobra.Command {
 			summary, err = backup.Copy(w, source, func(done, about int64) {
 				progress.say(fmt.Sprintf("%d of about %d MiB", done>>20, max(done, about)>>20))
 			})
-			if err == nil && storage.Store != "" && summary.Names == 0 {
-				err = errors.New("that store has no names in it; check --store")
+			if err == nil && summary.Names == 0 {
+				err = checkEmptyBackup(storage, args[0])
 			}
 			return cmp.Or(context.Cause(ctx), err)
 		}
@@ -60,6 +60,20 @@ func backupCommand() *cobra.Command {
 		}
 		return show(c, summary, func() { printSummary(c, "saved", summary) })
 	}))
+}
+
+// checkEmptyBackup keeps a store that has been lost, or misspelt, from taking the last good backup with it.
+func checkEmptyBackup(storage daemon.Storage, path string) error {
+	if storage.Store != "" {
+		return errors.New("that store has no names in it; check --store")
+	}
+	if file, err := os.Open(path); err == nil {
+		defer file.Close()
+		if old, err := backup.Verify(buffered(file)); err == nil && old.Names > 0 {
+			return fmt.Errorf("the store is empty, so %s, which has %s, was not replaced", path, counted(old.Names, "name"))
+		}
+	}
+	return nil
 }
 
 func backUpStore(ctx context.Context, storage daemon.Storage, w io.Writer, options client.BackupOptions) error {

@@ -37,6 +37,14 @@ groups:
         annotations:
           summary: A write of state was not stored. Unless a retry worked, only the run has that state.
 
+      - alert: LockdBackupFailed
+        expr: |
+          sum by (job, namespace) (increase(lockd_backups_total{result!="made"}[1h])) > 0
+            unless sum by (job, namespace) (increase(lockd_backups_total{result="made"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A backup failed, and none has been made in the last hour.
+
       - alert: LockdLeasesDying
         expr: sum by (job, namespace) (increase(lockd_endings_total{end=~"crashed|expired|timed_out"}[1h])) >= 3
         labels: {severity: warning}

@@ -96,6 +96,20 @@ tests:
             exp_annotations:
               summary: A write of state was not stored. Unless a retry worked, only the run has that state.
 
+  - name: a failed backup is made good by one on any daemon
+    interval: 1m
+    input_series:
+      - {series: 'lockd_backups_total{job="lockd", instance="a", result="error"}', values: 0+0x5 1+0x20}
+      - {series: 'lockd_backups_total{job="lockd", instance="b", result="made"}', values: 0+0x15 1+0x10}
+    alert_rule_test:
+      - alertname: LockdBackupFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lockd}
+            exp_annotations:
+              summary: A backup failed, and none has been made in the last hour.
+      - {alertname: LockdBackupFailed, eval_time: 20m, exp_alerts: []}
+
   - name: deaths add up over daemons, and other endings do not count
     interval: 1m
     input_series:

@@ -70,6 +70,7 @@ func TestBadBackupsAndStoresAreRefusedWithTheirCause(t *testing.T) {
 	if rig.Exists(fresh.store) {
 		t.Error("a store was made")
 	}
+	place{}.start(t).Lockd("backup", file).Expect(1, "the store is empty")
 	used.direct(t, "restore", file).Expect(1, "in use by another process")
 	d.Lockd("restore", file).Expect(1, "the store is in use")
 	if d.State(name, 0) != noise(1, 2<<20) || string(rig.Must(os.ReadFile(file))(t)) != whole {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -27,33 +28,31 @@ variable "keys" {
   default = []
 }
 resource "terraform_data" "both" { input = "hunter2" }
-resource "terraform_data" "each" {
-  for_each = var.keys
-  provisioner "local-exec" { command = "lockd release --force '`+name+`'" }
-}`)
+resource "terraform_data" "each" { for_each = var.keys }`)
 	shell := func(script string, args ...string) *rig.Process {
 		cmd := d.Command("sh", append([]string{"-ec", script, terraform, name}, args...)...)
 		cmd.Dir = dir
 		return rig.Start(t, cmd)
 	}
 	const keys = `-var=keys=["é \"$${x}"]`
-	shell(`eval "$(lockd env "$1")"; "$0" init; "$0" apply -auto-approve "$2"`, keys).Expect(1, "409")
-	refused := d.Status(name).RefusedVersion
-	d.Lockd("status", name).Expect(0, "was refused", "lockd state diff '"+name+"' 1")
+	d.Lockd("hold", name, "--for", "1h", "--reason", "a freeze").Expect(0)
+	shell(`eval "$(lockd env "$1")"; "$0" init; "$0" apply -auto-approve -lock=false "$2"`, keys).Expect(1, "409")
+	d.Lockd("release", name).Expect(0)
+	refused := strconv.FormatUint(d.Status(name).RefusedVersion, 10)
+	d.Lockd("status", name).Expect(0, "was refused", "lockd state diff '"+name+"' "+refused)
 	d.Lockd("state", "diff", name).Expect(0, "has no current state", "terraform_data.both")
-	shell(`lockd run "$1" -- "$0" apply -auto-approve`).Expect(0, "lockd state diff '"+name+"' 1")
+	shell(`lockd run "$1" -- "$0" apply -auto-approve`).Expect(0, "lockd state diff '"+name+"' "+refused)
 
 	const address = `terraform_data.each["é \"$${x}"]`
-	diff := d.Lockd("state", "diff", name).Expect(0,
-		"import what still exists: "+address+" With another id in version 1; its object may exist beside the current one: terraform_data.both")
-	if refused != 1 || d.Status(name).RefusedVersion != 0 || strings.Contains(diff, "hunter2") {
-		t.Errorf("status pointed to %d, and then to %d; the difference is\n%s", refused, d.Status(name).RefusedVersion, diff)
+	diff := d.Lockd("state", "diff", name).Expect(0, "import what still exists: "+address+" With another id", "beside the current one: terraform_data.both")
+	if d.Status(name).RefusedVersion != 0 || strings.Contains(diff, "hunter2") {
+		t.Errorf("status still points to version %d, or the difference shows a value:\n%s", d.Status(name).RefusedVersion, diff)
 	}
 	shell(`lockd run "$1" -- "$0" import "$2" "$3" some-id`, keys, address).Expect(0)
-	d.Lockd("state", "diff", name, "1", "--json").Expect(0, `"missing": []`)
+	d.Lockd("state", "diff", name, refused, "--json").Expect(0, `"missing": []`)
 
-	d.Lockd("state", "restore", name, "1", "--reason", "recovery").Expect(0, "is now version 4")
-	d.Lockd("state", "versions", name).Expect(0, "current; a copy of version 1", "refused: ")
+	d.Lockd("run", name, "--", "lockd", "state", "restore", name, refused).Expect(0, "is now version")
+	d.Lockd("state", "versions", name).Expect(0, "current; a copy of version "+refused, "refused: ")
 	shell(`lockd run "$1" -- "$0" plan -detailed-exitcode "$2"`, keys).Expect(0)
 }
 
