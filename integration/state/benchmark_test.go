@@ -19,7 +19,7 @@ import (
 
 const heapLimit = 128 << 20
 
-// likeAState compresses about as a real one does, to a ninth.
+// likeAState is JSON that compresses to about a tenth.
 func likeAState(size int) []byte {
 	var state bytes.Buffer
 	for i, random := 0, rand.New(rand.NewPCG(1, 2)); state.Len() < size; i++ {

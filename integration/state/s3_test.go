@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -43,6 +44,8 @@ func (s servers) onlyPointers(t *testing.T) {
 		t.Error("another daemon reads something else")
 	}
 
+	// Where an object lies is part of the stored format.
+	layout := regexp.MustCompile(`^lockd/[A-Z2-7]{12}/blob/[A-Z2-7]{20}/[012]$`)
 	store, size := rig.Must(stores.Open(t.Context(), p.store))(t), 0
 	defer store.Close()
 	for _, item := range rig.Must(store.List(t.Context(), "", "", 1000))(t) {
@@ -50,8 +53,8 @@ func (s servers) onlyPointers(t *testing.T) {
 	}
 	for _, key := range s.objects(t, p.bucket) {
 		object := rig.Must(s.minio.Client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: &p.bucket, Key: &key}))(t)
-		if data := rig.Must(io.ReadAll(object.Body))(t); size > 8<<10 || bytes.Contains(data, []byte(large[100:120])) {
-			t.Errorf("the store holds %d bytes, or %s is not encrypted", size, key)
+		if data := rig.Must(io.ReadAll(object.Body))(t); size > 8<<10 || !layout.MatchString(key) || bytes.Contains(data, []byte(large[100:120])) {
+			t.Errorf("the store holds %d bytes, or %s is misplaced or not encrypted", size, key)
 		}
 	}
 }

@@ -91,7 +91,9 @@ func (w world) everything() (e everything) {
 
 func (w world) wantSameAs(source world) {
 	w.Helper()
-	if got, want := w.peer(oldKey).everything(), source.everything(); !reflect.DeepEqual(got, want) {
+	reader := w.peer(oldKey)
+	defer reader.leases.Close()
+	if got, want := reader.everything(), source.everything(); !reflect.DeepEqual(got, want) {
 		w.Errorf("restored\n%.2000q\nfrom\n%.2000q", fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
@@ -258,10 +260,11 @@ func TestRestoreInterruptedAtAnyCommitServesNothingAndCanBeRunAgain(t *testing.T
 			if target.before(nth/3, cut); !errors.Is(target.restore(file), faulty.ErrDown) {
 				w.Fatal("the second try was not cut off")
 			}
-			target.peer().wantNothingServed()
+			target.wantNothingServed()
 			w.ok(target.restore(file))
 			target.wantSameAs(w)
 			target.wantNoLeak()
+			target.leases.Close()
 		}
 	})
 }
@@ -281,6 +284,7 @@ func TestLaterRestoreTakesOverAndLeavesNothingOfTheFirst(t *testing.T) {
 			}
 			target.wantSameAs(other)
 			target.wantNoLeak()
+			target.leases.Close()
 			if records := target.keys("idle/"); len(records) != 1 {
 				w.Errorf("overtaken at commit %d, it left %d names", nth, len(records))
 			}

@@ -159,9 +159,9 @@ func TestRefusedWriteIsPointedToUntilALaterApplyEndsCleanly(t *testing.T) {
 func TestPruningInterruptedAtAnyCommitLosesAndLeaksNothing(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		w = w.keeping(1)
-		large := noise(0, (backend.MaxOperations+1)*chunkBytes) // more than one commit deletes
-		for nth := range 3 {
-			w.mustPut(large)
+		// The last takes more than one commit to delete.
+		for nth, size := range []int{1, 1, backend.MaxOperations * chunkBytes} {
+			w.mustPut(noise(9, size))
 			w.mustPut(noise(byte(nth), 10))
 			w.before(nth, func() error { return faulty.ErrDown })
 			if w.wantNoLeak(); w.store.OnCommit.Load() != nil {

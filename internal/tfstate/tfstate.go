@@ -13,9 +13,8 @@ import (
 	"io"
 	"maps"
 	"slices"
-
-	"github.com/hashicorp/hcl/v2/hclwrite"
-	"github.com/zclconf/go-cty/cty"
+	"strings"
+	"unicode"
 )
 
 // stateFormat has been Terraform's since 0.12, and is OpenTofu's.
@@ -137,9 +136,25 @@ func (r resource) address(i instance) string {
 	case i.IndexKey == nil || string(i.IndexKey) == "null":
 		return address
 	case json.Unmarshal(i.IndexKey, &key) == nil:
-		return fmt.Sprintf("%s[%s]", address, hclwrite.TokensForValue(cty.StringVal(key)).Bytes())
+		return fmt.Sprintf("%s[%s]", address, quote(key))
 	}
 	return fmt.Sprintf("%s[%s]", address, i.IndexKey)
+}
+
+// quote writes a string as HCL does.
+func quote(s string) string {
+	var quoted strings.Builder
+	for _, r := range strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "${", "$${", "%{", "%%{").Replace(s) {
+		switch {
+		case unicode.IsPrint(r):
+			quoted.WriteRune(r)
+		case r <= 0xffff:
+			fmt.Fprintf(&quoted, `\u%04x`, r)
+		default:
+			fmt.Fprintf(&quoted, `\U%08x`, r)
+		}
+	}
+	return `"` + quoted.String() + `"`
 }
 
 // Difference compares a version with the current state. Each list holds addresses, in order.

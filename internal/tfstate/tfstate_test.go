@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
 func mustRead(t *testing.T, resources string) Resources {
@@ -66,6 +69,15 @@ func TestReadThatBreaksOffIsNeverAShorterState(t *testing.T) {
 	for i := range len(whole) + 1 {
 		if _, err := Read(io.MultiReader(strings.NewReader(whole[:i]), iotest.ErrReader(os.ErrClosed))); !errors.Is(err, os.ErrClosed) {
 			t.Errorf("after %d bytes: got %v", i, err)
+		}
+	}
+}
+
+func TestHCLReadsAQuotedKeyBack(t *testing.T) {
+	for _, key := range []string{"", `a\"b`, "${a} %{b} $ % {", "\r\n\t\a\u202e\U000e0001é"} {
+		expression, faults := hclsyntax.ParseExpression([]byte(quote(key)), "", hcl.InitialPos)
+		if value, _ := expression.Value(nil); faults.HasErrors() || value.AsString() != key {
+			t.Errorf("%q is quoted as %s: %v", key, quote(key), faults)
 		}
 	}
 }
