@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
 	"github.com/lockd/lockd/pkg/lease"
@@ -36,7 +37,6 @@ resource "slow_thing" "c" { depends_on = [slow_thing.b] }
 
 func TestTerragrunt(t *testing.T) {
 	stories(t, map[string]func(*site){
-		"Ctrl-C outlasts Terragrunt's own kill":                 terragruntsKill,
 		"each unit has a lease, and outlives a lost machine":    unitLeases,
 		"a stop reaches each Terraform once":                    terragruntStop,
 		"Terragrunt or a unit's keeper is killed":               terragruntKilled,
@@ -131,9 +131,11 @@ func (s *site) variable(name string) string {
 	return strings.TrimPrefix(s.env[slices.IndexFunc(s.env, func(v string) bool { return strings.HasPrefix(v, name+"=") })], name+"=")
 }
 
-// terragruntsKill waits out Terragrunt's own timers: it repeats a signal after 15 s, and after 30 s kills its child
-// and closes its output.
-func terragruntsKill(s *site) {
+// This waits out Terragrunt's own timers: it repeats a signal after 15 s, and after 30 s kills its child and closes
+// its output. It stands alone so that it starts early.
+func TestCtrlCOutlastsTerragruntsOwnKill(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, cluster.StartMinIO(t))
 	s.withUnits(slowThings, "one")
 	p := s.applying("-- "+applyAll, "one")
 	terragrunt := p.Find("terragrunt")

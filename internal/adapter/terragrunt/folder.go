@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-const folderPrefix = "lockd-terragrunt-"
+const folderPrefix = "lockd-link-for-terragrunt-"
 
 // Folder holds a link to this program, for one run. A script would do too, but a shell drops variables such as
 // TF_VAR_my-name. The zero value is no folder.
