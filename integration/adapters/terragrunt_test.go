@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -116,19 +114,17 @@ func terragruntStop(s *site) {
 		"    execute  = [\"sh\", \"-c\", \"touch $SITE/hook.reached; until [ -e $SITE/two.stopping ]; do sleep 0.05; done\"]\n  }\n}\n")
 	p := s.applying("-- "+applyAll+" --tf-path $TF", "one", "two", "hook")
 	p.Signal(syscall.SIGTERM)
-	p.AwaitOutput("this command was not started")
+	// The late unit is turned away, unless an interrupt gets to it first. No interrupt reaches one from outside the run.
+	s.await(p, "two.stopping")
+	s.sh("$TMPDIR/lockd-*/terraform apply").Expect(125, "the run is stopping")
 	s.expectGentleStop(p, "one")
 	s.expectGentleStop(p, "two")
-	if output := p.Output(); p.ExitCode() == 0 || strings.Count(output, "Interrupt received") != 2 || strings.Contains(output, "Two interrupts") || s.has("zero.reached") {
+	if output := p.Output(); p.ExitCode() == 0 || strings.Count(output, "Interrupt received") != 2 || strings.Contains(output, "Two interrupts") || len(s.History(s.unitName("zero"))) > 0 {
 		s.t.Errorf("want a failure, one signal for each of two units, and no third unit; got %d", p.ExitCode())
 	}
-	if left, _ := filepath.Glob(s.variable("TMPDIR") + "/lockd-*"); len(left) > 0 {
+	if left := s.sh("ls $TMPDIR").Expect(0); strings.Contains(left, "lockd-") {
 		s.t.Errorf("the run has left %q", left)
 	}
-}
-
-func (s *site) variable(name string) string {
-	return strings.TrimPrefix(s.env[slices.IndexFunc(s.env, func(v string) bool { return strings.HasPrefix(v, name+"=") })], name+"=")
 }
 
 // This waits out Terragrunt's own timers: it repeats a signal after 15 s, and after 30 s kills its child and closes
