@@ -59,7 +59,7 @@ func (r *Reader) explain(err error) error {
 	case r.source.err != nil:
 		return r.source.err
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return refuse("the backup is truncated: it ends early, after %d names", r.Summary.Names)
+		return refuse("the backup is truncated: it ends before its checksum")
 	}
 	return refuse("the backup is damaged: %.200s", err.Error())
 }

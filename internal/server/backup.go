@@ -29,6 +29,7 @@ func (s *Server) backUp(c *call) error {
 }
 
 func (s *Server) restoreBackup(c *call) error {
+	c.uploading = true
 	err := c.states.Restore(c.Context(), &bodyReader{call: c, cutOff: "the backup was cut off"})
 	if err != nil {
 		s.options.Log.Warn("a restore failed", "error", err)

@@ -44,6 +44,8 @@ type call struct {
 	triedSecret bool
 	// seats belongs to the pool that the call is in.
 	seats chan struct{}
+	// uploading is set while the caller may be busy sending a large body.
+	uploading bool
 	// lockInfo reads the body of Terraform's LOCK or UNLOCK, once.
 	lockInfo func() (lockInfo, error)
 }

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -104,5 +107,26 @@ func (s *Server) logProblem(c *call, p problem) {
 func sendProblem(c *call, p problem) {
 	p.Type, p.Title, p.Name = "about:blank", http.StatusText(p.Status), c.name
 	c.w.Header().Set("Content-Type", "application/problem+json")
-	_ = sendJSON(c, p.Status, p)
+	if c.uploading {
+		interruptUpload(c, p)
+	} else {
+		_ = sendJSON(c, p.Status, p)
+	}
+}
+
+// lingerTimeout is how long a caller who is still sending has to notice the answer.
+const lingerTimeout = 5 * time.Second
+
+// interruptUpload answers, and reads on until the caller hangs up. A connection that is closed with data unread
+// is reset, and the caller would see that in place of the cause.
+func interruptUpload(c *call, p problem) {
+	body, _ := json.Marshal(p) // a problem always encodes
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.w.Header().Set("Connection", "close")
+	c.hurryReader()
+	c.w.WriteHeader(p.Status)
+	_, _ = c.w.Write(body) // as in sendJSON
+	if conn := http.NewResponseController(c.w); conn.Flush() == nil && conn.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, c.Body)
+	}
 }

@@ -135,6 +135,7 @@ func (s *Server) answerWrite(c *call, number uint64, err error) error {
 }
 
 func writeState(c *call) (uint64, error) {
+	c.uploading = true
 	if err := c.states.CheckSize(c.ContentLength); err != nil {
 		return 0, err
 	}
@@ -166,7 +167,7 @@ func (r *bodyReader) Read(p []byte) (int, error) {
 	if r.want != nil {
 		r.md5.Write(p[:n])
 	}
-	switch {
+	switch r.uploading = err == nil; {
 	case err == nil:
 		return n, nil
 	case err != io.EOF:

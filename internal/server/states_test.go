@@ -2,9 +2,13 @@ package server
 
 import (
 	"encoding/json"
+	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/lockd/lockd/pkg/lease"
@@ -44,6 +48,27 @@ func TestListOfStatesPagesOverWhatTheCallerMayRead(t *testing.T) {
 	for _, call := range []string{"GET /v1/states?limit=1001", "GET /v1/states?prefix=%00", "GET /v1/backup?damaged=yes", "POST /v1/restore/b"} {
 		if got := g.send(call, nil, as("root")); got.status != http.StatusBadRequest {
 			t.Errorf("%s: got %d %s", call, got.status, got.body)
+		}
+	}
+}
+
+func TestCallerWhoIsStillSendingGetsTheCause(t *testing.T) {
+	t.Parallel()
+	g := startGuarded(t, Options{})
+	const size = 32 << 20 // more than the sockets' buffers
+	for request, want := range map[string]string{
+		"PUT /v1/backup HTTP/1.1":                       "not a lockd backup",
+		"POST /tf/a HTTP/1.1\r\nContent-Encoding: gzip": "Content-Encoding",
+	} {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(g.url, "http://"))
+		g.check(err)
+		defer conn.Close()
+		fmt.Fprintf(conn, "%s\r\nHost: lockd\r\n%s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", request, as("root"), size)
+		_, err = conn.Write(make([]byte, size))
+		g.check(err)
+		answers, err := io.ReadAll(conn)
+		if err != nil || !strings.Contains(string(answers), want) {
+			t.Errorf("%q: got %q, %v", request, answers, err)
 		}
 	}
 }
