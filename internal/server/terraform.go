@@ -39,7 +39,7 @@ func (c *call) lockID() string {
 // operationName turns "OperationTypePlan" into "plan", and leaves the likes of "state-rm" alone.
 func operationName(terraforms string) string {
 	if terraforms == "OperationTypeInvalid" {
-		return "console" // the one command that locks without saying what for
+		return "" // import and console lock without saying what for
 	}
 	if kind, ok := strings.CutPrefix(terraforms, "OperationType"); ok {
 		return strings.ToLower(kind)

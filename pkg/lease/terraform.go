@@ -61,7 +61,7 @@ func (m *Manager) lockInner(ctx context.Context, name string, claim Claim, opera
 func (h *holder) beginInner(now time.Time, secret secretHash, operation string, process Process) {
 	h.Inner = &InnerLock{ID: newID(now), Operation: operation, Watched: process != ""}
 	h.InnerSecret, h.InnerProcess = secret, process
-	if operation != OperationPlan && !applies(h.Operation) {
+	if operation != OperationPlan && !applies(h.Operation) && (operation != "" || h.Operation == OperationPlan) {
 		h.Operation = operation
 	}
 }

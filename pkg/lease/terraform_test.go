@@ -216,3 +216,15 @@ func TestSuccessorsStateIsHiddenFromALeaseThatKnewOfNone(t *testing.T) {
 		}
 	})
 }
+
+func TestLockWithNoOperationKeepsTheRunsUnlessThatIsAPlan(t *testing.T) {
+	inWorld(t, func(w *world) {
+		for declared, want := range map[string]string{"import": "import", OperationPlan: ""} {
+			run := w.acquire(Request{Operation: declared})
+			w.ok(w.lock(Claim{Run: run.Secret, Lock: lockID}, "", ""))
+			if pass(ttl); w.status().Previous.ID != run.ID || w.status().Previous.Operation != want {
+				w.Errorf("after a run for %s, previous is %+v", declared, w.status().Previous)
+			}
+		}
+	})
+}
