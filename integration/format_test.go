@@ -28,6 +28,7 @@ const (
 	firstSecret  = "the-first-lease-secret"
 	secondSecret = "the-second-lease-secret"
 	deletedName  = "dev/deleted"
+	lastNote     = "journalled"
 )
 
 // fixtureState fills more than one chunk, and several encrypted segments.
@@ -66,6 +67,12 @@ func makeFixtures(t *testing.T) {
 	wantCall(t, 200, "POST", d.Addr+"/tf/"+name, secondSecret, fixtureState)
 	d.Lockd("backup", rig.Must(filepath.Abs(backupFixture))(t)).Expect(0)
 	stop(d)
+
+	// The last commit is in the journal alone. A new journal is mostly zeros, which keeps the fixture small.
+	rig.Must(0, os.Remove(filepath.Join(dir, "lockd.journal")))(t)
+	d = withFixtureKey(t, dir)
+	wantCall(t, 200, "POST", d.Addr+"/v1/note/"+name, secondSecret, `{"note":"`+lastNote+`"}`)
+	d.KillTree()
 
 	file := rig.Must(os.Create(storeFixture))(t)
 	packed := zip.NewWriter(file)
@@ -111,6 +118,9 @@ func TestFixturesOfFormat1OpenWhole(t *testing.T) {
 		d := withFixtureKey(t, dir)
 		wantFixtureContent(t, d)
 		held := rig.Must(d.Client.Resume(t.Context(), name, secondSecret))(t)
+		if held.Current().Note != lastNote {
+			t.Errorf("the lease is %+v", held.Current())
+		}
 		if status, version, _ := post(d.Addr+"/tf/"+name, held.Secret, "next"); status != http.StatusOK || version != 5 || held.Release(t.Context()) != nil {
 			t.Errorf("the holder's write gave %d, version %d", status, version)
 		}
