@@ -2,13 +2,17 @@ PREFIX  ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.builtVersion=$(VERSION)'
 
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # With the flags of BUILD, the linters and the tests share its compiled packages.
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
-RACE := CGO_ENABLED=1 go test -race
+TEST  := go test -vet=off
+RACE  := CGO_ENABLED=1 $(TEST) -race
+BENCH := $(TEST) -run NONE -timeout 0
 
-.PHONY: build run install test lint cross dist bench soak tools clean
+.PHONY: build run install test lint cross dist bench bench-goals bench-long soak tools clean
 
 build:
 	$(BUILD) -o bin/lockd ./cmd/lockd
@@ -20,24 +24,36 @@ install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install bin/lockd '$(DESTDIR)$(PREFIX)/bin/lockd'
 
-# The tests mostly wait for real programs, so more of them run at once than there are cores.
+# The tests mostly wait for real programs, so more of them run at once than there are cores. But they have real
+# deadlines too, so packages take turns. Those of the page and the deployment files would gain nothing from -race.
 test: tools
 	$(RACE) -parallel 32 ./...
-	cd integration && $(RACE) -parallel 64 ./stores
-	cd integration && $(RACE) -count=1 -p 1 -parallel 4 -timeout 18m $$(go list ./... | grep -v '/stores$$')
+	cd integration && $(RACE) -count=1 -parallel 64 ./stores
+	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page)$$')
+	cd integration && $(TEST) -count=1 -p 1 -parallel 4 ./deploy ./page
 
+# Pulumi's 1,400 packages would double the time, so its stand-in gets only the linters that need no types.
 lint: tools
 	for module in . integration; do (cd $$module && go vet ./... && golangci-lint run) || exit 1; done
+	cd integration/adapters/pulumi && golangci-lint run --fast-only
 
 cross:
-	for os in linux darwin; do for arch in amd64 arm64; do \
-		GOOS=$$os GOARCH=$$arch $(BUILD) -o bin/lockd-$$os-$$arch ./cmd/lockd || exit 1; done; done
+	for platform in $(PLATFORMS); do \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(BUILD) -o bin/$$platform/lockd ./cmd/lockd || exit 1; done
 
 dist:
 	deploy/dist
 
 bench: tools
-	cd integration && go test -run '^$$' -bench . -benchtime 10x -timeout 60m .
+	cd integration && $(BENCH) -bench . -skip 'Scale|Churn' -benchtime 5x ./bench
+
+bench-goals: tools
+	cd integration && $(BENCH) -bench . -benchtime 10x -p 1 . ./faults ./stops ./access ./adapters
+	cd integration && $(BENCH) -bench . -benchtime 3x ./state
+	$(BENCH) -bench Folder -benchtime 5x ./internal/lint
+
+bench-long: tools
+	cd integration && $(BENCH) -bench 'Scale|Churn' -benchtime 1x ./bench
 
 soak: tools
 	cd integration && $(RACE) -count=1 -timeout 0 ./faults -soak $(or $(FOR),10m)

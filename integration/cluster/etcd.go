@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -42,7 +43,7 @@ type etcdConfig struct {
 var buildCurrentEtcd = sync.OnceValues(func() (string, error) {
 	var problems bytes.Buffer
 	cmd := exec.Command("go", "tool", "-n", "etcdserver")
-	cmd.Stderr = &problems
+	cmd.Stderr, cmd.Env = &problems, append(os.Environ(), "CGO_ENABLED=0")
 	path, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("building etcd: %w\n%s", err, &problems)

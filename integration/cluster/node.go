@@ -63,6 +63,7 @@ func (n *Node) start() {
 	go func() {
 		// The kernel takes the thread for the parent, so that thread must last as long as the child.
 		runtime.LockOSThread()
+		defer runtime.UnlockOSThread() // or the thread would end, and take along the other children that it once started
 		defer close(exited)
 		started <- cmd.Start()
 		_ = cmd.Wait() // a server only ever ends by a signal; if not, its log tells

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -15,7 +16,7 @@ var ProviderFolder = filepath.Join("lockd.test/test/slow/1.0.0", runtime.GOOS+"_
 var buildProvider = sync.OnceValues(func() (string, error) {
 	plugins := filepath.Join(Root(), "bin", "test", "plugins")
 	build := exec.Command("go", "build", "-o", filepath.Join(plugins, ProviderFolder, "terraform-provider-slow"), "./stops/provider")
-	build.Dir = filepath.Join(Root(), "integration")
+	build.Dir, build.Env = filepath.Join(Root(), "integration"), append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the provider: %w\n%s", err, output)
 	}
