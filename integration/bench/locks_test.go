@@ -52,7 +52,7 @@ func BenchmarkCyclesEmbedded(b *testing.B) {
 				cycles(b, "etcd-reused", clients, reusingEtcdLocker(etcd)),
 				cycles(b, "current-etcd", clients, etcdLocker(current)),
 				cycles(b, "consul", clients, consulLocker(consul)),
-			).reportRatio(b, "lockd", slices.Max, "etcd", "current-etcd", "consul")
+			).reportRatio(b, slices.Max, "etcd", "current-etcd", "consul")
 		})
 	}
 }
@@ -69,7 +69,7 @@ func BenchmarkCyclesOnStore(b *testing.B) {
 				own = etcdLocker(store.EtcdAdmin())
 			}
 			takeTurns(b, "cycles/s", cycles(b, "lockd", callers, lockdLocker(lockdOn(b, store))), cycles(b, "own", callers, own)).
-				reportRatio(b, "lockd", slices.Max, "own")
+				reportRatio(b, slices.Max, "own")
 		})
 	}
 }
@@ -107,5 +107,5 @@ func BenchmarkHandOver(b *testing.B) {
 		handOver(b, "consul", consulAPILocker(consulClient(b, consul))),
 		handOver(b, "lockd-on-etcd", lockdLocker(lockdOn(b, current))),
 		handOver(b, "lockd-on-consul", lockdLocker(lockdOn(b, consul))),
-	).reportRatio(b, "lockd", slices.Min, "etcd", "current-etcd")
+	).reportRatio(b, slices.Min, "etcd", "current-etcd")
 }

@@ -44,17 +44,17 @@ func takeTurns(b *testing.B, unit string, contenders ...contender) figures {
 	return f
 }
 
-// reportRatio compares ours with the best of the peers, where pick is slices.Max or slices.Min.
-func (f figures) reportRatio(b *testing.B, ours string, pick func([]float64) float64, peers ...string) {
+// reportRatio compares lockd with the best of the peers, where pick is slices.Max or slices.Min.
+func (f figures) reportRatio(b *testing.B, pick func([]float64) float64, peers ...string) {
 	var ratios []float64
-	for round, value := range f[ours] {
+	for round, value := range f["lockd"] {
 		var theirs []float64
 		for _, peer := range peers {
 			theirs = append(theirs, f[peer][round])
 		}
 		ratios = append(ratios, value/pick(theirs))
 	}
-	b.ReportMetric(median(ratios), ours+"-RATIO")
+	b.ReportMetric(median(ratios), "RATIO")
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -62,7 +62,7 @@ func BenchmarkLapseTogether(b *testing.B) {
 		lapsing(b, "etcd", func(name string, ttl time.Duration) error { return abandonInEtcd(b.Context(), etcd, name, ttl) }, func() bool {
 			return len(rig.Must(etcd.Get(b.Context(), "lapsing/", clientv3.WithPrefix(), clientv3.WithLimit(1)))(b).Kvs) == 0
 		}),
-	).reportRatio(b, "lockd", slices.Min, "etcd")
+	).reportRatio(b, slices.Min, "etcd")
 }
 
 // BenchmarkMemory weighs a server that has just started, and again just after it has granted many leases.

@@ -51,7 +51,7 @@ func BenchmarkWrapper(b *testing.B) {
 		}
 		holding.Expect(0)
 	}
-	takeTurns(b, "ms", contenders...).reportRatio(b, "lockd", slices.Min, "etcdctl")
+	takeTurns(b, "ms", contenders...).reportRatio(b, slices.Min, "etcdctl")
 	for unit, weight := range weights {
 		b.ReportMetric(weight, unit)
 	}

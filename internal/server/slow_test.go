@@ -57,7 +57,9 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 				}{{c.after - time.Second, 1}, {2 * time.Second, 0}} {
 					time.Sleep(step.wait)
 					synctest.Wait()
-					if got := len(s.connections.open); got != step.open {
+					s.connections.mu.Lock()
+					got := len(s.connections.open)
+					if s.connections.mu.Unlock(); got != step.open {
 						t.Fatalf("%d connections are open, want %d", got, step.open)
 					}
 				}
