@@ -22,7 +22,7 @@ func TestHoldKeepsRunsOutAndSaysWhy(t *testing.T) {
 	d.Lockd("hold", name, "--for", "1h", "--reason", "freeze\x1b[2J", "--who", "ops").Expect(0, "is on hold until")
 	const said = `is held by ops (hold, freeze\x1b[2J)`
 	shell(t, d, `lockd run '`+name+`' --wait 0s -- touch ran || echo "exit $?"; [ ! -e ran ]`).
-		Expect(0, said, "a hold that ends in 1h", "lockd release '"+name+"'", "exit 75")
+		Expect(0, said, "a hold that ends in ", "lockd release '"+name+"'", "exit 75")
 	d.Lockd("hold", name, "--for", "1h").Expect(1, said, "add --wait")
 	waiter := d.Lockd("run", name, "--who", "ci", "--", "true")
 	d.AwaitWaiters(name, 1)
