@@ -29,8 +29,9 @@ install: build
 test: tools
 	$(RACE) -parallel 32 ./...
 	cd integration && $(RACE) -count=1 -parallel 64 ./stores
-	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page)$$')
-	cd integration && $(TEST) -count=1 -p 1 -parallel 4 ./deploy ./page
+	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page|adapters)$$')
+	cd integration && $(TEST) -count=1 -p 1 -parallel 6 ./deploy ./page
+	cd integration && $(RACE) -count=1 -parallel 8 ./adapters
 
 # Pulumi's 1,400 packages would double the time, so its stand-in gets only the linters that need no types.
 lint: tools

@@ -21,15 +21,12 @@ const (
 	locksDir = ".pulumi/locks/organization/shop/dev/"
 )
 
-// buildPulumi returns the stand-in's folder. Without optimisation, its 1,400 packages compile in half the time.
+// buildPulumi returns the stand-in's folder.
 var buildPulumi = sync.OnceValues(func() (string, error) {
-	dir := filepath.Join(rig.Root(), "bin", "test", "pulumi")
-	build := exec.Command("go", "build", "-trimpath", "-gcflags=all=-N -l -dwarf=false", "-gcflags=std=", "-ldflags=-s -w", "-o", dir+"/pulumi", ".")
-	build.Dir, build.Env = "pulumi", append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
+	if output, err := exec.Command("pulumi/build").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building the stand-in for Pulumi: %w\n%s", err, output)
 	}
-	return dir, nil
+	return filepath.Join(rig.Root(), "bin", "test", "pulumi"), nil
 })
 
 // stack is the stack dev of the project shop.
