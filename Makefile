@@ -57,7 +57,7 @@ bench-long: tools
 	cd integration && $(BENCH) -bench 'Scale|Churn' -benchtime 1x ./bench
 
 soak: tools
-	cd integration && $(RACE) -count=1 -timeout 0 ./faults -soak $(or $(FOR),10m)
+	cd integration && $(TEST) -v -count=1 -timeout 0 ./faults -run Faults -soak $(or $(FOR),10m)
 
 tools:
 	@.ci/tools

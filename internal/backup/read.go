@@ -44,7 +44,7 @@ type source struct {
 
 func (s *source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
-	if s.sum.Write(p[:n]); err != nil && !errors.Is(err, io.EOF) {
+	if s.sum.Write(p[:n]); err != nil && err != io.EOF {
 		s.err = err
 	}
 	return n, err
@@ -176,7 +176,7 @@ type content struct{ r *Reader }
 
 func (c content) Read(p []byte) (int, error) {
 	n, err := c.r.tar.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && err != io.EOF {
 		err = c.r.explain(err)
 	}
 	return n, err

@@ -20,7 +20,7 @@ func Verify(from io.Reader) (Summary, error) {
 
 func (r *Reader) rest() (Summary, error) {
 	for {
-		if _, err := r.Next(); errors.Is(err, io.EOF) {
+		if _, err := r.Next(); err == io.EOF { //nolint:errorlint // a broken connection wraps EOF too
 			return r.Summary, nil
 		} else if err != nil {
 			return Summary{}, err

@@ -3,7 +3,8 @@ package faulty
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"io"
 	"sync/atomic"
 	"testing"
 
@@ -11,8 +12,8 @@ import (
 	"github.com/lockd/lockd/pkg/backend/embedded"
 )
 
-// ErrDown is what a failing call returns.
-var ErrDown = errors.New("connection refused")
+// ErrDown is what a failing call returns. Like a real one, it wraps [io.EOF], which must not pass for a clean end.
+var ErrDown = fmt.Errorf("connection refused: %w", io.EOF)
 
 // Store is one daemon's way to a store.
 type Store struct {

@@ -166,7 +166,7 @@ func (r *contentReader) Read(p []byte) (n int, err error) {
 	switch n, r.err = r.unpack(p); {
 	case r.err == nil || r.err == io.EOF: //nolint:errorlint // only EOF itself is a clean end
 		return n, r.err
-	case r.stored.err != nil && !errors.Is(r.stored.err, io.EOF):
+	case r.stored.err != nil && r.stored.err != io.EOF: //nolint:errorlint // a broken connection wraps EOF too
 		r.err = r.stored.err // it may be the store that failed, which is no sign of damage
 	default:
 		r.err = r.damaged(r.err)
@@ -188,7 +188,7 @@ func (r *contentReader) unpack(p []byte) (n int, err error) {
 	if r.read += int64(n); r.key == nil {
 		r.digest.Write(p[:n])
 	}
-	switch ended := errors.Is(err, io.EOF); {
+	switch ended := err == io.EOF; {
 	case r.read > r.Size, ended && r.read < r.Size:
 		return 0, errLength
 	case ended && r.key == nil && hex.EncodeToString(r.digest.Sum(nil)) != r.SHA256:

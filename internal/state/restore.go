@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -47,7 +46,7 @@ func (r *restoration) run(add func(lease.Archive) error) error {
 	}
 	for {
 		name, err := r.file.Next()
-		if errors.Is(err, io.EOF) {
+		if err == io.EOF { //nolint:errorlint // a broken connection wraps EOF too
 			return r.noteKey()
 		}
 		if err == nil {

@@ -132,8 +132,15 @@ func TestOutageDuringAReadIsNotCalledDamage(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		w.ok(w.tryKeys(oldKey))
 		w.mustPut(noise(1, 4*chunkBytes))
-		if err := w.send(0, failingWriter{w}); err == nil || errors.Is(err, ErrDamaged) || errors.Is(err, io.EOF) {
-			w.Errorf("got %v", err)
+		if err := w.send(0, failingWriter{w}); !errors.Is(err, faulty.ErrDown) || errors.Is(err, ErrDamaged) {
+			w.Errorf("midway, got %v", err)
+		}
+		w.store.Down.Store(false)
+		content, err := w.Find(w.Context(), name, 0)
+		w.ok(err)
+		w.store.Down.Store(true)
+		if err := content.Send(w.Context(), io.Discard); !errors.Is(err, faulty.ErrDown) || errors.Is(err, ErrDamaged) {
+			w.Errorf("at the start, got %v", err)
 		}
 	})
 }
