@@ -1,13 +1,14 @@
 PREFIX  ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.builtVersion=$(VERSION)'
+BUILD   := go build -ldflags '-s -w -X main.builtVersion=$(VERSION)'
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
-# With the flags of BUILD, the linters and the tests share its compiled packages.
+# Everything has the same flags, and so shares its compiled packages. gRPC's trace page would bring in text/template,
+# which keeps the linker from dropping unused methods: a quarter of the binary.
 export CGO_ENABLED := 0
-export GOFLAGS += -trimpath
+export GOFLAGS += -trimpath -tags=grpcnotrace
 TEST  := go test -vet=off
 RACE  := CGO_ENABLED=1 $(TEST) -race
 BENCH := $(TEST) -run NONE -timeout 0

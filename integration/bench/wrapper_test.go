@@ -47,6 +47,7 @@ func BenchmarkWrapper(b *testing.B) {
 		for _, p := range holding.Tree() {
 			if p.Program() != "sleep" {
 				weights[name+"-rss-MiB"] += memory(b, p.PID, "Rss")
+				weights[name+"-pss-MiB"] += memory(b, p.PID, "Pss")
 			}
 		}
 		holding.Expect(0)

@@ -176,7 +176,7 @@ type content struct{ r *Reader }
 
 func (c content) Read(p []byte) (int, error) {
 	n, err := c.r.tar.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // a broken connection wraps EOF too
 		err = c.r.explain(err)
 	}
 	return n, err

@@ -57,6 +57,7 @@ type daemon struct {
 
 // Run serves until ctx ends. It releases nothing: leases outlive the daemon.
 func Run(ctx context.Context, options Options) error {
+	paceCollector()
 	d := &daemon{Options: options, settings: &settings{path: options.Config, log: options.Log}, metrics: metrics.New(options.Version)}
 	if err := d.settings.load(); err != nil {
 		return err

@@ -105,15 +105,16 @@ func (c *call) ends() (caller, daemon netip.AddrPort, err error) {
 
 // readJSON reads an optional body. Only Terraform's, which lockd does not define, may have unknown fields.
 func readJSON[T any](c *call, strict bool) (value T, err error) {
-	deadlines := http.NewResponseController(c.w)
-	_ = deadlines.SetReadDeadline(time.Now().Add(jsonTimeout)) // only a test's recorder cannot
+	if c.ContentLength == 0 {
+		return value, nil
+	}
 	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, maxJSONBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return value, refusal{http.StatusRequestEntityTooLarge, "the body is too large: the limit is 64 KiB"}
 	} else if err != nil {
 		return value, invalid("the body was cut off: %v", err)
 	}
-	_ = deadlines.SetReadDeadline(time.Time{})
+	_ = http.NewResponseController(c.w).SetReadDeadline(time.Time{}) // only a test's recorder cannot
 	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(data) == 0 {
 		return value, nil
 	}

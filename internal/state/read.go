@@ -188,7 +188,7 @@ func (r *contentReader) unpack(p []byte) (n int, err error) {
 	if r.read += int64(n); r.key == nil {
 		r.digest.Write(p[:n])
 	}
-	switch ended := err == io.EOF; {
+	switch ended := err == io.EOF; { //nolint:errorlint // as above
 	case r.read > r.Size, ended && r.read < r.Size:
 		return 0, errLength
 	case ended && r.key == nil && hex.EncodeToString(r.digest.Sum(nil)) != r.SHA256:

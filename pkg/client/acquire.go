@@ -20,7 +20,8 @@ const Forever = time.Duration(math.MaxInt64)
 const (
 	// waitRound is how long one call queues. The next keeps its place.
 	waitRound = 5 * time.Minute
-	firstLook = 50 * time.Millisecond
+	// firstLook is long enough that a daemon which is merely busy is not asked about the queue as well.
+	firstLook = 250 * time.Millisecond
 )
 
 // Request asks for a lease. Its zero value asks for an exclusive one, at once, on the terms of the name's policy.

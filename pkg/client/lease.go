@@ -131,7 +131,8 @@ func (l *Lease) Release(ctx context.Context) error { return l.Finish(ctx, lease.
 // Finish ends the lease, and says how its run ended. It returns a [*lease.GoneError] if the lease had expired or
 // been revoked. While no daemon answers, it tries until ctx ends or a TTL has passed, when the lease ends anyway.
 func (l *Lease) Finish(ctx context.Context, outcome lease.Outcome) error {
-	l.Detach()
+	l.beating.cancel(ErrReleased)
+	defer l.awaitQuiet()
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(l.TTL))
 	defer cancel()
 	release := withBody(on(http.MethodDelete, "locks", l.Name), outcome)
