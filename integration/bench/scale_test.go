@@ -123,7 +123,7 @@ func BenchmarkScale(b *testing.B) {
 
 	held := make([]*client.Lease, heldNow)
 	forEach(b, heldNow, func(i int) (err error) {
-		held[i], err = abandon(b.Context(), d, fmt.Sprint("held/", i), time.Hour)
+		held[i], err = abandon(b.Context(), d, fmt.Sprint("kept/", i), time.Hour)
 		return err
 	})
 	report("held")

@@ -80,6 +80,8 @@ func (s *store) load() error {
 	if err != nil {
 		return err
 	}
+	// Without a stored list of free pages, opening reads the whole file. Asking for one at once would write to a foreign file.
+	s.db.NoFreelistSync = false
 	// A predecessor may have been killed between writing a checkpoint and flushing it.
 	if err := s.db.Sync(); err != nil {
 		return err
