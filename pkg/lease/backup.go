@@ -58,11 +58,7 @@ func Export(ctx context.Context, store backend.Store, beside func(name string) s
 		if err != nil {
 			return err
 		}
-		source := items[0]
-		if !source.Exists() {
-			source = items[1]
-		}
-		archive, err := m.archive(ctx, name, source)
+		archive, err := m.archive(ctx, name, recordAmong(items[0], items[1]))
 		if archive.Token = max(archive.Token, found.TokenFloor); err == nil {
 			err = yield(archive, items[2])
 		}

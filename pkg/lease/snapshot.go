@@ -29,16 +29,20 @@ func (m *Manager) loadRecord(ctx context.Context, name string) (*snapshot, error
 	if err != nil {
 		return nil, err
 	}
-	source := items[0]
-	if !source.Exists() {
-		source = items[1]
-	}
-	base, err := m.memo.decode(name, source)
+	base, err := m.memo.decode(name, recordAmong(items[0], items[1]))
 	if err != nil {
 		return nil, err
 	}
 	s := m.snapshotOf(name, base)
 	return s, m.admit(ctx, s)
+}
+
+// recordAmong picks the key that holds a name's record. The idle one is stale while an active one exists.
+func recordAmong(active, idle backend.Item) backend.Item {
+	if active.Exists() {
+		return active
+	}
+	return idle
 }
 
 func (m *Manager) snapshotOf(name string, base *edition) *snapshot {
