@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -29,10 +28,7 @@ func measureHandOver(b *testing.B, d *rig.Daemon, hold func(), free func() time.
 		freed := free()
 		delays = append(delays, (<-granted).Sub(freed))
 	}
-	slices.Sort(delays)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(delays[len(delays)/2].Seconds()*1000, "median-ms")
-	b.ReportMetric(delays[len(delays)-1].Seconds()*1000, "max-ms")
+	rig.ReportDelays(b, "ms", delays)
 }
 
 func BenchmarkDeathToFreeBesideTheSidecar(b *testing.B) {

@@ -1,20 +1,12 @@
 package adapters
 
 import (
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/rig"
 )
-
-func report(b *testing.B, what string, times []time.Duration) {
-	slices.Sort(times)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(times[len(times)/2].Seconds()*1e3, what+"-median-ms")
-	b.ReportMetric(times[len(times)-1].Seconds()*1e3, what+"-worst-ms")
-}
 
 // BenchmarkWrappedPlan measures what lockd run adds to a plan on S3, in pairs of a plain and a wrapped one.
 func BenchmarkWrappedPlan(b *testing.B) {
@@ -33,8 +25,8 @@ func BenchmarkWrappedPlan(b *testing.B) {
 				alone := timed("exec " + plan)
 				plain, added = append(plain, alone), append(added, timed("exec lockd run -- "+plan)-alone)
 			}
-			report(b, "plain", plain)
-			report(b, "added", added)
+			rig.ReportDelays(b, "plain-ms", plain)
+			rig.ReportDelays(b, "added-ms", added)
 		})
 	}
 }
@@ -72,7 +64,7 @@ func BenchmarkRecovery(b *testing.B) {
 					s.write("b.open", "")
 					next.Expect(0)
 				}
-				report(b, "recovery", times)
+				rig.ReportDelays(b, "recovery-ms", times)
 			})
 		}
 	}

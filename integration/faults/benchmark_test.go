@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os/exec"
-	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -67,10 +66,7 @@ func handOver(b *testing.B, unit string, hold func(*testing.B, *rig.Daemon, stri
 				delays = append(delays, (<-grantedAt).Sub(from))
 				wait.then(http.MethodDelete).expect(b, waiters, http.StatusNoContent)
 			}
-			slices.Sort(delays)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(delays[len(delays)/2].Seconds()*1000, "median-"+unit)
-			b.ReportMetric(delays[len(delays)-1].Seconds()*1000, "worst-"+unit)
+			rig.ReportDelays(b, unit, delays)
 		})
 	}
 }

@@ -21,10 +21,7 @@ func measure(b *testing.B, delay func() time.Duration) {
 	for b.Loop() {
 		delays = append(delays, delay())
 	}
-	slices.Sort(delays)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(delays[len(delays)/2].Seconds()*1e3, "median-ms")
-	b.ReportMetric(delays[len(delays)-1].Seconds()*1e3, "worst-ms")
+	rig.ReportDelays(b, "ms", delays)
 }
 
 // sleeper starts a run that ends on SIGINT, or with deaf only on SIGKILL, and returns once it is under way.
