@@ -9,6 +9,8 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # which keeps the linker from dropping unused methods: a quarter of the binary.
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath -tags=grpcnotrace
+# Under -trimpath, checkouts would share the linter's cache, whose findings name the files of whichever came first.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache$(CURDIR)
 TEST  := go test -vet=off
 RACE  := CGO_ENABLED=1 $(TEST) -race
 BENCH := $(TEST) -run NONE -timeout 0
