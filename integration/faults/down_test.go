@@ -22,13 +22,13 @@ func TestStoreIsDown(t *testing.T) {
 			stop, start func(*cluster.Node)
 		}{
 			{"killed", "connection refused", (*cluster.Node).Kill, (*cluster.Node).Restart},
-			{"frozen", "no answer in time|keepalive ping failed", (*cluster.Node).Pause, (*cluster.Node).Resume},
+			{"frozen", "no answer in time", (*cluster.Node).Pause, (*cluster.Node).Resume},
 		} {
 			t.Run(string(kind)+"/"+c.name, func(t *testing.T) {
 				t.Parallel()
 				store := cluster.Start(t, kind, cluster.Options{})
 				node, options := store.Nodes[0], rig.DaemonOptions{Store: store.Spec("lockd")}
-				cause := regexp.MustCompile(regexp.QuoteMeta(node.Endpoint) + ".*(" + c.cause + ")")
+				cause := regexp.MustCompile(regexp.QuoteMeta(node.Endpoint) + ".*" + c.cause)
 				running := rig.StartDaemon(t, options)
 				acquire := acquireOf("prod", lease.Request{Who: "the holder", TTL: lease.Duration(time.Hour)})
 				acquire.expect(t, running, http.StatusOK)

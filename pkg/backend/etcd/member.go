@@ -5,6 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
+	"os"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,8 +18,11 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/lockd/lockd/pkg/backend/internal/remote"
 )
 
 // member is the connection to one etcd server.
@@ -141,11 +148,18 @@ func (m *member) logIn(ctx context.Context, refused *string) (*string, error) {
 	return &token, nil
 }
 
+// gaveUp is how gRPC words, and only words, its hanging up on a silent server: while it dials, in a handshake, and later.
+var gaveUp = []string{os.ErrDeadlineExceeded.Error(), context.DeadlineExceeded.Error(), net.ErrClosed.Error(), "keepalive ping failed"}
+
 // plain turns a gRPC status into one of etcd's named errors, or else into its bare message.
 func plain(err error) error {
 	err = rpctypes.Error(err)
-	if s, ok := status.FromError(err); ok && err != nil {
+	switch s, ok := status.FromError(err); {
+	case !ok || err == nil:
+		return err
+	case s.Code() == codes.Unavailable && slices.ContainsFunc(gaveUp, func(words string) bool { return strings.Contains(s.Message(), words) }):
+		return remote.ErrSilent
+	default:
 		return errors.New(s.Message())
 	}
-	return err
 }

@@ -19,7 +19,8 @@ const (
 	maxAsking = 32
 )
 
-var errSilent = errors.New("no answer in time")
+// ErrSilent is the fault of an endpoint that neither answers nor refuses.
+var ErrSilent = errors.New("no answer in time")
 
 // Ask makes a call that is safe to repeat, even at the same time and after Ask has returned. It tries further
 // endpoints when one fails or is slow, and returns the first answer, or else what went wrong with each.
@@ -49,7 +50,7 @@ func Ask[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.C
 		index, round := (first+started)%n, time.Duration(1+started/n)
 		started, pending = started+1, pending+1
 		if faults[index] == nil {
-			faults[index] = errSilent
+			faults[index] = ErrSilent
 		}
 		hedge.Reset(round * hedgeAfter)
 		go func() {
@@ -96,7 +97,7 @@ func (p *Pool[E]) admit(ctx context.Context, giveUp <-chan time.Time) error {
 		return context.Cause(ctx)
 	case <-giveUp:
 		index, _ := p.preferred()
-		return fmt.Errorf("%v: %w, behind other calls", p.endpoints[index], errSilent)
+		return fmt.Errorf("%v: %w, behind other calls", p.endpoints[index], ErrSilent)
 	}
 }
 
@@ -131,7 +132,7 @@ func Send[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.
 
 // within tells an endpoint's silence from the end of the caller's context; client libraries report both alike.
 func within[E, T any](ctx context.Context, limit time.Duration, e E, call func(context.Context, E) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, ErrSilent)
 	defer cancel()
 	value, err := call(ctx, e)
 	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
