@@ -49,7 +49,7 @@ func New(version string) *Metrics {
 		renewals: counter("lockd_renewals_total", "Renewals, by result.",
 			"result", "renewed", "gone", "invalid", "abandoned", "error"),
 		endings: counter("lockd_endings_total", "Leases whose end this daemon recorded, by kind.", "end",
-			string(lease.EndReleased), string(lease.EndCrashed), string(lease.EndExpired), string(lease.EndTimedOut), string(lease.EndRevoked)),
+			string(lease.EndReleased), string(lease.EndCrashed), string(lease.EndExpired), string(lease.EndTimedOut), string(lease.EndRevoked), holdOver),
 		stateWrites: counter("lockd_state_writes_total", "Writes and deletes of state, by result.",
 			"result", "stored", "refused", "invalid", "abandoned", "error"),
 		backups: counter("lockd_backups_total", "Backups that this daemon was asked for, by result.", "result", "made", "abandoned", "error"),
@@ -110,9 +110,16 @@ func (m *Metrics) Renewed(err error) {
 // Denied counts a call that was not let in.
 func (m *Metrics) Denied(reason string) { m.denials.WithLabelValues(reason).Inc() }
 
+// holdOver keeps a hold that has lasted its time apart from runs that have died, which alerts count.
+const holdOver = "hold_over"
+
 // Ended counts an ending.
 func (m *Metrics) Ended(e lease.Ended) {
-	m.endings.WithLabelValues(string(e.End)).Inc()
+	kind := string(e.End)
+	if e.Hold && e.End == lease.EndExpired {
+		kind = holdOver
+	}
+	m.endings.WithLabelValues(kind).Inc()
 	m.holds.Observe(e.EndedAt.Sub(e.AcquiredAt).Seconds())
 }
 
