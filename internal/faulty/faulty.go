@@ -20,6 +20,8 @@ type Store struct {
 	backend.Store
 	// Down fails every call but Watch, and Hung makes those calls wait for their contexts.
 	Down, Hung atomic.Bool
+	// Gets counts the calls to Get.
+	Gets atomic.Int64
 	// OnCommit, if set, is called in place of Commit.
 	OnCommit atomic.Pointer[func(backend.Txn, func() error) error]
 }
@@ -61,6 +63,7 @@ func (s *Store) fault(ctx context.Context) error {
 
 // Get implements [backend.Store].
 func (s *Store) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
+	s.Gets.Add(1)
 	if err := s.fault(ctx); err != nil {
 		return nil, err
 	}

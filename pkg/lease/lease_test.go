@@ -292,6 +292,59 @@ func TestAwaitChangeReturnsOnAChangeButNotOnARenewal(t *testing.T) {
 	})
 }
 
+func TestAwaitChangeReadsOnlyForItsAnswer(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.acquire(Request{})
+		pass(0)
+		before := w.store.Gets.Load()
+		revision := w.status().Revision
+		forStatus := w.store.Gets.Swap(0) - before
+		s, err := w.m.AwaitChange(w.Context(), name, revision, time.Minute)
+		if w.ok(err); s.Revision != revision || w.store.Gets.Load() != forStatus {
+			w.Errorf("%d reads, where a status takes %d, gave %+v", w.store.Gets.Load(), forStatus, s)
+		}
+		start := time.Now()
+		if s, err = w.m.AwaitChange(w.Context(), name, revision-1, time.Minute); err != nil || s.Revision != revision || time.Since(start) != 0 {
+			w.Errorf("a caller who is behind got %+v, %v after %v", s, err, time.Since(start))
+		}
+	})
+}
+
+func TestAwaitChangeFailsAtOnceWhenTheStoreIsLost(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.acquire(Request{})
+		pass(0)
+		revision := w.status().Revision
+		w.ok(w.store.Close())
+		pass(0)
+		start := time.Now()
+		if _, err := w.m.AwaitChange(w.Context(), name, revision, time.Minute); err == nil || time.Since(start) != 0 {
+			w.Errorf("got %v after %v", err, time.Since(start))
+		}
+	})
+}
+
+func TestListReadsPulsesInBatchesAndLeavesOutTheDead(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const names = 2 * backend.MaxOperations
+		for i := range names {
+			_, err := w.m.Acquire(w.Context(), fmt.Sprintf("n/%03d", i), Request{TTL: Duration(time.Duration(i+1) * time.Minute)}, Owner{})
+			w.ok(err)
+		}
+		pass(0)
+		w.m.Close() // nobody sweeps now, so only the list can find the first one dead
+		w.store.Gets.Store(0)
+		if locks, err := w.m.List(w.Context(), "", Page{}); err != nil || len(locks.Locks) != names || w.store.Gets.Load() != 2 {
+			w.Errorf("%d reads listed %d: %v", w.store.Gets.Load(), len(locks.Locks), err)
+		}
+		pass(time.Minute)
+		if locks, err := w.m.List(w.Context(), "", Page{}); err != nil || len(locks.Locks) != names-1 || locks.Locks[0].Name != "n/001" {
+			w.Errorf("listed %d: %v", len(locks.Locks), err)
+		}
+		w.wantEndings(EndExpired)
+	})
+}
+
 func TestSecretIsRecognisedAsACredential(t *testing.T) {
 	inWorld(t, func(w *world) {
 		g := w.acquire(Request{Identity: "ci"})

@@ -22,9 +22,12 @@ type mirror struct {
 	bySecret map[secretHash]string
 	holders  int
 	waiters  int
+	// blind is set while the watch is broken.
+	blind bool
 }
 
 type mirrored struct {
+	revision         uint64
 	holders, waiters int
 	needs            []string
 	secrets          []secretHash
@@ -38,6 +41,13 @@ func (m *Manager) Load() (holders, waiters int) {
 	return m.mirror.holders, m.mirror.waiters
 }
 
+// shows reports whether the name is in use at that revision, as far as a working watch has told.
+func (v *mirror) shows(name string, revision uint64) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return !v.blind && v.names[name] != nil && v.names[name].revision == revision
+}
+
 func (m *Manager) follow() {
 	for delay := retryPause; ; delay = min(2*delay, 4*retryPause) {
 		first := true
@@ -49,6 +59,7 @@ func (m *Manager) follow() {
 			}
 			m.observe(items)
 		})
+		m.mirror.loseSight()
 		if m.memo.clear(); m.life.Err() == nil && (!first || delay == retryPause) {
 			m.options.Log.Warn("lost sight of the store; trying again", "error", err)
 		}
@@ -58,6 +69,12 @@ func (m *Manager) follow() {
 	}
 }
 
+func (v *mirror) loseSight() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.blind = true
+}
+
 func (v *mirror) reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -65,6 +82,7 @@ func (v *mirror) reset() {
 		v.forget(name)
 	}
 	v.names, v.pulses, v.bySecret = map[string]*mirrored{}, map[string]bool{}, map[secretHash]string{}
+	v.blind = false
 }
 
 func (v *mirror) forget(name string) {
@@ -128,7 +146,7 @@ func (m *Manager) observeRecord(name string, item backend.Item) {
 		m.options.Log.Error("cannot read a lock", "name", name, "error", err)
 		return
 	}
-	seen := &mirrored{holders: len(r.Holders), waiters: len(r.Queue), needs: r.pulseKeys(name, m.id)}
+	seen := &mirrored{revision: r.Revision, holders: len(r.Holders), waiters: len(r.Queue), needs: r.pulseKeys(name, m.id)}
 	v.names[name], v.holders, v.waiters = seen, v.holders+seen.holders, v.waiters+seen.waiters
 	for _, h := range r.Holders {
 		seen.secrets, v.bySecret[h.Secret] = append(seen.secrets, h.Secret), name

@@ -43,14 +43,18 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	return s.status(), nil
+}
+
+func (s *snapshot) status() Status {
 	status := Status{
-		Name: name, Holders: s.leases(), Waiters: make([]Waiter, len(s.Queue)),
+		Name: s.name, Holders: s.leases(), Waiters: make([]Waiter, len(s.Queue)),
 		Previous: s.Previous, RefusedVersion: s.RefusedVersion, Revision: s.Revision,
 	}
 	for i, w := range s.Queue {
 		status.Waiters[i] = w.Waiter
 	}
-	return status, nil
+	return status
 }
 
 // AwaitChange shows a name once its revision differs from the given one, or after wait.
@@ -62,9 +66,12 @@ func (m *Manager) AwaitChange(ctx context.Context, name string, revision uint64,
 	defer m.listeners.remove(l)
 	timeout := time.NewTimer(wait)
 	defer timeout.Stop()
-	for {
-		if status, err := m.Status(ctx, name); err != nil || status.Revision != revision {
-			return status, err
+	// Every holder waits like this all the time. If the watch has yet to bring a change, it will wake the listener.
+	for look := !m.mirror.shows(name, revision); ; look = true {
+		if look {
+			if status, err := m.Status(ctx, name); err != nil || status.Revision != revision {
+				return status, err
+			}
 		}
 		select {
 		case <-l.woken:
@@ -82,14 +89,25 @@ func (m *Manager) List(ctx context.Context, prefix string, page Page) (Locks, er
 	if err != nil {
 		return Locks{}, err
 	}
-	locks := Locks{Locks: []Status{}, Next: next}
-	for _, item := range items {
-		status, err := m.Status(ctx, strings.TrimPrefix(item.Key, activePrefix))
+	snapshots := make([]*snapshot, len(items))
+	for i, item := range items {
+		name := strings.TrimPrefix(item.Key, activePrefix)
+		base, err := m.memo.decode(name, item)
 		if err != nil {
 			return Locks{}, err
 		}
-		if len(status.Holders)+len(status.Waiters) > 0 {
-			locks.Locks = append(locks.Locks, status)
+		snapshots[i] = m.snapshotOf(name, base)
+	}
+	if err := m.gatherEvidence(ctx, snapshots...); err != nil {
+		return Locks{}, err
+	}
+	locks := Locks{Locks: []Status{}, Next: next}
+	for _, s := range snapshots {
+		if s, err = m.withoutDead(ctx, s); err != nil {
+			return Locks{}, err
+		}
+		if s.active() {
+			locks.Locks = append(locks.Locks, s.status())
 		}
 	}
 	return locks, nil

@@ -73,19 +73,29 @@ func (m *Manager) load(ctx context.Context, name string) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.evidence = evidence{pulses: map[string]time.Time{}, process: m.liveness, daemon: m.id}
-	for keys := range slices.Chunk(s.pulseKeys(name, m.id), backend.MaxOperations) {
-		items, err := m.get(ctx, keys...)
+	return s, m.gatherEvidence(ctx, s)
+}
+
+// gatherEvidence reads the pulses that some records refer to, in as few calls as will hold them.
+func (m *Manager) gatherEvidence(ctx context.Context, snapshots ...*snapshot) error {
+	e := evidence{pulses: map[string]time.Time{}, process: m.liveness, daemon: m.id}
+	var keys []string
+	for _, s := range snapshots {
+		s.evidence, keys = e, append(keys, s.pulseKeys(s.name, m.id)...)
+	}
+	slices.Sort(keys)
+	for batch := range slices.Chunk(slices.Compact(keys), backend.MaxOperations) {
+		items, err := m.get(ctx, batch...)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, item := range items {
 			if item.Exists() {
-				s.evidence.pulses[item.Key] = item.Expires
+				e.pulses[item.Key] = item.Expires
 			}
 		}
 	}
-	return s, nil
+	return nil
 }
 
 // pulseKeys returns the pulses without which some holder or waiter is gone. A daemon need not ask about itself.

@@ -45,10 +45,17 @@ func (m *Manager) write(ctx context.Context, txn backend.Txn) (backend.Revision,
 // read returns a name's record with nothing dead in it. It commits only if something was.
 func (m *Manager) read(ctx context.Context, name string) (*snapshot, error) {
 	s, err := m.load(ctx, name)
-	if err != nil || !s.reap(s.evidence) {
-		return s, err
+	if err != nil {
+		return nil, err
 	}
-	err = m.update(ctx, name, func(reaped *snapshot) error {
+	return m.withoutDead(ctx, s)
+}
+
+func (m *Manager) withoutDead(ctx context.Context, s *snapshot) (*snapshot, error) {
+	if !s.reap(s.evidence) {
+		return s, nil
+	}
+	err := m.update(ctx, s.name, func(reaped *snapshot) error {
 		s = reaped
 		return nil
 	})

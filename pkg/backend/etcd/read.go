@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/backend/internal/remote"
@@ -24,15 +25,20 @@ func (s *store) Get(ctx context.Context, keys ...string) ([]backend.Item, error)
 			return nil, err
 		}
 		items := make([]backend.Item, len(keys))
+		// etcd tells of one lease in a call, so those calls go out together.
+		var expiries errgroup.Group
 		for i, kv := range kvs {
 			items[i] = backend.Item{Key: keys[i], Value: kv.GetValue(), Revision: backend.Revision(kv.GetModRevision())}
-			if kv.GetLease() == 0 {
-				continue
+			if kv.GetLease() != 0 {
+				s.leases.Set(keys[i], clientv3.LeaseID(kv.Lease))
+				expiries.Go(func() (err error) {
+					items[i].Expires, err = m.expiry(ctx, kv.Lease)
+					return err
+				})
 			}
-			s.leases.Set(keys[i], clientv3.LeaseID(kv.Lease))
-			if items[i].Expires, err = m.expiry(ctx, kv.Lease); err != nil {
-				return nil, err
-			}
+		}
+		if err := expiries.Wait(); err != nil {
+			return nil, err
 		}
 		return items, nil
 	})
