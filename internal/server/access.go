@@ -172,6 +172,7 @@ func (s *Server) unauthenticated(c *call, cause error) error {
 
 // deny counts a refusal, and logs it unless there is a flood of them.
 func (s *Server) deny(c *call, reason string, r refusal) error {
+	c.lanes.denials.pass()
 	c.signRefusal()
 	if s.options.Metrics.Denied(reason); s.denialLog.Allow() {
 		s.options.Log.Warn("request denied", "method", c.Method, "name", c.name, "from", c.RemoteAddr, "status", r.status, "detail", r.detail)

@@ -33,6 +33,7 @@ type call struct {
 	w     http.ResponseWriter
 	name  string
 	query url.Values
+	lanes *lanes
 
 	// rules is nil with no access control.
 	rules  *auth.Rules

@@ -18,7 +18,7 @@ type route struct {
 	handle       func(*call) error
 	storeless    bool
 	need         need
-	// vital calls are never refused because the daemon is busy.
+	// vital calls are never refused, nor made to wait, because the daemon is busy.
 	vital bool
 	// spent, if set, answers a caller who is not admitted, but has a spent secret of the name. The default is 410.
 	spent func(*call) error
@@ -148,5 +148,8 @@ func (s *Server) serve(c *call, r route, name string) (err error) {
 		}
 	}
 	defer s.connections.keep(c)()
+	if !r.vital {
+		c.lanes.calls.pass()
+	}
 	return r.handle(c)
 }

@@ -58,6 +58,7 @@ type Server struct {
 	waiters                     sync.Map
 	connections                 connections
 	working, queueing, watching pool
+	lanes                       lanes
 }
 
 // core is what needs the store, or the reason that there is none yet.
@@ -96,7 +97,7 @@ func (s *Server) Drain() { s.drain() }
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	c := &call{Request: r, core: s.core.Load(), rules: s.access.Load(), w: w}
+	c := &call{Request: r, core: s.core.Load(), rules: s.access.Load(), w: w, lanes: &s.lanes}
 	if r.ContentLength != 0 {
 		// This also bounds the HTTP server's wait for a body that no handler reads.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(jsonTimeout)) // only a test's recorder cannot

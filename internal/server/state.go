@@ -82,6 +82,7 @@ type bodyWriter struct {
 }
 
 func (w *bodyWriter) Write(p []byte) (int, error) {
+	w.lanes.transfers.pass()
 	if !w.started {
 		w.started = true
 		maps.Copy(w.w.Header(), w.headers)
@@ -161,6 +162,7 @@ type bodyReader struct {
 }
 
 func (r *bodyReader) Read(p []byte) (int, error) {
+	r.lanes.transfers.pass()
 	deadlines := http.NewResponseController(r.w)
 	_ = deadlines.SetReadDeadline(time.Now().Add(stallTimeout)) // only a test's recorder cannot
 	n, err := r.Body.Read(p)
