@@ -85,7 +85,10 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"lockd serve --listen 127.0.0.1:0 --store " + store, 1, "in use by another process"},
 		{"lockd --version; LOCKD_VERSION=1.2 lockd completion bash", 0, "lockd version"},
 	} {
-		shell(t, d, c.script).Expect(c.code, c.says)
+		refused := shell(t, d, c.script)
+		refused.Expect(c.code, c.says)
+		// A run's keeper starts before its flags are read.
+		rig.Eventually(t, c.script+" to leave no process", func() bool { return len(refused.Tree()) == 0 })
 	}
 }
 

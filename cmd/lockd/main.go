@@ -10,11 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/internal/run"
+	"github.com/lockd/lockd/internal/run/launch"
 	"github.com/lockd/lockd/internal/text"
 )
 
 func main() {
-	if os.Args[0] == run.KeeperName {
+	if os.Args[0] == launch.KeeperName {
 		os.Exit(run.Keeper())
 	}
 	if run.IsUnit(os.Args[0]) {

@@ -8,7 +8,7 @@ import (
 	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
 	"github.com/lockd/lockd/internal/process"
-	"github.com/lockd/lockd/internal/run"
+	"github.com/lockd/lockd/internal/run/launch"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -16,7 +16,7 @@ import (
 func keeperOf(t *testing.T, p *rig.Process) process.ID {
 	t.Helper()
 	for _, id := range p.Tree() {
-		if id.Title() == run.KeeperName {
+		if id.Title() == launch.KeeperName {
 			return id
 		}
 	}

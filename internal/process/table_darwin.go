@@ -3,7 +3,6 @@ package process
 import (
 	"bytes"
 	"errors"
-	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -66,5 +65,5 @@ func (id ID) Ignores(sig syscall.Signal) bool {
 // AdoptOrphans does nothing: macOS has no way to. A descendant is known only if it was seen below its parent.
 func AdoptOrphans() error { return nil }
 
-// Self returns a path that runs this program.
-func Self() (string, error) { return os.Executable() }
+// CheckTable has nothing to check: macOS has one table of processes.
+func CheckTable() error { return nil }

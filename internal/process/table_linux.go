@@ -75,11 +75,10 @@ func (id ID) Ignores(sig syscall.Signal) bool {
 // AdoptOrphans makes this process the parent of every descendant whose own parent dies, so that none gets away.
 func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
-// Self returns a path that runs this very program, even if its file has been replaced.
-// It fails if /proc is not of this pid namespace, as all that this package reports would then be of other processes.
-func Self() (string, error) {
+// CheckTable fails if /proc is not of this pid namespace, as all that this package reports would then be of other processes.
+func CheckTable() error {
 	if pid, _ := os.Readlink("/proc/self"); pid != strconv.Itoa(os.Getpid()) {
-		return "", errors.New("/proc does not show this pid namespace; mount one that does")
+		return errors.New("/proc does not show this pid namespace; mount one that does")
 	}
-	return "/proc/self/exe", nil
+	return nil
 }

@@ -1,25 +1,17 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/lockd/lockd/internal/process"
+	"github.com/lockd/lockd/internal/run/launch"
 	"github.com/lockd/lockd/pkg/lease"
 )
-
-// KeeperName is the keeper's argv[0]. It does not contain "lockd", so `pkill lockd` reaches the front alone.
-const KeeperName = "lease-keeper"
-
-// trackingVariable marks the processes that GitHub's runner kills at the end of a job. The keeper goes without it,
-// so that it is there to release the lease when they are gone.
-const trackingVariable = "RUNNER_TRACKING_ID"
 
 // Front does a run, and returns its exit code. It takes over the process's signals and children.
 func Front(spec Spec) (int, error) {
@@ -33,7 +25,7 @@ func Front(spec Spec) (int, error) {
 		return 0, fmt.Errorf("starting the process that keeps the lease: %w", err)
 	}
 	closeWriters(pipes)
-	first := start{Spec: spec, TrackingID: os.Getenv(trackingVariable), Pipes: pipes}
+	first := start{Spec: spec, TrackingID: os.Getenv(launch.TrackingVariable), Pipes: pipes}
 	for _, arg := range spec.Argv {
 		first.Argv = append(first.Argv, []byte(arg))
 	}
@@ -67,23 +59,14 @@ func Front(spec Spec) (int, error) {
 }
 
 func startKeeper() (pid int, l link, err error) {
-	self, err := process.Self()
+	if err := cmp.Or(process.CheckTable(), process.AdoptOrphans()); err != nil {
+		return 0, l, err
+	}
+	keeper, err := launch.Keeper()
 	if err != nil {
 		return 0, l, err
 	}
-	if err := process.AdoptOrphans(); err != nil {
-		return 0, l, err
-	}
-	// The keeper's end keeps its number, so that no descriptor which the command should inherit is overwritten.
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return 0, l, err
-	}
-	syscall.CloseOnExec(ends[0])
-	defer syscall.Close(ends[1])
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, trackingVariable+"=") })
-	pid, err = syscall.ForkExec(self, []string{KeeperName, strconv.Itoa(ends[1])}, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}})
-	return pid, newLink(ends[0]), err
+	return keeper.PID, newLink(keeper.Socket), nil
 }
 
 // takeOver finishes a run whose keeper has died. It stops the run, as one process cannot tell who else got a signal.

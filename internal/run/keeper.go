@@ -13,10 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lockd/lockd/internal/process"
+	"github.com/lockd/lockd/internal/run/launch"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// Keeper is the main function of the process named [KeeperName].
+// Keeper is the main function of the process named [launch.KeeperName].
 func Keeper() int {
 	signals := catchSignals()
 	fd, err := strconv.Atoi(os.Args[len(os.Args)-1])
@@ -58,7 +59,7 @@ func (s *supervisor) keep(first *start) int {
 	}
 	if err == nil {
 		if first.TrackingID != "" {
-			command.env[trackingVariable] = first.TrackingID
+			command.env[launch.TrackingVariable] = first.TrackingID
 		}
 		err = s.spawn(command, commandFiles(first.Pipes))
 	}

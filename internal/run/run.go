@@ -72,7 +72,7 @@ type start struct {
 	Spec Spec
 	// Argv is in bytes because arguments need not be UTF-8, as JSON's strings must.
 	Argv [][]byte
-	// TrackingID is kept out of the keeper's own environment; see trackingVariable.
+	// TrackingID is kept out of the keeper's own environment; see launch.TrackingVariable.
 	TrackingID string
 	Pipes      []pipe
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/lockd/lockd/internal/process"
+	"github.com/lockd/lockd/internal/run/launch"
 )
 
 // role is how a process takes part in a stop.
@@ -53,7 +54,7 @@ type node struct {
 
 func newNode(info process.Info) *node {
 	n := &node{Info: info, role: roleOf(info.ID), deaf: info.Ignores(syscall.SIGINT)}
-	n.keeper = n.role == tool && info.Title() == KeeperName
+	n.keeper = n.role == tool && info.Title() == launch.KeeperName
 	return n
 }
 

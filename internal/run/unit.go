@@ -9,11 +9,9 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/internal/adapter/terragrunt"
+	"github.com/lockd/lockd/internal/run/launch"
 	"github.com/lockd/lockd/internal/tfconfig"
 )
-
-// unitVariable holds the [Spec] of the runs that Terragrunt starts, with Terraform's path as its only argument.
-const unitVariable = "LOCKD_TERRAGRUNT_UNIT"
 
 // prepareUnits has Terragrunt start this program in Terraform's place. The run itself keeps the timeouts, and no lease.
 func (s *supervisor) prepareUnits(ctx context.Context, cmd *command) error {
@@ -41,7 +39,7 @@ func (s *supervisor) prepareUnits(ctx context.Context, cmd *command) error {
 		return err
 	}
 	settings, err := json.Marshal(unit)
-	cmd.argv, cmd.env[terragrunt.PathVariable], cmd.env[unitVariable] = tg.Through(link), link, string(settings)
+	cmd.argv, cmd.env[terragrunt.PathVariable], cmd.env[launch.UnitVariable] = tg.Through(link), link, string(settings)
 	if s.spec.Token != "" {
 		cmd.env["LOCKD_TOKEN"] = s.spec.Token
 	}
@@ -56,8 +54,8 @@ func absolute(path string) (string, error) {
 }
 
 func unitSpec() (spec Spec, err error) {
-	if json.Unmarshal([]byte(os.Getenv(unitVariable)), &spec) != nil || len(spec.Argv) != 1 {
-		return spec, errors.New(os.Args[0] + " works only below `lockd run -- terragrunt`, which sets " + unitVariable)
+	if json.Unmarshal([]byte(os.Getenv(launch.UnitVariable)), &spec) != nil || len(spec.Argv) != 1 {
+		return spec, errors.New(os.Args[0] + " works only below `lockd run -- terragrunt`, which sets " + launch.UnitVariable)
 	}
 	return spec, nil
 }
