@@ -129,7 +129,7 @@ func TestListsShowOnlyWhatTheCallerMayRead(t *testing.T) {
 	for _, name := range append([]string{"b", "cx", "d"}, readable...) {
 		g.take(name, "")
 	}
-	for i := range defaultPage + 5 {
+	for i := range leastScan + 5 {
 		g.take(fmt.Sprint("a/hidden-", i), "")
 	}
 	for _, limit := range []int{0, 1, 2, 5, 1000} {

@@ -89,9 +89,13 @@ func (c *call) number(key string) (uint64, error) {
 	return n, nil
 }
 
-func (c *call) page() (lease.Page, error) {
+// page returns one whose Limit is set.
+func (c *call) page() (page lease.Page, err error) {
 	limit, err := c.number("limit")
-	return lease.Page{After: c.query.Get("after"), Limit: int(limit)}, err
+	if page = (lease.Page{After: c.query.Get("after"), Limit: int(limit)}); err == nil {
+		page.Limit, err = page.Size()
+	}
+	return page, err
 }
 
 // ends returns both ends of the call's connection, if it comes straight from this machine.

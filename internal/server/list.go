@@ -1,22 +1,21 @@
 package server
 
 import (
-	"cmp"
-
 	"github.com/lockd/lockd/internal/config"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-const defaultPage = 100
+// leastScan keeps a caller who asks for few names, among many that it may not read, from costing a call for each.
+const leastScan = 100
 
 // listReadable pages over the names that the caller may read. Its Next is always one of them.
 func (c *call) listReadable(prefix string, page lease.Page) (lease.Locks, error) {
 	if c.rules == nil {
 		return c.leases.List(c.Context(), prefix, page)
 	}
-	limit, found := cmp.Or(page.Limit, defaultPage), []lease.Status{}
+	limit, found := page.Limit, []lease.Status{}
 	for _, within := range c.caller.Prefixes(prefix) {
-		for part := (lease.Page{After: page.After, Limit: max(limit, defaultPage)}); ; {
+		for part := (lease.Page{After: page.After, Limit: max(limit, leastScan)}); ; {
 			locks, err := c.leases.List(c.Context(), within, part)
 			if err != nil {
 				return lease.Locks{}, err
@@ -37,8 +36,6 @@ func (c *call) listReadable(prefix string, page lease.Page) (lease.Locks, error)
 	return lease.Locks{Locks: found}, nil
 }
 
-const maxPage = 1000
-
 // listStates pages over the states that the caller may read.
 func (*Server) listStates(c *call) error {
 	page, err := c.page()
@@ -46,8 +43,6 @@ func (*Server) listStates(c *call) error {
 	switch {
 	case err != nil:
 		return err
-	case page.Limit > maxPage:
-		return invalid("limit is %d; it must be 1 to %d", page.Limit, maxPage)
 	case !couldStartName(prefix) || !couldStartName(page.After):
 		return invalid("prefix and after must each be the start of a name")
 	}
@@ -55,7 +50,7 @@ func (*Server) listStates(c *call) error {
 	if c.rules != nil {
 		prefixes = c.caller.Prefixes(prefix)
 	}
-	limit, found := cmp.Or(page.Limit, defaultPage), []lease.State{}
+	limit, found := page.Limit, []lease.State{}
 	for _, within := range prefixes {
 		states, err := c.states.List(c.Context(), within, page.After, limit+1-len(found), func(name string) bool { return c.role(name) >= config.Read })
 		if err != nil {

@@ -23,6 +23,14 @@ type Page struct {
 	Limit int
 }
 
+// Size returns how many entries the page asks for, or an [*InvalidError].
+func (p Page) Size() (int, error) {
+	if p.Limit < 0 || p.Limit > maxPage {
+		return 0, invalid("limit is %d; it must be 1 to %d", p.Limit, maxPage)
+	}
+	return cmp.Or(p.Limit, defaultPage), nil
+}
+
 // Locks is a page of the names that are held or waited for, in byte order.
 type Locks struct {
 	Locks []Status `json:"locks"`
@@ -135,13 +143,10 @@ func (m *Manager) History(ctx context.Context, name string, page Page) (History,
 }
 
 func (m *Manager) page(ctx context.Context, family, prefix string, page Page) (items []backend.Item, next string, err error) {
-	if page.Limit < 0 || page.Limit > maxPage {
-		return nil, "", invalid("limit is %d; it must be 1 to %d", page.Limit, maxPage)
-	}
-	if err := errors.Join(fits("prefix", prefix, maxNameBytes), fits("after", page.After, maxNameBytes)); err != nil {
+	limit, err := page.Size()
+	if err := errors.Join(err, fits("prefix", prefix, maxNameBytes), fits("after", page.After, maxNameBytes)); err != nil {
 		return nil, "", err
 	}
-	limit := cmp.Or(page.Limit, defaultPage)
 	if items, err = m.list(ctx, family+prefix, family+page.After, limit+1); len(items) > limit {
 		items, next = items[:limit], strings.TrimPrefix(items[limit-1].Key, family)
 	}
