@@ -12,6 +12,8 @@ const (
 	keptRefused = 20
 	// prunesPerWrite keeps a commit within the store's limits.
 	prunesPerWrite = 16
+	// keptWhenShort is how many of the newest versions may take the part of the quota that older ones must leave.
+	keptWhenShort = 3
 )
 
 // head lists the versions that a name keeps, oldest first.
@@ -59,29 +61,37 @@ func (h *head) bytes() (total int64) {
 	return total
 }
 
-// prune drops the oldest versions that are past a count or do not fit in budget, and returns them. It never drops
-// the newest, nor the last one that was the state. The last refused one may await recovery, so it goes last.
-func (h *head) prune(keep int, budget int64) (dropped []entry) {
-	excess, spare := h.bytes()-budget, map[bool]int{false: -keep, true: -keptRefused}
-	var lastState, lastRefused uint64
+// budget is the bytes that a name may take: for old versions, and at most.
+type budget struct{ old, most int64 }
+
+// prune drops the oldest versions that are past a count or do not fit, and returns them. It never drops the newest,
+// nor the last one that was the state. The last refused one may await recovery, so it goes last.
+func (h *head) prune(keep int, b budget) (dropped []entry) {
+	size, spare := h.bytes(), map[bool]int{false: -keep, true: -keptRefused}
+	var lastRefused uint64
+	states := make([]uint64, keptWhenShort) // zeros stand for none
 	for _, e := range h.Entries {
 		if spare[e.Refused]++; e.Refused {
 			lastRefused = e.Number
 		} else if e.Stored > 0 {
-			lastState = e.Number
+			states = append(states[1:], e.Number)
 		}
 	}
-	newest := h.next() - 1
-	for _, spared := range [][]uint64{{newest, lastState, h.Current, lastRefused}, {newest, lastState, h.Current}} {
+	vital := []uint64{h.next() - 1, states[keptWhenShort-1], h.Current}
+	fit := func(limit int64, spared ...uint64) {
 		h.Entries = slices.DeleteFunc(h.Entries, func(e entry) bool {
-			if slices.Contains(spared, e.Number) || len(dropped) == prunesPerWrite || (excess <= 0 && spare[e.Refused] <= 0) {
+			needed := slices.Contains(vital, e.Number) || slices.Contains(spared, e.Number)
+			if needed || len(dropped) == prunesPerWrite || (size <= limit && spare[e.Refused] <= 0) {
 				return false
 			}
-			excess, dropped = excess-e.Stored, append(dropped, e)
+			size, dropped = size-e.Stored, append(dropped, e)
 			spare[e.Refused]--
 			return true
 		})
 	}
+	fit(b.old, append(states, lastRefused)...)
+	fit(b.most, lastRefused)
+	fit(b.most)
 	return dropped
 }
 

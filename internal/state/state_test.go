@@ -378,3 +378,32 @@ func TestFullQuotaRefusesGrowthButNotWritesOrLocks(t *testing.T) {
 		w.wantNoLeak()
 	})
 }
+
+func TestOldVersionsLeaveRoomForANewNamesState(t *testing.T) {
+	const size = 10 << 10
+	inWorld(t, Limits{Size: 1 << 20, Stored: 1 << 20, Name: 1 << 20, Total: 60 * size}, func(w world) {
+		for seed := range byte(70) {
+			w.mustPut(noise(seed, size))
+		}
+		write := func(claim lease.Claim, seed byte) error {
+			_, err := w.Write(w.Context(), "new", claim, bytes.NewReader(noise(seed, size)))
+			return err
+		}
+		w.ok(write(lease.Claim{}, 0))
+		if _, refused := errors.AsType[*lease.HeldError](write(lease.Claim{Lock: "unknown"}, 1)); !refused {
+			w.Fatal("the fence did not refuse the write")
+		}
+		for seed := range byte(10) {
+			w.ok(write(lease.Claim{}, 2+seed))
+		}
+		kept, err := w.Versions(w.Context(), "new", 0)
+		w.ok(err)
+		var numbers []uint64
+		for _, v := range kept.Versions {
+			numbers = append(numbers, v.Number)
+		}
+		if want := []uint64{12, 11, 10, 2}; !slices.Equal(numbers, want) {
+			w.Errorf("the new name keeps the versions %v, want %v", numbers, want)
+		}
+	})
+}

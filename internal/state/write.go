@@ -163,15 +163,17 @@ func (p *publication) version(v lease.Verdict, number uint64) lease.Version {
 	return version
 }
 
-// makeRoom prunes a name that took before bytes until this write. In a store at its limit the name pays for
-// the write with its own old versions, and is refused only if it would still grow.
+// makeRoom prunes a name that took before bytes until this write. In a store near its limit the name pays for the
+// write with its own old versions, and at the limit it is refused if it would still grow. A new name has none to
+// pay with, and its first write comes after its apply, so old versions leave the last tenth free.
 func (v *Vault) makeRoom(h *head, keep int, before int64, shards []backend.Item) (dropped []entry, err error) {
 	total, err := sumUsage(shards)
 	if err != nil || v.limits.Total == 0 {
-		return h.prune(keep, v.limits.Name), err
+		return h.prune(keep, budget{v.limits.Name, v.limits.Name}), err
 	}
-	share := before + max(0, v.limits.Total-total)
-	if dropped = h.prune(keep, min(v.limits.Name, share)); h.bytes() > share {
+	shareOf := func(quota int64) int64 { return before + max(0, quota-total) }
+	old, most := shareOf(v.limits.Total/10*9), shareOf(v.limits.Total)
+	if dropped = h.prune(keep, budget{min(v.limits.Name, old), min(v.limits.Name, most)}); h.bytes() > most {
 		return nil, v.overQuota(total)
 	}
 	return dropped, nil
