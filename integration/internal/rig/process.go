@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +17,16 @@ import (
 
 	"github.com/lockd/lockd/internal/process"
 )
+
+// Under nohup, or in a script's background, the tests ignore these signals, and so would all that they start.
+// A signal that is caught is not inherited.
+func init() {
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
+}
 
 // Process is a program that a test has started, in a session of its own. It and all that it starts end with the test.
 type Process struct {
