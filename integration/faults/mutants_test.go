@@ -27,6 +27,12 @@ type mutant struct {
 	breaks []error
 }
 
+// What is lost shows in one of these ways first, depending on who calls next.
+var (
+	lostLease  = []error{errRobbed, errHolders, errTwoHolders, errRightfulWrite, errStaleWrite}
+	lostCommit = append([]error{errLostWrite, errToken}, lostLease...)
+)
+
 var mutants = []mutant{
 	{
 		name: "NoFence", file: "pkg/lease/fence.go", breaks: []error{errStaleWrite},
@@ -45,15 +51,15 @@ var mutants = []mutant{
 		edits: map[string]string{"return e.ID == p.ID": "return false", "return !p.deletes && e.Refused": "return false && e.Refused"},
 	},
 	{
-		name: "UnknownOutcomeIsSuccess", file: "pkg/lease/update.go", breaks: []error{errLostWrite, errHolders, errTwoHolders, errToken},
+		name: "UnknownOutcomeIsSuccess", file: "pkg/lease/update.go", breaks: lostCommit,
 		edits: map[string]string{"default:\n\t\t\tdoubted = s\n": "default:\nreturn answer\n", "(err):\n\t\t\t\tdoubted = s\n": "(err):\nreturn answer\n"},
 	},
 	{
-		name: "NoConditionOnRecord", file: "pkg/lease/update.go", breaks: []error{errLostWrite, errHolders, errTwoHolders, errToken, errStaleWrite},
+		name: "NoConditionOnRecord", file: "pkg/lease/update.go", breaks: lostCommit,
 		edits: map[string]string{"txn.If = append(txn.If, s.unchanged...)": ""},
 	},
 	{
-		name: "NoRenewal", file: "pkg/lease/renew.go", breaks: []error{errRobbed},
+		name: "NoRenewal", file: "pkg/lease/renew.go", breaks: lostLease,
 		edits: map[string]string{"return m.store.Renew(ctx, key)": "return ctx.Err()"},
 	},
 }
