@@ -24,6 +24,8 @@ func main() {
 	os.Exit(execute(rootCommand()))
 }
 
+var commands []func() *cobra.Command
+
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "lockd",
@@ -39,6 +41,9 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(serveCommand(), runCommand(), statusCommand(), historyCommand(), policyCommand(),
 		holdCommand(), releaseCommand(), cancelCommand(), envCommand(), stateCommand(), backupCommand(), restoreCommand(),
 		tokenCommand(), lintCommand(), explainCommand())
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
 	return root
 }
 

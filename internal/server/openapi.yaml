@@ -640,6 +640,7 @@ components:
         size: {type: integer, format: int64}
         sha256: {type: string, description: Absent if the version is encrypted.}
         key: {type: string, description: The ID of the key that it is encrypted with.}
+        module: {type: string, description: "The root module that wrote it, if `lockd run` knew."}
         restored_from: {type: integer, description: The version of which it is a copy.}
         who: {type: string}
         identity: {type: string}

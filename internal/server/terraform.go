@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockd/lockd/internal/describe"
 	"github.com/lockd/lockd/internal/text"
+	"github.com/lockd/lockd/internal/tfconfig"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -21,7 +22,11 @@ type lockInfo struct {
 func (c *call) claim(lockID string) lease.Claim {
 	// If the name has forgotten a secret, the fence must not take it for an unrelated password, and store the write.
 	isSecret := c.Header.Get(secretHeader) != "" || c.admittedBy != ""
-	return lease.Claim{Run: c.runSecret(), RunIsSecret: isSecret, Lock: lockID, Identity: c.caller.Identity()}
+	user, _, _ := c.BasicAuth()
+	return lease.Claim{
+		Run: c.runSecret(), RunIsSecret: isSecret, Lock: lockID, Identity: c.caller.Identity(),
+		Module: tfconfig.ModuleOfUser(user),
+	}
 }
 
 // lockID is the one that the call's handler will put in its claim.

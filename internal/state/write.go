@@ -62,6 +62,7 @@ type publication struct {
 	// source is the version that the upload is a copy of, if any.
 	source   uint64
 	identity string
+	module   string
 	// began is when the write arrived, and newestAtStart the newest version that its first read then found.
 	began         time.Time
 	newestAtStart uint64
@@ -76,7 +77,7 @@ var errPublished = errors.New("published")
 
 func (p *publication) run(claim lease.Claim) error {
 	var adds bool
-	p.identity = claim.Identity
+	p.identity, p.module = claim.Identity, claim.Module
 	err := p.leases.Fence(p.ctx, p.name, claim, func(v lease.Verdict) (lease.StateChange, error) {
 		txn, err := p.plan(v)
 		change := lease.StateChange{Txn: txn, Deletes: p.deletes}
@@ -154,7 +155,7 @@ func (p *publication) plan(v lease.Verdict) (txn backend.Txn, err error) {
 func (p *publication) version(v lease.Verdict, number uint64) lease.Version {
 	version := lease.Version{
 		Number: number, WrittenAt: time.Now().UTC(), Size: p.size, Refused: v.Refusal, Deleted: p.deletes,
-		Identity: p.identity, RestoredFrom: p.source,
+		Identity: p.identity, Module: p.module, RestoredFrom: p.source,
 	}
 	if v.Author != nil {
 		version.Who, version.LeaseID, version.Token = v.Author.Who, v.Author.ID, v.Author.Token

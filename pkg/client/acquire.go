@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockd/lockd/internal/identity"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -108,7 +109,7 @@ func (a *acquisition) ask(ctx context.Context) (grant lease.Grant, err error) {
 	ask := withBody(on(http.MethodPost, "locks", a.name), lease.Request{
 		TTL: lease.Duration(r.TTL), Wait: lease.Duration(wait), Shared: r.Shared,
 		SoftTimeout: lease.Duration(r.SoftTimeout), Timeout: lease.Duration(r.Timeout),
-		Who: cmp.Or(r.Who, whoAmI()), Operation: r.Operation, Reason: r.Reason, URL: cmp.Or(r.URL, runURL()),
+		Who: cmp.Or(r.Who, identity.Who()), Operation: r.Operation, Reason: r.Reason, URL: cmp.Or(r.URL, identity.RunURL()),
 	})
 	ask.secret, ask.blocks = a.secret, wait
 	ctx, cancel := context.WithCancel(ctx)

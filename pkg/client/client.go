@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lockd/lockd/internal/identity"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -131,7 +132,7 @@ func (c *Client) Policy(ctx context.Context, name string) (lease.Policy, error) 
 
 // Hold keeps runs off a name for r.For, or until [Client.Unhold]. It needs no heartbeat.
 func (c *Client) Hold(ctx context.Context, name string, r lease.HoldRequest) (lease.Grant, error) {
-	r.Who = cmp.Or(r.Who, whoAmI())
+	r.Who = cmp.Or(r.Who, identity.Who())
 	hold := withBody(on(http.MethodPost, "hold", name), r)
 	hold.secret, hold.blocks = lease.NewSecret(), time.Duration(r.Wait)
 	return fetch[lease.Grant](ctx, c, hold)
@@ -153,7 +154,7 @@ func (c *Client) Revoke(ctx context.Context, name string, i lease.Intervention) 
 }
 
 func (c *Client) intervene(ctx context.Context, verb, name string, i lease.Intervention) ([]lease.Lease, error) {
-	i.Who = cmp.Or(i.Who, whoAmI())
+	i.Who = cmp.Or(i.Who, identity.Who())
 	act := withBody(on(http.MethodPost, verb, name), i)
 	act.unrepeatable = i.ID == "" // a repeat could strike the next holder
 	affected, err := fetch[lease.Affected](ctx, c, act)

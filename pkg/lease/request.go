@@ -53,6 +53,14 @@ type Outcome struct {
 	// End is [EndReleased], [EndCrashed] or [EndTimedOut].
 	End      End `json:"end,omitempty"`
 	ExitCode int `json:"exit_code,omitempty"`
+	// Operation is what the run turned out to do, where that could not be told at its start.
+	Operation string `json:"operation,omitempty"`
+	// Detail says what went wrong, for history and for the next holder.
+	Detail string `json:"detail,omitempty"`
+	// Applied says whether the run's last apply ended cleanly. If it is nil, the operation and exit code decide.
+	Applied *bool `json:"applied,omitempty"`
+	// KeptLock is set if the run held its backend's own lock throughout, so that an expiry of the lease cost it nothing.
+	KeptLock bool `json:"kept_lock,omitempty"`
 }
 
 // Intervention is a person's action on leases that others hold.

@@ -16,6 +16,8 @@ type Claim struct {
 	Lock string
 	// Identity is as in [Request].
 	Identity string
+	// Module is as in [Version].
+	Module string
 }
 
 // LockTerraform serves Terraform's LOCK. Inside a run that holds the name it admits one Terraform at a time,

@@ -20,6 +20,8 @@ type Version struct {
 	Token   uint64 `json:"token,omitempty"`
 	// Identity is the name under which the writer, or its lease, authenticated.
 	Identity string `json:"identity,omitempty"`
+	// Module is the root module that wrote it, if lockd run knew: its path in its repository, or its folder's name.
+	Module string `json:"module,omitempty"`
 	// Refused says why the fence refused the write, which so never was the state.
 	Refused string `json:"refused,omitempty"`
 	// Deleted marks the point at which the state was deleted. It has no content.

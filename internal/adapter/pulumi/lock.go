@@ -20,6 +20,7 @@ import (
 
 	"github.com/lockd/lockd/internal/adapter"
 	"github.com/lockd/lockd/internal/describe"
+	"github.com/lockd/lockd/internal/driver"
 	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/text"
 )
@@ -88,7 +89,7 @@ func New(argv []string) (*Lock, error) {
 
 // Name is pulumi/s3/BUCKET/PREFIX/PROJECT/STACK or pulumi/file/FOLDER/PROJECT/STACK.
 func (l *Lock) Name() string {
-	return adapter.Name(path.Join("pulumi", l.Place.path(), l.Project, l.Stack))
+	return driver.Name(path.Join("pulumi", l.Place.path(), l.Project, l.Stack))
 }
 
 func (l *Lock) connect(ctx context.Context) error {

@@ -22,6 +22,7 @@ import (
 	"github.com/lockd/lockd/internal/adapter"
 	"github.com/lockd/lockd/internal/adapter/bucket"
 	"github.com/lockd/lockd/internal/describe"
+	"github.com/lockd/lockd/internal/driver"
 	"github.com/lockd/lockd/internal/tfconfig"
 )
 
@@ -87,7 +88,7 @@ func New(command tfconfig.Command, state tfconfig.State) (*Lock, error) {
 }
 
 // Name is s3/BUCKET/KEY.
-func (l *Lock) Name() string { return adapter.Name("s3/" + l.Backend.Bucket + "/" + l.StateKey) }
+func (l *Lock) Name() string { return driver.Name("s3/" + l.Backend.Bucket + "/" + l.StateKey) }
 
 func (l *Lock) key() string     { return l.StateKey + ".tflock" }
 func (l *Lock) address() string { return "s3://" + l.Backend.Bucket + "/" + l.key() }

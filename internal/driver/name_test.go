@@ -1,4 +1,4 @@
-package adapter
+package driver
 
 import (
 	"strings"

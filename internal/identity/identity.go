@@ -1,4 +1,5 @@
-package client
+// Package identity says who runs this process, and in which CI job.
+package identity
 
 import (
 	"cmp"
@@ -12,8 +13,8 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// whoAmI names this process's user as Terraform does.
-var whoAmI = sync.OnceValue(func() string {
+// Who names this process's user as Terraform does.
+var Who = sync.OnceValue(func() string {
 	name := cmp.Or(os.Getenv("USER"), "uid "+strconv.Itoa(os.Getuid()))
 	if u, err := user.Current(); err == nil {
 		name = u.Username
@@ -35,8 +36,8 @@ var runURLs = []struct{ marker, template string }{
 	{"ATLANTIS_TERRAFORM_VERSION", "$PULL_URL"},
 }
 
-// runURL returns the address of the CI run that this process is part of, if there is one.
-func runURL() string {
+// RunURL returns the address of the CI run that this process is part of, if there is one.
+func RunURL() string {
 	for _, ci := range runURLs {
 		complete := os.Getenv(ci.marker) != ""
 		address := os.Expand(ci.template, func(variable string) string {

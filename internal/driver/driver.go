@@ -1,0 +1,58 @@
+// Package driver says what a backend must provide for lockd to look after its lock. Each folder below it is one
+// backend, and a row in the table of package [github.com/lockd/lockd/internal/driver/drivers].
+package driver
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/lockd/lockd/internal/leaser"
+)
+
+// Request is the state that a Terraform or OpenTofu command will open. The backend's variables are this process's.
+type Request struct {
+	// Config is the backend's settings as init or a saved plan has them: a JSON object, with null for unset ones.
+	Config json.RawMessage
+	// Workspace is "default" if none is selected.
+	Workspace string
+	// Dir is where the tool runs, and so where relative paths start.
+	Dir string
+	// OpenTofu is set if the tool is OpenTofu, whose settings differ a little.
+	OpenTofu bool
+	// ToolLocks is set for a command that takes the lock whatever it is told, such as `workspace new`.
+	ToolLocks bool
+	// CreatesState is set if the command makes the workspace's state when there is none, under a lock that
+	// -lock=false does not turn off.
+	CreatesState bool
+	// TTL is the one that the user asked for, or the default.
+	TTL time.Duration
+}
+
+// Open finds a state's lock, and calls nobody. An error names the setting that lockd cannot honour: the command then
+// runs with the tool's own locking, after a warning.
+type Open func(Request) (Target, error)
+
+// Target is a state and the way to lock it. The zero value is a backend that needs no help.
+type Target struct {
+	// Name is that of the state's lease: see [Name].
+	Name string
+	// Lock is nil if the tool's own lock frees itself.
+	Lock leaser.Lock
+	// ReplacesLock is set if Lock is held in the tool's place, which so must run with -lock=false.
+	ReplacesLock bool
+	// Env holds variables to give the command.
+	Env map[string]string
+	// Check is for `lockd doctor`, and may be nil. It changes no state, and never takes the lock.
+	Check func(context.Context) (Health, error)
+}
+
+// Health is what [Target.Check] found with credentials that work.
+type Health struct {
+	// ConditionalWrites is "work", "ignored", or "not checked" and the reason.
+	ConditionalWrites string
+	// Lock describes the lock that lies there now, and is empty if there is none.
+	Lock string
+	// Unclean describes an unclean ending that the backend remembers, if any.
+	Unclean string
+}

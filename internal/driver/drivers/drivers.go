@@ -1,0 +1,2 @@
+// Package drivers is the table of the backends that lockd knows.
+package drivers
