@@ -1,0 +1,70 @@
+package pulumi
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os/user"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// place is where a backend keeps its files.
+type place struct {
+	scheme string
+	// bucket is empty for a folder of this machine.
+	bucket string
+	// root is that folder, or the prefix of the bucket's keys.
+	root    string
+	options url.Values
+}
+
+// placeOf reads a backend's URL as Pulumi, run in dir, does. Its errors leave out the URL, which may hold a password.
+func placeOf(backendURL, dir string) (place, error) {
+	scheme, rest, _ := strings.Cut(backendURL, "://")
+	switch scheme {
+	case "file":
+		return folderOf(rest, dir)
+	case "s3", "gs", "azblob":
+		u, err := url.Parse(backendURL)
+		if err != nil || u.Host == "" {
+			return place{}, fmt.Errorf("the backend's URL is not like %s://BUCKET/PREFIX", scheme)
+		}
+		below := strings.TrimLeft(strings.TrimSuffix(u.Path, "/")+"/", "/")
+		return place{scheme: scheme, bucket: u.Host, root: u.Query().Get("prefix") + below, options: u.Query()}, nil
+	}
+	return place{}, fmt.Errorf("lockd looks after Pulumi's locks on file://, s3://, gs:// and azblob://, "+
+		"and this backend is %.12q", scheme)
+}
+
+func folderOf(address, dir string) (place, error) {
+	root, query, _ := strings.Cut(address, "?")
+	options, _ := url.ParseQuery(query) // Pulumi too skips what it cannot read
+	if options.Has("prefix") {
+		return place{}, errors.New("lockd does not know the option prefix of a file:// backend")
+	}
+	below, inHome := strings.CutPrefix(root, "~")
+	if inHome {
+		me, err := user.Current()
+		if err != nil {
+			return place{}, fmt.Errorf("finding the folder of file://~: %w", err)
+		}
+		root = me.HomeDir + below
+	}
+	if !filepath.IsAbs(root) {
+		root = filepath.Join(dir, root)
+	}
+	return place{scheme: "file", root: filepath.Clean(root)}, nil
+}
+
+// path is for a lease's name.
+func (p place) path() string { return path.Join(p.scheme, p.bucket, p.root) }
+
+// address shows a file to a person.
+func (p place) address(file string) string {
+	if p.bucket == "" {
+		return filepath.Join(p.root, file)
+	}
+	return p.scheme + "://" + p.bucket + "/" + p.root + file
+}
