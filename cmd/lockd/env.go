@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockd/lockd/internal/parse"
 	"github.com/lockd/lockd/internal/run"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/internal/tfconfig"
@@ -30,11 +31,11 @@ With a token, Terraform's password is printed as a reference to $LOCKD_TOKEN, ne
 			}
 			variables = append(variables, tfconfig.Variable{Name: run.TrustVariable, Value: trust})
 		}
-		token := cmd.Flag("token").Value.String()
+		token := parse.Trim(cmd.Flag("token").Value.String())
 		if token != "" {
 			variables = append(variables, tfconfig.Variable{Name: "TF_HTTP_USERNAME", Value: "lockd"})
 		}
-		byReference := token != "" && token == strings.TrimSpace(os.Getenv("LOCKD_TOKEN")) && !c.json
+		byReference := token != "" && token == parse.Trim(os.Getenv("LOCKD_TOKEN")) && !c.json
 		if token != "" && !byReference {
 			fmt.Fprintln(cmd.ErrOrStderr(), "lockd: set TF_HTTP_PASSWORD to the token too; it is not printed")
 		} else if token == "" && !strings.HasPrefix(c.Addr(), "http://127.") {
@@ -49,8 +50,17 @@ With a token, Terraform's password is printed as a reference to $LOCKD_TOKEN, ne
 				fmt.Fprintf(c.out, "export %s=%s\n", v.Name, text.ShellWord(v.Value))
 			}
 			if byReference {
-				fmt.Fprintln(c.out, `export TF_HTTP_PASSWORD="$LOCKD_TOKEN"`)
+				fmt.Fprintf(c.out, "export TF_HTTP_PASSWORD=%s\n", tokenReference(token))
 			}
 		})
 	})
+}
+
+// tokenReference returns shell words that expand to the token in $LOCKD_TOKEN, less the blanks around it.
+func tokenReference(token string) string {
+	before, after, _ := strings.Cut(os.Getenv("LOCKD_TOKEN"), token)
+	if before+after == "" {
+		return `"$LOCKD_TOKEN"`
+	}
+	return fmt.Sprintf(`"$(printf %%s "$LOCKD_TOKEN" | tail -c +%d | head -c %d)"`, len(before)+1, len(token))
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/lockd/lockd/internal/parse"
 )
 
 // variableAnnotation gives a flag another variable than its name implies.
@@ -20,11 +22,13 @@ func flagsFromEnvironment(flags *pflag.FlagSet) error {
 		if other := flag.Annotations[variableAnnotation]; other != nil {
 			variable = other[0]
 		}
-		value := strings.TrimSpace(os.Getenv(variable))
+		value := parse.Trim(os.Getenv(variable))
 		if flag.Changed || value == "" {
 			return
 		}
-		if err := flags.Set(flag.Name, value); err != nil {
+		useSwitchFlag(flag)
+		err := flags.Set(flag.Name, value)
+		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", variable, err))
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/internal/config/yamlfile"
+	"github.com/lockd/lockd/internal/parse"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -45,7 +46,7 @@ func readEntry(file yamlfile.File, item yamlfile.Node) (entry, error) {
 			func(p *lease.Policy) *lease.Setting[lease.CrashAction] { return &p.OnCrash }),
 		setting(r, "on_loss", oneOf(lease.LossInterrupt, lease.LossKill),
 			func(p *lease.Policy) *lease.Setting[lease.LossAction] { return &p.OnLoss }),
-		setting(r, "share_plans", parseBool, func(p *lease.Policy) *lease.Setting[bool] { return &p.SharePlans }),
+		setting(r, "share_plans", parse.Switch, func(p *lease.Policy) *lease.Setting[bool] { return &p.SharePlans }),
 		setting(r, "keep_versions", parseKeptVersions, func(p *lease.Policy) *lease.Setting[int] { return &p.KeepVersions }),
 	})
 	if err != nil {
@@ -77,13 +78,13 @@ func (r *entryReader) readMatch(field yamlfile.Node) error {
 }
 
 // setting returns the key that fills one field of a policy.
-func setting[T comparable](r *entryReader, name string, parse func(string) (T, error), target func(*lease.Policy) *lease.Setting[T]) key {
+func setting[T comparable](r *entryReader, name string, read func(string) (T, error), target func(*lease.Policy) *lease.Setting[T]) key {
 	return key{name, func(field yamlfile.Node) error {
 		text, err := scalar(field)
 		if err != nil {
 			return err
 		}
-		value, err := parse(text)
+		value, err := read(text)
 		if err != nil {
 			return err
 		}
@@ -124,9 +125,4 @@ func parseKeptVersions(text string) (int, error) {
 		return 0, fmt.Errorf("%.40q is not a whole number from 1 to %d", text, MaxKeptVersions)
 	}
 	return n, nil
-}
-
-func parseBool(text string) (bool, error) {
-	word, err := oneOf("true", "false")(text)
-	return word == "true", err
 }

@@ -12,6 +12,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/lockd/lockd/internal/parse"
 )
 
 const (
@@ -125,10 +127,13 @@ func (k *Keys) add(words []string) error {
 	return nil
 }
 
+// parseKey reads hex, or base64 in either alphabet, with or without padding and quotes.
 func parseKey(text string) (key, bool) {
-	decode := base64.StdEncoding.DecodeString
-	if len(text) == hex.EncodedLen(keyBytes) {
-		decode = hex.DecodeString
+	text = parse.Unquote(text)
+	decode := hex.DecodeString
+	if len(text) != hex.EncodedLen(keyBytes) {
+		text = strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimSuffix(text, "="))
+		decode = base64.RawStdEncoding.DecodeString
 	}
 	parsed, err := decode(text)
 	return parsed, err == nil && len(parsed) == keyBytes

@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"google.golang.org/grpc/grpclog"
 
+	"github.com/lockd/lockd/internal/parse"
 	"github.com/lockd/lockd/pkg/backend/etcd"
 )
 
@@ -47,7 +48,10 @@ func etcdOptions(at location) (etcd.Options, error) {
 	}
 
 	if at.hosts == nil {
-		at.hosts = strings.Split(cmp.Or(known, "127.0.0.1"), ",")
+		at.hosts = parse.List(known)
+	}
+	if at.hosts == nil {
+		at.hosts = []string{"127.0.0.1"}
 	}
 	var err error
 	options.Endpoints, err = endpointURLs(at.hosts, scheme, etcdPort)

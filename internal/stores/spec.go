@@ -8,6 +8,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/lockd/lockd/internal/parse"
 )
 
 const (
@@ -22,8 +24,8 @@ type location struct {
 	prefix string
 }
 
-// parse quotes nothing of spec that could be a password.
-func parse(spec string) (location, error) {
+// locate quotes nothing of spec that could be a password.
+func locate(spec string) (location, error) {
 	scheme, rest, isURL := strings.Cut(spec, "://")
 	if scheme = strings.ToLower(scheme); !isURL || scheme != etcdScheme && scheme != consulScheme {
 		// Taking a mistyped URL for a folder would give each daemon locks of its own.
@@ -41,7 +43,10 @@ func parse(spec string) (location, error) {
 	hosts, prefix, _ := strings.Cut(rest, "/")
 	at := location{scheme: scheme, prefix: strings.TrimSuffix(prefix, "/")}
 	if hosts != "" {
-		at.hosts = strings.Split(hosts, ",")
+		at.hosts = parse.List(hosts)
+		if at.hosts == nil {
+			return location{}, fmt.Errorf("the store's endpoint %q is not HOST or HOST:PORT", hosts)
+		}
 	}
 	return at, nil
 }

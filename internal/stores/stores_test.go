@@ -34,7 +34,7 @@ func TestSpecAndEnvironmentGiveEndpoints(t *testing.T) {
 		{"consul://mine", "CONSUL_HTTP_ADDR=https://other", "https://mine:8501", ""},
 	} {
 		setEnv(t, c.env)
-		at, err := parse(c.spec)
+		at, err := locate(c.spec)
 		if err != nil || !Shared(c.spec) {
 			t.Fatalf("%s is not taken for a shared store: %v", c.spec, err)
 		}
@@ -65,7 +65,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		{"etcd://me:hunter2@a", "", "ETCDCTL_USER"},
 		{"consul://a?token=hunter2", "", "CONSUL_HTTP_TOKEN"},
 		{"consul://", "CONSUL_HTTP_ADDR=me:hunter2@a", "takes no user"},
-		{"etcd://a,,b", "", `endpoint ""`},
+		{"etcd://,", "", `endpoint ","`},
 		{"etcd://a:70000", "", `"a:70000"`},
 		{"etcd://a:", "", `"a:"`},
 		{"etcd://::1", "", `"::1"`},

@@ -10,15 +10,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/internal/identity"
+	"github.com/lockd/lockd/internal/parse"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -28,7 +26,7 @@ const DefaultAddr = "http://127.0.0.1:7420"
 // Options configures a [Client]. The zero value works.
 type Options struct {
 	// Addr is a daemon's URL, or those of several that share a store, separated by commas.
-	// Empty means $LOCKD_ADDR, or else [DefaultAddr].
+	// One on this machine may be given as HOST:PORT. Empty means $LOCKD_ADDR, or else [DefaultAddr].
 	Addr string
 	// Token is a token from `lockd token`, or an OIDC ID token. Empty means $LOCKD_TOKEN. With neither, a client in
 	// a GitHub Actions job fetches the job's ID tokens, once a daemon asks for a credential.
@@ -62,7 +60,8 @@ func New(options Options) (*Client, error) {
 		// Following a redirect would turn a write into a read that succeeds.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	if c.token = strings.TrimSpace(strings.TrimPrefix(cmp.Or(options.Token, os.Getenv("LOCKD_TOKEN")), "\ufeff")); c.token == "" {
+	c.token = parse.Trim(cmp.Or(options.Token, os.Getenv("LOCKD_TOKEN")))
+	if c.token == "" {
 		c.github = newGitHubTokens(cmp.Or(options.Audience, os.Getenv("LOCKD_OIDC_AUDIENCE"), "lockd"))
 	}
 	err := checkToken(c.token)
@@ -74,13 +73,9 @@ func New(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	for addr := range strings.SplitSeq(cmp.Or(options.Addr, os.Getenv("LOCKD_ADDR"), DefaultAddr), ",") {
-		u, err := url.Parse(strings.TrimSpace(addr))
-		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || u.RawQuery+u.Fragment != "" {
-			return nil, fmt.Errorf("the daemon's address %q is not a URL like %s, with no password or query",
-				addr[strings.LastIndex(addr, "@")+1:], DefaultAddr)
-		}
-		c.addrs = append(c.addrs, strings.TrimRight(u.String(), "/"))
+	c.addrs, err = parse.DaemonURLs(cmp.Or(options.Addr, parse.Trim(os.Getenv("LOCKD_ADDR")), DefaultAddr))
+	if err != nil {
+		return nil, err
 	}
 	return c, nil
 }

@@ -328,7 +328,7 @@ func TestReconcileReportsOnlyUnderItsLease(t *testing.T) {
 }
 
 func TestBadAddressIsRefusedWithoutShowingAPassword(t *testing.T) {
-	for _, addr := range []string{"127.0.0.1:7420", "localhost:7420", "ftp://a", "http://", "http://a,", "http://ci:hunter2@a"} {
+	for _, addr := range []string{"localhost", "ftp://a", "http://", ",", "http://ci:hunter2@a"} {
 		if _, err := New(Options{Addr: addr}); err == nil || !strings.Contains(err.Error(), DefaultAddr) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v", addr, err)
 		}

@@ -59,6 +59,9 @@ func (m *Manager) admit(ctx context.Context, s *snapshot) error {
 	}
 	found, item, err := m.wholeMeta(ctx)
 	s.floor, s.unchanged = found.TokenFloor, append(s.unchanged, item.Unchanged())
+	if err == nil && s.Revision == 0 {
+		return CheckNewName(s.name)
+	}
 	return err
 }
 

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/lockd/lockd/internal/parse"
 )
 
 const maxNameBytes = 256
@@ -27,6 +29,21 @@ func CheckName(name string) error {
 			return invalid("the name %q has an empty segment: remove the leading, trailing or doubled slash", name)
 		case ".", "..":
 			return invalid("the name %q has a %q segment", name, segment)
+		}
+	}
+	return nil
+}
+
+// CheckNewName is [CheckName] for a name that a store does not know yet. It also refuses a space at either end of a
+// segment: such a name looks like another, and would go past that one's holds and policy.
+func CheckNewName(name string) error {
+	err := CheckName(name)
+	if err != nil {
+		return err
+	}
+	for segment := range strings.SplitSeq(name, "/") {
+		if parse.Trim(segment) != segment {
+			return invalid("the name %q has a space at the start or end of a segment: remove it", name)
 		}
 	}
 	return nil
