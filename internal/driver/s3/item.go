@@ -1,0 +1,161 @@
+package s3
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/lockd/lockd/internal/awsclient"
+	"github.com/lockd/lockd/internal/cell"
+)
+
+// The attributes of the table's items. lockd's part lies beside Info, since a field inside it breaks OpenTofu's
+// force-unlock.
+const (
+	idAttribute     = "LockID"
+	infoAttribute   = "Info"
+	digestAttribute = "Digest"
+	markAttribute   = "Lockd"
+	noteAttribute   = "LockdNote"
+)
+
+// The IDs of the items that lie beside a lock end in these.
+const digestIDSuffix, noteIDSuffix = "-md5", "-lockd-note"
+
+type attributes = map[string]types.AttributeValue
+
+// item is the [cell.Cell] in which dynamodb_table locks a state. It needs only GetItem, PutItem and DeleteItem.
+type item struct {
+	clients *awsclient.Clients
+	// id is BUCKET/KEY.
+	table, id string
+}
+
+func (i item) Describe() cell.Description {
+	return cell.Description{
+		Name: leaseName(i.id), Address: i.address(i.id), Path: i.id, SureSwap: true, SureDelete: true, Timeless: true,
+	}
+}
+
+func (i item) address(id string) string { return "dynamodb://" + i.table + "/" + id }
+
+func (i item) Read(ctx context.Context) (cell.Lock, error) {
+	found, now, err := i.get(ctx, i.id)
+	if len(found) == 0 {
+		return cell.Lock{Now: now}, err
+	}
+	content := cell.Content{Info: textOf(found, infoAttribute), Mark: textOf(found, markAttribute)}
+	return cell.Lock{Version: versionOf(content), Content: content, Now: now}, nil
+}
+
+func (i item) Swap(ctx context.Context, old cell.Version, content cell.Content) (cell.Receipt, error) {
+	in := &dynamodb.PutItemInput{Item: attributes{idAttribute: stringValue(i.id), infoAttribute: stringValue(string(content.Info))}}
+	if content.Mark != nil {
+		in.Item[markAttribute] = stringValue(string(content.Mark))
+	}
+	in.ConditionExpression, in.ExpressionAttributeValues = conditionOf(old)
+	now, err := i.put(ctx, i.id, in)
+	if err != nil {
+		return cell.Receipt{}, err
+	}
+	return cell.Receipt{Version: versionOf(content), Now: now}, nil
+}
+
+func (i item) Delete(ctx context.Context, found cell.Lock, _ time.Time) error {
+	condition, values := conditionOf(found.Version)
+	orGone := "attribute_not_exists(LockID) OR (" + *condition + ")"
+	return i.delete(ctx, i.id, &dynamodb.DeleteItemInput{ConditionExpression: &orGone, ExpressionAttributeValues: values})
+}
+
+func (i item) ReadNote(ctx context.Context) ([]byte, error) {
+	found, _, err := i.get(ctx, i.id+noteIDSuffix)
+	return textOf(found, noteAttribute), err
+}
+
+func (i item) WriteNote(ctx context.Context, note []byte) error {
+	id := i.id + noteIDSuffix
+	_, err := i.put(ctx, id, &dynamodb.PutItemInput{Item: attributes{idAttribute: stringValue(id), noteAttribute: stringValue(string(note))}})
+	return err
+}
+
+func (i item) DeleteNote(ctx context.Context) error {
+	return i.delete(ctx, i.id+noteIDSuffix, &dynamodb.DeleteItemInput{})
+}
+
+// versionOf is the content itself, since an item has no version and a condition can compare only attributes.
+func versionOf(content cell.Content) cell.Version {
+	return cell.Version(strconv.Quote(string(content.Info)) + "\n" + string(content.Mark))
+}
+
+func conditionOf(version cell.Version) (*string, attributes) {
+	if version == "" {
+		return new("attribute_not_exists(LockID)"), nil
+	}
+	quoted, mark, _ := strings.Cut(string(version), "\n")
+	info, _ := strconv.Unquote(quoted) // a version from elsewhere matches no lock
+	if mark == "" {
+		return new("Info = :info AND attribute_not_exists(Lockd)"), attributes{":info": stringValue(info)}
+	}
+	return new("Info = :info AND Lockd = :mark"), attributes{":info": stringValue(info), ":mark": stringValue(mark)}
+}
+
+func stringValue(s string) types.AttributeValue { return &types.AttributeValueMemberS{Value: s} }
+
+// textOf returns nil unless the attribute is a string with something in it.
+func textOf(found attributes, name string) []byte {
+	value, isText := found[name].(*types.AttributeValueMemberS)
+	if !isText || value.Value == "" {
+		return nil
+	}
+	return []byte(value.Value[:min(len(value.Value), cell.MaxSize)])
+}
+
+func (i item) get(ctx context.Context, id string) (attributes, time.Time, error) {
+	client, err := i.clients.DynamoDB(ctx)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	in := &dynamodb.GetItemInput{TableName: &i.table, Key: attributes{idAttribute: stringValue(id)}, ConsistentRead: new(true)}
+	out, err := client.GetItem(ctx, in)
+	if err != nil {
+		return nil, time.Time{}, explain("reading", i.address(id), err)
+	}
+	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata) // zero if the server does not say
+	return out.Item, now, nil
+}
+
+func (i item) put(ctx context.Context, id string, in *dynamodb.PutItemInput) (time.Time, error) {
+	client, err := i.clients.DynamoDB(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	in.TableName = &i.table
+	out, err := client.PutItem(ctx, in)
+	if err != nil {
+		return time.Time{}, i.explainWrite("writing", id, err)
+	}
+	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata)
+	return now, nil
+}
+
+func (i item) delete(ctx context.Context, id string, in *dynamodb.DeleteItemInput) error {
+	client, err := i.clients.DynamoDB(ctx)
+	if err != nil {
+		return err
+	}
+	in.TableName, in.Key = &i.table, attributes{idAttribute: stringValue(id)}
+	_, err = client.DeleteItem(ctx, in)
+	return i.explainWrite("deleting", id, err)
+}
+
+func (i item) explainWrite(doing, id string, err error) error {
+	if awsclient.Code(err) == "ConditionalCheckFailedException" {
+		return cell.ErrChanged
+	}
+	return explain(doing, i.address(id), err)
+}
