@@ -59,30 +59,6 @@ func calling(cmd *cobra.Command, do func(c caller, args []string) error) *cobra.
 	return cmd
 }
 
-// completeName offers the names that are in use.
-func completeName(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveDefault
-	}
-	// The client itself reads the variables of the flags that were not given.
-	given := func(name string) string {
-		if flag := cmd.Flag(name); flag.Changed {
-			return flag.Value.String()
-		}
-		return ""
-	}
-	options := client.Options{Addr: given("addr"), Token: given("token"), Audience: given("oidc-audience"), CACert: given("ca-cert")}
-	ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
-	defer cancel()
-	if c, err := client.New(options); err == nil {
-		locks, _ := c.List(ctx, prefix, lease.Page{}) // with no daemon there is nothing to offer
-		for _, status := range locks.Locks {
-			names = append(names, status.Name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
 // show prints value as JSON, or has forPeople print it.
 func show[T any](c caller, value T, forPeople func()) error {
 	if !c.json {

@@ -37,9 +37,23 @@ func historyCommand() *cobra.Command {
 }
 
 func notesOn(e lease.Ended) string {
-	notes := []string{e.Detail, e.Reason, e.URL}
+	notes := []string{e.Detail, cancelNote(e.Stop), e.Reason, e.URL}
 	if e.ExitCode != 0 {
 		notes = append(notes, "exit "+strconv.Itoa(e.ExitCode))
 	}
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
+}
+
+func cancelNote(stop *lease.Stop) string {
+	if stop == nil || stop.TimedOut {
+		return ""
+	}
+	return "cancelled " + byWhom(stop.Who, stop.Reason)
+}
+
+func byWhom(who, reason string) string {
+	if reason == "" {
+		return "by " + who
+	}
+	return "by " + who + ": " + reason
 }

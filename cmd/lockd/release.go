@@ -10,7 +10,8 @@ import (
 
 func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "release NAME", Short: "End a hold, or with --force any lease", Args: oneName}
-	force := cmd.Flags().Bool("force", false, "revoke a run's lease too, even if the run is alive; its writes are then refused")
+	force := cmd.Flags().Bool("force", false, "revoke a run's lease too, even if the run is alive. "+
+		"Its writes are then refused only where lockd stores the state; elsewhere it can write until it has stopped")
 	i := interventionFlags(cmd)
 	return calling(cmd, func(c caller, args []string) error {
 		if *force {

@@ -37,7 +37,7 @@ func statusCommand() *cobra.Command {
 func printStatus(c caller, s lease.Status) {
 	now := time.Now()
 	if len(s.Holders) == 0 {
-		c.line("%s is free", s.Name)
+		c.line("%s", describe.Free(s.Name))
 	}
 	for _, h := range s.Holders {
 		held := "held"

@@ -127,9 +127,13 @@ func remedy(l lease.Lease) string {
 
 // Previous warns of a run that may have left infrastructure which the state does not list.
 func Previous(e lease.Ended, now time.Time) string {
-	return text.Printable(fmt.Sprintf("the last %s on %s did not finish: the lease of %s ended as %s %s ago. "+
+	detail := ""
+	if e.Detail != "" {
+		detail = " (" + e.Detail + ")"
+	}
+	return text.Printable(fmt.Sprintf("the last %s on %s did not finish: the lease of %s ended as %s %s ago%s. "+
 		"Infrastructure may exist that the state does not list, so read the plan with care",
-		cmp.Or(e.Operation, "run"), e.Name, Holder(e.Lease), e.End, Span(now.Sub(e.EndedAt))))
+		cmp.Or(e.Operation, "run"), e.Name, Holder(e.Lease), e.End, Span(now.Sub(e.EndedAt)), detail))
 }
 
 // Refused points to a refused write, which may list infrastructure that the state does not.

@@ -141,7 +141,7 @@ func TestOpenAPIFileIsValidAndEveryPathInItIsServed(t *testing.T) {
 	a.ok(err)
 	a.ok(spec.Validate(t.Context()))
 	for template, item := range spec.Paths.Map() {
-		r, err := http.NewRequest(http.MethodPatch, a.url+strings.ReplaceAll(template, "{name}", "a"), nil)
+		r, err := http.NewRequest(http.MethodOptions, a.url+strings.ReplaceAll(template, "{name}", "a"), nil)
 		a.ok(err)
 		response, err := http.DefaultClient.Do(r)
 		a.ok(err)
@@ -264,7 +264,7 @@ func TestBadInputNamesItsCauseAndHarmsNothing(t *testing.T) {
 		{400, "control character", "POST /v1/locks/a%0D", "", ""},
 		{400, "not UTF-8", "GET /tf/a%FF", "", ""},
 		{400, "limit is 256", "POST /v1/locks/" + strings.Repeat("x", 257), "", ""},
-		{405, "LOCK", "PUT /tf/a", "x", ""},
+		{405, "LOCK", "OPTIONS /tf/a", "x", ""},
 		{400, `parameter \"wiat\"`, "LOCK /tf/a?wiat=5m", terraformLock(lockID), ""},
 		{400, "has no unit", "LOCK /tf/a?wait=5", terraformLock(lockID), ""},
 		{400, "no ID", "LOCK /tf/a", "", ""},

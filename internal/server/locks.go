@@ -140,15 +140,6 @@ func (s *Server) show(c *call) error {
 	return answer(c, status, err)
 }
 
-func (*Server) list(c *call) error {
-	page, err := c.page()
-	if err != nil {
-		return err
-	}
-	locks, err := c.listReadable(c.query.Get("prefix"), page)
-	return answer(c, locks, err)
-}
-
 func (*Server) history(c *call) error {
 	page, err := c.page()
 	if err != nil {

@@ -51,6 +51,14 @@ paths:
               properties:
                 end: {type: string, enum: [released, crashed, timed_out], default: released}
                 exit_code: {type: integer, description: An apply is clean only with 0. 137 means that the run was killed.}
+                operation: {type: string, maxLength: 64, description: What the run turned out to do. It replaces the lease's.}
+                detail: {type: string, maxLength: 1024, description: "What went wrong, for history and for the next holder."}
+                applied:
+                  type: boolean
+                  description: Whether the run's last apply ended cleanly. Without it, the operation and the exit code decide.
+                kept_lock:
+                  type: boolean
+                  description: The run held its backend's own lock throughout, so this report corrects an expiry of its lease.
       responses:
         "204":
           description: The secret holds nothing now.
@@ -88,6 +96,26 @@ paths:
                 required: [locks, next]
                 properties:
                   locks: {type: array, items: {$ref: "#/components/schemas/Status"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/names:
+    get:
+      operationId: names
+      summary: List the names that are in use, or have state or history
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page, in byte order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [names, next]
+                properties:
+                  names: {type: array, items: {type: string}}
                   next: {$ref: "#/components/schemas/Next"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/history/{name}:
@@ -365,6 +393,9 @@ paths:
     description: |
       Terraform's http backend, on the same lock as /v1/locks/{name}. The Basic password, or Lease-Secret,
       may carry the secret of a lease that the caller runs under.
+
+      POST, PUT, PATCH and DELETE may stand for LOCK and UNLOCK, and PUT and PATCH for POST: a body that is a LockInfo
+      is never stored, and never deletes. DELETE cannot lock.
     parameters:
       - $ref: "#/components/parameters/name"
       - {name: ID, in: query, description: "Terraform's own lock ID, on a write.", schema: {type: string}}

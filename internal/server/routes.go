@@ -34,12 +34,14 @@ const (
 func (s *Server) routeTable() []route {
 	// Terraform is usually given one address for everything, and adds its lock's ID to writes.
 	terraformQuery := []string{"wait", "ttl", "ID"}
+	listQuery := []string{"prefix", "after", "limit"}
 	return []route{
 		{method: "POST", path: "/v1/locks/{name}", need: writer.orLiveSecret(), handle: s.acquire},
 		{method: "PUT", path: "/v1/locks/{name}", need: writer.orAnySecret(), vital: true, unjudged: s.options.Metrics.Renewed, handle: s.renew},
 		{method: "DELETE", path: "/v1/locks/{name}", need: writer.orAnySecret(), vital: true, handle: s.release},
 		{method: "GET", path: "/v1/locks/{name}", need: reader, handle: s.show, query: []string{"wait", "revision"}},
-		{method: "GET", path: "/v1/locks", need: signedIn, handle: s.list, query: []string{"prefix", "after", "limit"}},
+		{method: "GET", path: "/v1/locks", need: signedIn, handle: listLocks((*lease.Manager).List), query: listQuery},
+		{method: "GET", path: "/v1/names", need: signedIn, handle: listNames, query: listQuery},
 		{method: "GET", path: "/v1/history/{name}", need: reader, handle: s.history, query: []string{"after", "limit"}},
 		{method: "POST", path: "/v1/hold/{name}", need: writer.orLiveSecret(), handle: s.hold},
 		{method: "POST", path: "/v1/note/{name}", need: writer.orAnySecret(), vital: true, handle: s.note},
@@ -58,10 +60,10 @@ func (s *Server) routeTable() []route {
 		{method: "GET", path: "/v1/access", need: signedIn, handle: s.describeAccess, storeless: true},
 		{method: "GET", path: "/v1/access/{name}", need: signedIn, handle: s.describeRole, storeless: true},
 
-		{method: "GET", path: "/tf/{name}", need: reader, spent: terraformReadSpent, handle: s.terraformRead, query: terraformQuery},
-		{method: "POST", path: "/tf/{name}", need: writer.orAnySecret(), handle: s.terraformWrite, query: terraformQuery},
-		{method: "DELETE", path: "/tf/{name}", need: writer.orAnySecret(), handle: s.terraformDelete, query: terraformQuery},
-		{method: "LOCK", path: "/tf/{name}", need: writer.orLiveSecret(), handle: s.terraformLock, query: terraformQuery},
+		{method: "GET", path: "/tf/{name}", need: reader, spent: terraformReadSpent, handle: s.terraformReadAfterLock, query: terraformQuery},
+		{method: "POST", path: "/tf/{name}", need: writer.orAnySecret(), handle: s.terraformWriteUnlessLock, query: terraformQuery},
+		{method: "DELETE", path: "/tf/{name}", need: writer.orAnySecret(), handle: s.terraformDeleteOrUnlock, query: terraformQuery},
+		{method: "LOCK", path: "/tf/{name}", need: writer.orLiveSecret(), handle: s.terraformLockOrUnlock, query: terraformQuery},
 		// An UNLOCK with no secret of its own is a force-unlock, which revokes.
 		{method: "UNLOCK", path: "/tf/{name}", need: admin.orLiveSecret(), spent: unlockedBefore, vital: true, handle: s.terraformUnlock, query: terraformQuery},
 
@@ -87,9 +89,9 @@ func (s *Server) dispatch(c *call) error {
 	if err := refuseForgery(c); err != nil {
 		return err
 	}
-	method := c.Method
-	if method == http.MethodHead {
-		method = http.MethodGet
+	method, err := c.routeMethod()
+	if err != nil {
+		return err
 	}
 	var allowed []string
 	for _, r := range s.routes {
@@ -108,6 +110,16 @@ func (s *Server) dispatch(c *call) error {
 	return refusal{http.StatusMethodNotAllowed, "this route takes " + strings.Join(allowed, ", ")}
 }
 
+func (c *call) routeMethod() (string, error) {
+	switch {
+	case c.Method == http.MethodHead:
+		return http.MethodGet, nil
+	case strings.HasPrefix(c.URL.Path, "/tf/"):
+		return c.terraformMethod()
+	}
+	return c.Method, nil
+}
+
 func noRoute(c *call) error {
 	return invalid("there is no route %.100q; Terraform's address is /tf/NAME, and /openapi.yaml lists the others", c.URL.Path)
 }
@@ -122,7 +134,9 @@ func (s *Server) serve(c *call, r route, name string) (err error) {
 	if c.query, err = url.ParseQuery(c.URL.RawQuery); err != nil {
 		return invalid("the query is malformed: %v", err)
 	}
-	c.lockInfo = sync.OnceValues(func() (lockInfo, error) { return readJSON[lockInfo](c, false) })
+	if r.method == methodLock || r.method == methodUnlock {
+		c.lockInfo = sync.OnceValues(func() (lockInfo, error) { return readJSON[lockInfo](c, false) })
+	}
 	if err := s.authorise(c, r); errors.Is(err, errSpentHere) {
 		return r.spent(c)
 	} else if err != nil {

@@ -18,20 +18,29 @@ type lockInfo struct {
 	ID, Operation, Info, Who, Version, Created, Path string
 }
 
+// forced reports whether this is OpenTofu's force-unlock, which fills in nothing but the ID that was typed.
+func (info lockInfo) forced() bool {
+	return strings.HasPrefix(info.Created, "0001-") && info.Operation+info.Who == ""
+}
+
 // claim takes the lock's ID from the caller, since Terraform puts it in the body or in the query by turns.
 func (c *call) claim(lockID string) lease.Claim {
 	// If the name has forgotten a secret, the fence must not take it for an unrelated password, and store the write.
 	isSecret := c.Header.Get(secretHeader) != "" || c.admittedBy != ""
 	user, _, _ := c.BasicAuth()
-	return lease.Claim{
+	claim := lease.Claim{
 		Run: c.runSecret(), RunIsSecret: isSecret, Lock: lockID, Identity: c.caller.Identity(),
 		Module: tfconfig.ModuleOfUser(user),
 	}
+	if c.Method != methodLock && c.Method != methodUnlock {
+		claim.Method = c.Method
+	}
+	return claim
 }
 
 // lockID is the one that the call's handler will put in its claim.
 func (c *call) lockID() string {
-	if c.Method != "LOCK" && c.Method != "UNLOCK" {
+	if c.lockInfo == nil {
 		return c.query.Get("ID")
 	}
 	info, err := c.lockInfo()
@@ -118,7 +127,13 @@ func (s *Server) terraformUnlock(c *call) error {
 	if err != nil {
 		return err
 	}
-	err = c.leases.UnlockTerraform(context.WithoutCancel(c.Context()), c.name, c.claim(info.ID))
+	claim := c.claim(info.ID)
+	claim.Forced = info.forced()
+	return s.unlock(c, claim)
+}
+
+func (s *Server) unlock(c *call, claim lease.Claim) error {
+	err := c.leases.UnlockTerraform(context.WithoutCancel(c.Context()), c.name, claim)
 	if held, ok := errors.AsType[*lease.HeldError](err); ok {
 		info := refusalInfo(held)
 		s.options.Log.Warn("unlock refused", "name", c.name, "detail", info.Info)

@@ -50,6 +50,7 @@ var promises = map[string]promise{
 
 	// These have no name on which a spent secret could be known.
 	"GET /v1/locks":  {withRole: 200, live: 200, spent: 401},
+	"GET /v1/names":  {withRole: 200, live: 200, spent: 401},
 	"GET /v1/states": {withRole: 200, live: 200, spent: 401},
 	"GET /v1/backup": {role: config.Admin, everywhere: true, withRole: 200, live: 403, spent: 401},
 	"PUT /v1/backup": {role: config.Admin, everywhere: true, withRole: 400, live: 403, spent: 401},

@@ -20,20 +20,21 @@ type Owner struct {
 // Acquire grants a lease, after queueing for up to r.Wait. Asking again with a live secret renews that lease,
 // and with a queued one keeps its place.
 func (m *Manager) Acquire(ctx context.Context, name string, r Request, owner Owner) (Grant, error) {
-	return m.acquireAs(ctx, name, r, owner, WitnessHeartbeat)
-}
-
-// acquireAs uses witness unless the owner has a process.
-func (m *Manager) acquireAs(ctx context.Context, name string, r Request, owner Owner, witness Witness) (Grant, error) {
-	if owner.Process != "" {
-		witness = WitnessProcess
-	}
-	t, err := r.terms(m.options.Policy(name), witness, m.store.RoundTTL)
+	t, err := m.termsFor(name, r, owner.Process, WitnessHeartbeat)
 	if err != nil {
 		return Grant{}, err
 	}
-	t.Process = owner.Process
 	return m.acquire(ctx, name, t, owner.Secret)
+}
+
+// termsFor uses witness unless there is a process to watch.
+func (m *Manager) termsFor(name string, r Request, process Process, witness Witness) (terms, error) {
+	if process != "" {
+		witness = WitnessProcess
+	}
+	t, err := r.terms(m.options.Policy(name), witness, m.store.RoundTTL)
+	t.Process = process
+	return t, err
 }
 
 // Hold grants a lease that lasts for r.For with no sign of life. The secret is as in [Owner].

@@ -12,7 +12,7 @@ const (
 	spentSecrets = 128
 	spentMark    = 4 // characters of a hash; history confirms a match
 	// endingsPerCommit keeps a commit within the store's limits.
-	endingsPerCommit = 8
+	endingsPerCommit = 4
 	// killedExitCode is how a shell, and lockd run, report SIGKILL.
 	killedExitCode = 137
 )
@@ -21,6 +21,9 @@ func applies(operation string) bool {
 	return operation == OperationApply || operation == OperationDestroy
 }
 
+// mayChange reports whether a run under the lease may change infrastructure.
+func (l *Lease) mayChange() bool { return !l.Hold && !l.Shared && l.Operation != OperationPlan }
+
 // ending is the way a lease ends.
 type ending struct {
 	end      End
@@ -28,25 +31,41 @@ type ending struct {
 	exitCode int
 	// orderly is set if the run wound down by itself, and so has saved its state.
 	orderly bool
+	// applied is set if the run's last apply ended cleanly.
+	applied bool
 }
 
 // release ends a lease at its holder's word.
 func (c *change) release(h *holder, o Outcome) {
-	e := ending{end: cmp.Or(o.End, EndReleased), exitCode: o.ExitCode}
 	if h.Inner != nil {
 		h.endInner(false)
+	}
+	e := h.endingOf(o)
+	if h.Witness != WitnessNone {
+		h.renewed(c.now)
+	}
+	c.end(h, e)
+}
+
+// endingOf weighs a holder's word against what the manager has seen, and takes the operation from it.
+func (h *holder) endingOf(o Outcome) ending {
+	e := ending{end: cmp.Or(o.End, EndReleased), detail: o.Detail, exitCode: o.ExitCode}
+	hidesDeath := h.InnerDied && o.Operation == OperationPlan
+	if o.Operation != "" && !h.Hold && !hidesDeath {
+		h.Operation = o.Operation
 	}
 	if e.end == EndReleased && h.Stop != nil && h.Stop.TimedOut {
 		e.end = EndTimedOut
 	}
 	if e.end == EndReleased && h.InnerDied {
-		e.end, e.detail = EndCrashed, "Terraform died inside the run"
+		e.end, e.detail = EndCrashed, cmp.Or(o.Detail, "Terraform died inside the run")
 	}
 	e.orderly = e.end != EndCrashed && o.ExitCode != killedExitCode && !h.InnerDied
-	if h.Witness != WitnessNone {
-		h.renewed(c.now)
+	e.applied = applies(h.Operation) && o.ExitCode == 0 && h.Stop == nil
+	if o.Applied != nil {
+		e.applied = *o.Applied
 	}
-	c.end(h, e)
+	return e
 }
 
 // end moves a holder to history, and notes what later holders must know of it.
@@ -56,25 +75,34 @@ func (c *change) end(holding *holder, e ending) {
 	if h.Inner != nil {
 		h.endInner(false)
 	}
-	past := pastLease{Ended{h.Lease, e.end, c.now, e.detail, e.exitCode}, h.Secret, h.SawNoState}
-	c.ended = append(c.ended, past)
 	c.noteEnding(h.Secret)
-
-	switch mayHaveChanged := !h.Hold && !h.Shared && h.Operation != OperationPlan; {
-	case !mayHaveChanged:
-	case e.end != EndReleased:
-		c.Previous = &past.Ended
-		if c.policy.OnCrash.Value == CrashReview && e.end != EndRevoked && !e.orderly {
-			c.holdForReview(past.Ended)
-		}
-	case applies(h.Operation) && e.exitCode == 0 && h.Stop == nil:
-		c.Previous = nil
-		if h.Token > c.RefusedAfter { // an earlier holder was never told
-			c.RefusedVersion, c.RefusedAfter = 0, 0
-		}
+	past := pastLease{
+		Ended:  Ended{Lease: h.Lease, End: e.end, EndedAt: c.now, Detail: e.detail, ExitCode: e.exitCode},
+		Secret: h.Secret, SawNoState: h.SawNoState, InnerDied: h.InnerDied, number: c.Endings,
+	}
+	if e.end == EndExpired && past.Unclean() {
+		past.Displaced = c.Previous
+	}
+	c.ended = append(c.ended, past)
+	c.warnSuccessors(&past, e)
+	if past.Unclean() && c.policy.OnCrash.Value == CrashReview && e.end != EndRevoked && !e.orderly {
+		c.holdForReview(past.Ended)
 	}
 	if e.end == EndExpired && !h.Shared && !h.Hold {
 		c.LateWriter = h.Secret
+	}
+}
+
+// warnSuccessors leaves the warning of an unclean ending, or clears it after a clean apply.
+func (c *change) warnSuccessors(past *pastLease, e ending) {
+	switch {
+	case past.Unclean():
+		c.Previous = &past.Ended
+	case e.end == EndReleased && e.applied && !past.Hold && !past.Shared:
+		c.Previous = nil
+		if past.Token > c.RefusedAfter { // an earlier holder was never told
+			c.RefusedVersion, c.RefusedAfter = 0, 0
+		}
 	}
 }
 
@@ -90,7 +118,7 @@ func (c *change) holdForReview(dead Ended) {
 		Reason: "on_crash: review; lease " + dead.ID + " ended as " + string(dead.End) +
 			", so check for infrastructure that the state does not list",
 	}.terms()
-	t.Secret = hashOf(NewSecret())
+	t.Secret, t.Reviews = hashOf(NewSecret()), dead.ID
 	c.grant(t)
 }
 

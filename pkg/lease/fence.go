@@ -106,6 +106,7 @@ func (c *change) wrote(w writer, hasState bool) {
 	}
 	if w.live != nil {
 		w.live.SawNoState = !hasState
+		w.live.LockCall.Answered = w.live.LockCall.Method != ""
 		c.touch(w.live)
 	}
 }

@@ -100,6 +100,9 @@ type Ended struct {
 	ExitCode int    `json:"exit_code,omitempty"`
 }
 
+// Unclean reports whether the run may have left infrastructure which the state does not list.
+func (e Ended) Unclean() bool { return e.End != EndReleased && e.mayChange() }
+
 // Grant is the answer to an acquire.
 type Grant struct {
 	Lease

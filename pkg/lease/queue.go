@@ -51,6 +51,7 @@ func (c *change) grant(t terms) *holder {
 	c.Token = max(c.Token, c.floor) + 1
 	h := t.holder
 	h.Name, h.ID, h.Token, h.AcquiredAt, h.SawNoState = c.name, newID(c.now), c.Token, c.now, !c.HasState
+	c.OtherMethods = c.OtherMethods || h.LockCall.Method != ""
 	if t.soft > 0 && h.Witness != WitnessNone {
 		h.SoftDeadline = c.now.Add(t.soft)
 	}

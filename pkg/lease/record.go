@@ -24,6 +24,8 @@ type record struct {
 	// RefusedAfter is the last token that had been given when RefusedVersion was refused.
 	RefusedVersion uint64 `json:"refused_version,omitempty"`
 	RefusedAfter   uint64 `json:"refused_after,omitempty"`
+	// OtherMethods is set from a lock or unlock by a method of Terraform's own choice until the next UNLOCK.
+	OtherMethods bool `json:"other_methods,omitempty"`
 }
 
 // holder is a lease with what only the manager knows of it.
@@ -38,6 +40,13 @@ type holder struct {
 	InnerProcess Process    `json:"inner_process,omitempty"`
 	// InnerDied is set while a Terraform that died inside this run has not been made good by a clean apply.
 	InnerDied bool `json:"inner_died,omitempty"`
+	// Unlocked is the last inner lock that was given back.
+	Unlocked secretHash `json:"unlocked,omitempty"`
+	// LockCall is of the inner lock if there is one, and else of the lease itself.
+	LockCall lockCall `json:"lock_call,omitzero"`
+
+	// Reviews is the ID of the lease whose death led to this hold.
+	Reviews string `json:"reviews,omitempty"`
 }
 
 // pastLease is an entry of a name's history.
@@ -45,6 +54,11 @@ type pastLease struct {
 	Ended
 	Secret     secretHash `json:"secret"`
 	SawNoState bool       `json:"saw_no_state,omitempty"`
+	InnerDied  bool       `json:"inner_died,omitempty"`
+	// Displaced is the unclean ending that this expiry took the place of, and gives back if it is corrected.
+	Displaced *Ended `json:"displaced,omitempty"`
+	// number is its place among the name's endings, which its key holds.
+	number uint64
 }
 
 // change is a record on its way from one commit to the next. Its methods are the lease rules:
@@ -60,6 +74,10 @@ type change struct {
 	startPulses []Lease
 	granted     []Lease
 	ended       []pastLease
+	// corrected takes the place of entries that are in history already.
+	corrected []pastLease
+	// cancelled is the leases that a person has asked to stop.
+	cancelled []Lease
 }
 
 func (r *record) active() bool { return len(r.Holders)+len(r.Queue) > 0 }

@@ -7,6 +7,7 @@ import (
 
 // Release ends the lease that has secret, or gives up its place in the queue. It is safe to repeat.
 // It returns the lease as it ended, now or before, or nil if the name knows of none.
+// With [Outcome.KeptLock], it corrects the ending of a lease that has expired.
 func (m *Manager) Release(ctx context.Context, name, secret string, o Outcome) (ended *Ended, err error) {
 	if err := o.check(); err != nil {
 		return nil, err
@@ -22,10 +23,15 @@ func (m *Manager) Release(ctx context.Context, name, secret string, o Outcome) (
 		}
 		s.withdraw(hash)
 		past, err := m.spent(ctx, s, hash)
-		if ended = nil; past != nil {
-			ended = &past.Ended
+		ended = nil
+		if err != nil || past == nil {
+			return err
 		}
-		return err
+		if o.KeptLock && past.End == EndExpired && past.Witness != WitnessNone {
+			past = s.correct(past, o)
+		}
+		ended = &past.Ended
+		return nil
 	})
 	return ended, err
 }
@@ -62,6 +68,7 @@ func (m *Manager) Cancel(ctx context.Context, name string, i Intervention) ([]Le
 			if s.roomy() {
 				h.Stop.Reason = i.Reason
 			}
+			s.cancelled = append(s.cancelled, h.Lease)
 		}
 		return nil
 	})

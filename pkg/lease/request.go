@@ -55,7 +55,7 @@ type Outcome struct {
 	ExitCode int `json:"exit_code,omitempty"`
 	// Operation is what the run turned out to do, where that could not be told at its start.
 	Operation string `json:"operation,omitempty"`
-	// Detail says what went wrong, for history and for the next holder.
+	// Detail says what went wrong, for history and for the next holder, in up to [MaxReason] bytes.
 	Detail string `json:"detail,omitempty"`
 	// Applied says whether the run's last apply ended cleanly. If it is nil, the operation and exit code decide.
 	Applied *bool `json:"applied,omitempty"`
@@ -115,7 +115,7 @@ func (t terms) check() error {
 func (o Outcome) check() error {
 	switch o.End {
 	case "", EndReleased, EndCrashed, EndTimedOut:
-		return nil
+		return errors.Join(fits("operation", o.Operation, MaxOperation), fits("detail", o.Detail, MaxReason))
 	}
 	return invalid("a holder can report the end %q, %q or %q, not %.40q", EndReleased, EndCrashed, EndTimedOut, o.End)
 }

@@ -133,7 +133,7 @@ func (r *restoration) add(a Archive) error {
 	var puts []backend.Put
 	for _, l := range a.History {
 		restored.noteEnding(secretHash(l.SecretHash))
-		past := pastLease{l.Ended, secretHash(l.SecretHash), l.SawNoState}
+		past := pastLease{Ended: l.Ended, Secret: secretHash(l.SecretHash), SawNoState: l.SawNoState}
 		puts = append(puts, backend.Put{Key: historyKey(a.Name, restored.Endings), Value: encode(past)})
 	}
 	puts = append(puts, backend.Put{Key: idlePrefix + a.Name, Value: encode(restored)})

@@ -121,7 +121,9 @@ func (m *Manager) spent(ctx context.Context, s *snapshot, secret secretHash) (*p
 		if err != nil {
 			return nil, err
 		}
-		if past, err := decode[pastLease](items[0]); err != nil || past.Secret == secret {
+		past, err := decode[pastLease](items[0])
+		past.number = number
+		if err != nil || past.Secret == secret {
 			return &past, err
 		}
 	}

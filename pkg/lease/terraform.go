@@ -18,6 +18,10 @@ type Claim struct {
 	Identity string
 	// Module is as in [Version].
 	Module string
+	// Method is the HTTP method of a lock or an unlock, unless that is LOCK or UNLOCK.
+	Method string
+	// Forced is set for an unlock whose Lock a person has typed.
+	Forced bool
 }
 
 // LockTerraform serves Terraform's LOCK. Inside a run that holds the name it admits one Terraform at a time,
@@ -33,7 +37,12 @@ func (m *Manager) LockTerraform(ctx context.Context, name string, claim Claim, r
 			return l, err
 		}
 	}
-	grant, err := m.acquireAs(ctx, name, r, Owner{Secret: claim.Lock, Process: process}, WitnessNone)
+	t, err := m.termsFor(name, r, process, WitnessNone)
+	if err != nil {
+		return Lease{}, err
+	}
+	t.LockCall.Method = claim.Method
+	grant, err := m.acquire(ctx, name, t, claim.Lock)
 	return grant.Lease, err
 }
 
@@ -53,6 +62,8 @@ func (m *Manager) lockInner(ctx context.Context, name string, claim Claim, opera
 			return s.refuse("this run's lease is shared, which admits only plans")
 		default:
 			h.beginInner(s.now, hashOf(claim.Lock), operation, process)
+			h.LockCall = lockCall{Method: claim.Method}
+			s.OtherMethods = s.OtherMethods || claim.Method != ""
 		}
 		l = h.Lease
 		return nil
@@ -73,26 +84,34 @@ func (h *holder) endInner(unlocked bool) {
 	switch operation := h.Inner.Operation; {
 	case unlocked:
 		h.InnerDied = h.InnerDied && !applies(operation)
+		h.Unlocked = h.InnerSecret
 	case operation != OperationPlan:
 		h.InnerDied = true
 	case !h.InnerDied:
 		h.Operation = OperationPlan
 	}
 	h.Inner, h.InnerSecret, h.InnerProcess = nil, "", ""
+	h.LockCall = lockCall{}
 }
 
-// UnlockTerraform serves Terraform's UNLOCK. A claim whose Lock is empty, or is a public id, is a force-unlock:
-// it ends a lock that nobody can watch, and is refused for any other. Inside a run it never ends the run's lease.
+// UnlockTerraform serves Terraform's UNLOCK. A claim that is Forced, or whose Lock is empty or a public id, is a
+// force-unlock: it ends a lock that nobody can watch, and is refused for any other. Inside a run it never ends the
+// run's lease.
 func (m *Manager) UnlockTerraform(ctx context.Context, name string, claim Claim) error {
 	run, lock := hashOf(claim.Run), hashOf(claim.Lock)
 	// A repeat must not strike the lease that has followed the one it meant.
 	target := claim.Lock
 	return m.update(ctx, name, func(s *snapshot) error {
 		if h := s.holderOf(run); h != nil {
-			return s.unlockInner(h, claim.Lock)
+			return s.unlockInner(h, claim)
 		}
-		if h := s.holderOf(lock); h != nil {
-			s.release(h, Outcome{})
+		own := s.holderOf(lock)
+		if own != nil && claim.Forced {
+			return s.forceUnlock(own, claim)
+		}
+		if own != nil {
+			s.OtherMethods = claim.Method != ""
+			s.release(own, Outcome{})
 			m.handOver(s)
 			return nil
 		}
@@ -109,23 +128,36 @@ func (m *Manager) UnlockTerraform(ctx context.Context, name string, claim Claim)
 			return nil
 		case h == nil:
 			return s.refuse("the unlock names none of its leases")
-		case h.Hold:
-			return s.refuse("force-unlock does not end a hold")
-		case h.Witness != WitnessNone:
-			return s.refuse("force-unlock does not end the lease of a live run")
 		default:
-			s.end(h, ending{end: EndRevoked, detail: Intervention{Identity: claim.Identity, Reason: "force-unlock"}.detail()})
-			return nil
+			return s.forceUnlock(h, claim)
 		}
 	})
 }
 
-func (s *snapshot) unlockInner(h *holder, lock string) error {
+func (s *snapshot) forceUnlock(h *holder, claim Claim) error {
+	switch {
+	case h.Hold:
+		return s.refuse("force-unlock does not end a hold")
+	case h.Witness != WitnessNone:
+		return s.refuse("force-unlock does not end the lease of a live run")
+	}
+	by := Intervention{Identity: claim.Identity, Reason: "force-unlock"}
+	if claim.Lock == "" {
+		by.Reason += ", which named no lock"
+	}
+	s.OtherMethods = claim.Method != ""
+	s.end(h, ending{end: EndRevoked, detail: by.detail()})
+	return nil
+}
+
+func (s *snapshot) unlockInner(h *holder, claim Claim) error {
+	own := h.InnerSecret == hashOf(claim.Lock)
 	switch {
 	case h.Inner == nil:
-	case h.InnerSecret == hashOf(lock):
+	case own && !claim.Forced:
+		s.OtherMethods = claim.Method != ""
 		h.endInner(true)
-	case lock != "" && lock != h.ID && lock != h.Inner.ID:
+	case !own && claim.Lock != "" && claim.Lock != h.ID && claim.Lock != h.Inner.ID:
 		// The repeat of an earlier Terraform's unlock.
 	case h.Inner.Watched:
 		return s.refuse("force-unlock does not end the lock of a live Terraform")

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"log/slog"
 	"math/rand/v2"
 	"reflect"
 	"time"
@@ -108,7 +107,7 @@ func (m *Manager) settle(ctx context.Context, name string, recalled *snapshot, d
 		}
 		if doubted != nil && bytes.Equal(s.base.encoded, encode(doubted.record)) {
 			m.report(doubted)
-			doubted.granted, doubted.ended = nil, nil
+			doubted.granted, doubted.ended, doubted.corrected, doubted.cancelled = nil, nil, nil, nil
 		}
 		var answer error
 		reaped := s.reap(s.evidence)
@@ -136,7 +135,8 @@ func inDoubt(err error) bool {
 }
 
 func (s *snapshot) changed() bool {
-	return len(s.startPulses)+len(s.granted)+len(s.ended) > 0 || !reflect.DeepEqual(&s.record, &s.base.record)
+	additions := len(s.startPulses) + len(s.granted) + len(s.ended) + len(s.corrected)
+	return additions > 0 || !reflect.DeepEqual(&s.record, &s.base.record)
 }
 
 func (m *Manager) commit(ctx context.Context, s *snapshot) (err error) {
@@ -178,8 +178,11 @@ func (c *change) withPulsesAndHistory(txn backend.Txn) backend.Txn {
 	for _, l := range c.startPulses {
 		txn.Puts = append(txn.Puts, backend.Put{Key: pulseKey(c.name, l.ID), TTL: time.Duration(l.TTL)})
 	}
-	for i, past := range c.ended {
-		number := c.Endings - uint64(len(c.ended)-1-i)
+	for _, past := range c.corrected {
+		txn.Puts = append(txn.Puts, backend.Put{Key: historyKey(c.name, past.number), Value: encode(past)})
+	}
+	for _, past := range c.ended {
+		number := past.number
 		txn.Puts = append(txn.Puts, backend.Put{Key: historyKey(c.name, number), Value: encode(past)})
 		if past.Witness != WitnessNone {
 			txn.Deletes = append(txn.Deletes, pulseKey(c.name, past.ID))
@@ -189,25 +192,4 @@ func (c *change) withPulsesAndHistory(txn backend.Txn) backend.Txn {
 		}
 	}
 	return txn
-}
-
-func (m *Manager) report(s *snapshot) {
-	for _, past := range s.ended {
-		level := slog.LevelInfo
-		if past.End != EndReleased && !past.Hold {
-			level = slog.LevelWarn
-		}
-		m.log(level, "lease ended", past.Lease, slog.String("end", string(past.End)))
-		if m.options.OnEnd != nil {
-			m.options.OnEnd(past.Ended)
-		}
-	}
-	for _, l := range s.granted {
-		m.log(slog.LevelInfo, "lease granted", l, slog.String("witness", string(l.Witness)))
-	}
-}
-
-func (m *Manager) log(level slog.Level, message string, l Lease, more slog.Attr) {
-	m.options.Log.LogAttrs(m.life, level, message, slog.String("name", l.Name), slog.String("id", l.ID),
-		slog.Uint64("token", l.Token), slog.String("who", l.Who), slog.String("operation", l.Operation), more)
 }

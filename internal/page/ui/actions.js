@@ -23,7 +23,7 @@ const interventions = {
   revoke: {
     label: "Force release", needs: "admin", fits: (lease) => !lease.hold, dangerous: true,
     about: "The lease ends at once, whatever its run is doing. If the run is alive, it may go on changing infrastructure " +
-      "beside the next holder, and lockd refuses its writes of state.",
+      "beside the next holder. Its writes of state are refused only where lockd stores the state.",
     did: "Revoked the lease of",
   },
 };

@@ -72,7 +72,7 @@ function row({ name, holders, waiters, previous }, moment) {
         lease && `held for ${since(lease.acquired_at, moment.now)} `,
         previous && badge(`last ${previous.operation || "run"} ${endName(previous)}`, "warn"))),
     h("td", {},
-      lease ? [holder(lease), purpose(lease)] : h("span", { class: "quiet" }, waiters.length > 0 ? "Passing to a waiter" : "Free"),
+      lease ? [holder(lease), purpose(lease)] : h("span", { class: "quiet" }, waiters.length > 0 ? "Passing to a waiter" : "No lease"),
       holders.length > 1 && h("div", { class: "quiet" }, `and ${holders.length - 1} more`)),
     h("td", {}, lease && signOfLife(lease, moment)),
     h("td", {}, lease && timeLeft(lease, moment)),

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { badge, holder, life, purpose, signOfLife, timeLeft } from "./lease.js";
 import { timeline } from "./timeline.js";
 import { refusedWrite, versionList } from "./versions.js";
-import { endName, holderName, localTime, since, until } from "./words.js";
+import { endName, holderName, isBackendName, localTime, since, until } from "./words.js";
 
 const firstLeases = 20, moreLeases = 100, keptLeases = 1000;
 
@@ -45,9 +45,10 @@ export function nameView(name, changed) {
   };
 }
 
-function standing({ holders, waiters }) {
+function standing({ name, holders, waiters }) {
   if (holders.length > 0) return badge(holders[0].shared ? "shared" : "held", "info");
-  return waiters.length > 0 ? badge("passing on", "info") : badge("free", "good");
+  if (waiters.length > 0) return badge("passing on", "info");
+  return isBackendName(name) ? badge("no lease") : badge("free", "good");
 }
 
 const previous = (ended, { now }) =>
@@ -64,10 +65,16 @@ function holders({ status, past, kept }, moment, controls) {
     roleNote(controls.role));
 }
 
+const neverHeld = "Nobody has ever held this name. Check its spelling and case.";
+const unseenLock = [
+  "This name has no lease here. The daemon cannot see the backend's own lock, which a run may still hold. To look at it, use ",
+  h("code", {}, "lockd locks"), ".",
+];
+
 function vacancy({ name, waiters }, known, controls) {
   if (waiters.length > 0) return h("p", { class: "card empty" }, "It is passing to the first waiter.");
   return h("div", { key: "free", class: "card spread" },
-    h("p", {}, known ? "Nobody holds this name." : "Nobody has ever held this name. Check its spelling and case."),
+    h("p", {}, isBackendName(name) ? unseenLock : known ? "Nobody holds this name." : neverHeld),
     holdButton(name, controls));
 }
 

@@ -38,7 +38,7 @@ export function versionList(name, changed) {
 }
 
 function entry(v, current, { now }) {
-  const notes = [v.refused, v.restored_from && `a copy of version ${v.restored_from}`, v.lease_id && `lease ${v.lease_id}`];
+  const notes = [v.refused, v.module && `module ${v.module}`, v.restored_from && `a copy of version ${v.restored_from}`, v.lease_id && `lease ${v.lease_id}`];
   const standing = (v.version === current && "current") || (v.refused && "refused") || (v.deleted && "deleted");
   return h("li", { key: v.version, class: { current: "good", refused: "bad", deleted: "warn" }[standing] },
     h("div", {},

@@ -37,3 +37,6 @@ export function size(bytes) {
 }
 
 export const shellWord = (text) => (/^[\p{L}\p{Nd}/.\-_:@%+,]+$/u.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
+// A backend keeps a lock of its own for such a name, which the daemon cannot see.
+export const isBackendName = (name) => /^(s3|gcs|azurerm|kubernetes|http|pulumi)\/./.test(name);
