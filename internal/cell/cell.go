@@ -27,7 +27,7 @@ type Cell interface {
 	// Delete removes the lock that Read returned if it is still at that version, and else returns [ErrChanged], or
 	// nil if there is none. Without [Description.SureDelete], the cell has the service refuse the request once the
 	// service's clock is past until, which is at least a second after found.Now, or zero if found.Now is.
-	// It must not send such a request again later without that limit.
+	// It never repeats such a request after an unknown outcome: the first may have made way for a successor.
 	Delete(ctx context.Context, found Lock, until time.Time) error
 	Notes
 }
@@ -42,6 +42,12 @@ type Notes interface {
 	DeleteNote(context.Context) error
 }
 
+// Scratcher is a [Cell] that can be tested without touching its lock.
+type Scratcher interface {
+	// Scratch returns an empty cell on the same service, which nobody else uses.
+	Scratch() Cell
+}
+
 // Description is what is known of a cell without asking its service.
 type Description struct {
 	// Name is that of the state's lease.
@@ -50,6 +56,8 @@ type Description struct {
 	Address string
 	// Path is what Terraform would put in its lock's Path.
 	Path string
+	// Server names the service for a cell without SureSwap, so that a test that it passed can be remembered.
+	Server string
 
 	// SureSwap is set if the service is known to honour the condition of every Swap. Otherwise each run tests it, and
 	// allows for a Swap that creates a missing lock whatever its condition, as MinIO's does.

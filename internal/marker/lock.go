@@ -1,79 +1,93 @@
-// Package marker makes a backend's own lock a lease.
+// Package marker makes a backend's own lock a lease: the holder renews it, and once it has not been renewed for a
+// TTL the next run takes it over. docs/marker.md gives the format, and the reason for each rule.
+//
+// No two runs are ever both before their [leaser.Standing.SafeUntil], whatever is paused, lost or late, provided that
+// the service's clock does not leap ahead and that nobody removes a live run's lock by hand. The backend does not
+// fence writes: halting the tool in time is the caller's job.
 package marker
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lockd/lockd/internal/cell"
-	"github.com/lockd/lockd/internal/driver"
 	"github.com/lockd/lockd/internal/leaser"
 )
 
-// Lock is the marker in one cell. It is a [leaser.Lock] whose sessions are [*Session], and an [Entry].
+// Lock is the marker in one cell, for one run. It is a [leaser.Lock] and an [Entry].
 type Lock struct {
 	Cell cell.Cell
-	// Carry is what the marker tells a successor until [Session.Carry] changes it. It is at most 4 KiB.
-	Carry string
-	// Clear, if set, cleans up after a dead run whose marker carried something. Take and Reap call it once they hold
-	// the lock. If it fails, so do they, and the marker is left to go stale with what the dead run carried.
-	Clear func(ctx context.Context, h leaser.Holder, carried string) error
-}
 
-var errNotBuilt = errors.New("the marker is not built yet")
+	// The rest is what one call of Take leaves for the next.
+	beat  uint64
+	watch watch
+	// contended is set once the cell was found taken, and tested once the service is known to honour conditions.
+	contended, tested bool
+	// displaced is set once the run has tried to take over from one that may only be paused.
+	displaced bool
+	// deleting is set once it has sent a delete that may hit whatever lies in the cell.
+	deleting bool
+	// vouched is the marker's ID and the ending of a run that the daemon says has gone.
+	vouched struct {
+		id  string
+		end death
+	}
+}
 
 // New returns the lock that is held in the tool's place. Several cells are taken in order, under one ID.
-func New(cells ...cell.Cell) leaser.Lock { return &Lock{Cell: cells[0]} }
-
-// ForTool returns the lock for a command that locks for itself. It clears a dead marker and leaves the cells empty,
-// and at the end removes a lock that is surely the one that its killed command left.
-func ForTool(cells ...cell.Cell) leaser.Lock { return &Lock{Cell: cells[0]} }
-
-// Check is a [driver.Target.Check] for a state's cells.
-func Check(cells ...cell.Cell) func(context.Context) (driver.Health, error) {
-	return func(context.Context) (driver.Health, error) { return driver.Health{}, errNotBuilt }
+func New(cells ...cell.Cell) leaser.Lock {
+	if len(cells) == 1 {
+		return &Lock{Cell: cells[0]}
+	}
+	return several(locksIn(cells))
 }
 
-// Take implements [leaser.Lock].
-func (l *Lock) Take(context.Context, leaser.Holder) (leaser.Session, error) { return nil, errNotBuilt }
-
-// Resume implements [leaser.Lock].
-func (l *Lock) Resume(leaser.Holder, []byte) leaser.Session { return &Session{} }
-
-// Inspect implements [Entry].
-func (l *Lock) Inspect(context.Context) (Report, error) { return Report{}, errNotBuilt }
-
-// Reap implements [Entry].
-func (l *Lock) Reap(context.Context) (bool, error) { return false, errNotBuilt }
-
-// Notes implements [Entry].
-func (l *Lock) Notes() cell.Notes { return l.Cell }
-
-// Session is a marker that this run holds.
-type Session struct{ leaser.Session }
-
-// Carry changes what the marker tells a successor, and returns once that is written. If it fails, later renewals
-// still write it.
-func (s *Session) Carry(ctx context.Context, carried string) error { return errNotBuilt }
-
-// Abandon is called in place of Release. It stops renewing and leaves the marker to go stale with what it carries.
-func (s *Session) Abandon() {}
-
-// Info is Terraform's LockInfo.
-type Info struct {
-	ID, Operation, Info, Who, Version string
-	Created                           time.Time
-	Path                              string
+func locksIn(cells []cell.Cell) []*Lock {
+	locks := make([]*Lock, len(cells))
+	for i, c := range cells {
+		locks[i] = &Lock{Cell: c}
+	}
+	return locks
 }
 
-// Child is the command that a run started. It can be saved as JSON.
-type Child struct {
-	PID int
-	// Born is no later than the command's start.
-	Born time.Time
+// longestCall bounds a call where the TTL does not. The first may have to fetch credentials.
+const longestCall = time.Minute
+
+// read returns a reading with its times also when it fails.
+func (l *Lock) read(ctx context.Context, limit time.Duration) (reading, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	sent := time.Now()
+	lock, err := l.Cell.Read(ctx)
+	if err != nil {
+		return reading{sent: sent, answered: time.Now()}, fmt.Errorf("reading %s: %w", l.address(), err)
+	}
+	r := parse(lock)
+	r.sent, r.answered = sent, time.Now()
+	return r, nil
 }
 
-// Owns reports whether a lock that Terraform wrote is surely the child's, whether that still runs or has just ended:
-// Who is this user on this machine, Created lies within the child's life, and no other Terraform of this user runs.
-func (c Child) Owns(lock Info) bool { return false }
+func (l *Lock) address() string { return l.Cell.Describe().Address }
+
+func say(h leaser.Holder, format string, args ...any) {
+	if h.Say != nil {
+		h.Say(format, args...)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-timer.C:
+		return nil
+	}
+}
+
+// backoff is the pause after so many failures in a row.
+func backoff(failures int) time.Duration {
+	return min(50*time.Millisecond<<min(failures, 8), 2*time.Second)
+}

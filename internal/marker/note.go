@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lockd/lockd/internal/cell"
@@ -50,11 +51,15 @@ func Ended(name string, h leaser.Holder, started time.Time, ending leaser.Ending
 
 // WriteNote remembers an unclean ending.
 func WriteNote(ctx context.Context, notes cell.Notes, e lease.Ended) error {
-	return writeNote(ctx, notes, note{
+	return writeNote(ctx, notes, *noteOf(e))
+}
+
+func noteOf(e lease.Ended) *note {
+	return &note{
 		Format: noteFormat, Name: e.Name, ID: clip(e.ID), Who: clip(e.Who), Operation: clip(e.Operation),
-		Reason: clip(e.Reason), URL: text.Clip(e.URL, maxURL), Started: e.AcquiredAt.UTC(),
+		Reason: clip(e.Reason), URL: clipURL(e.URL), Started: e.AcquiredAt.UTC(),
 		End: e.End, EndedAt: e.EndedAt.UTC(), Detail: clip(e.Detail),
-	})
+	}
 }
 
 // ReadNote returns the unclean ending that the backend remembers, or nil if there is none or it was acknowledged.
@@ -78,13 +83,83 @@ func Acknowledge(ctx context.Context, notes cell.Notes, who, reason string) (*le
 	return ended, nil
 }
 
+// longestNote bounds a call for the note, which a run can do without.
+const longestNote = 5 * time.Second
+
+// memory is what a run found of the note.
+type memory struct {
+	note *note
+	// unsure is set if a note may lie there unread.
+	unsure bool
+}
+
+// recall starts to read the note, and returns the function that waits for it.
+func recall(ctx context.Context, notes cell.Notes) func() memory {
+	ctx, cancel := context.WithTimeout(ctx, longestCall)
+	done := make(chan memory, 1)
+	go func() {
+		defer cancel()
+		n, err := readNote(ctx, notes)
+		done <- memory{n, err != nil && !errors.Is(err, cell.ErrRefused) && !errors.Is(err, errNewerNote)}
+	}()
+	return func() memory {
+		timer := time.AfterFunc(longestNote, cancel)
+		defer timer.Stop()
+		return <-done
+	}
+}
+
+// previous returns the newest ending among the notes of one state's cells. An ending that is noted in several
+// needs to be acknowledged in only one.
+func previous(memories ...memory) (newest *lease.Ended) {
+	for _, m := range memories {
+		ended := m.note.ended()
+		if ended == nil {
+			continue
+		}
+		acknowledged := slices.ContainsFunc(memories, func(other memory) bool {
+			return other.note != nil && other.note.Ack != nil && other.note.ID == ended.ID
+		})
+		if !acknowledged && (newest == nil || ended.EndedAt.After(newest.EndedAt)) {
+			newest = ended
+		}
+	}
+	return newest
+}
+
+// insist makes a call for the note, and again if it fails in a way that may pass.
+func insist(ctx context.Context, call func(context.Context) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, longestNote)
+	defer cancel()
+	for failures := range 3 {
+		err = call(ctx)
+		if err == nil || errors.Is(err, cell.ErrRefused) {
+			break
+		}
+		_ = sleep(ctx, backoff(failures)) // if the time is up, the next call says so
+	}
+	return err
+}
+
+// remember writes the note, and tells the user if it cannot.
+func remember(ctx context.Context, h leaser.Holder, c cell.Cell, e lease.Ended) {
+	err := insist(ctx, func(ctx context.Context) error { return WriteNote(ctx, c, e) })
+	if err != nil {
+		say(h, "later runs will not be told of the unclean ending, as its note beside %s cannot be written: %v",
+			c.Describe().Address, err)
+	}
+}
+
+// forget deletes the note. If it cannot, the next run is warned once too often.
+func forget(ctx context.Context, c cell.Cell) { _ = insist(ctx, c.DeleteNote) }
+
 func (n *note) ended() *lease.Ended {
 	if n == nil || n.Ack != nil {
 		return nil
 	}
 	run := lease.Lease{
-		Name: text.Clip(n.Name, maxURL), ID: clip(n.ID), Who: clip(n.Who), Operation: clip(n.Operation),
-		Reason: clip(n.Reason), URL: text.Clip(n.URL, maxURL), AcquiredAt: n.Started,
+		Name: clip(n.Name), ID: clip(n.ID), Who: clip(n.Who), Operation: clip(n.Operation),
+		Reason: clip(n.Reason), URL: clipURL(n.URL), AcquiredAt: n.Started,
 	}
 	return &lease.Ended{Lease: run, End: lease.End(clip(string(n.End))), EndedAt: n.EndedAt, Detail: clip(n.Detail)}
 }
@@ -116,6 +191,8 @@ func readNote(ctx context.Context, notes cell.Notes) (*note, error) {
 }
 
 // Anyone who can write to a backend chooses the text of its locks and notes, and some backends hold little.
-const maxText, maxURL = 256, 1024
+const maxText, maxURL = 512, 1024
 
 func clip(s string) string { return text.Clip(s, maxText) }
+
+func clipURL(s string) string { return text.Clip(s, maxURL) }

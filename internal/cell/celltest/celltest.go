@@ -1,0 +1,363 @@
+// Package celltest is the one suite that every [cell.Cell] passes on its service.
+package celltest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/internal/cell"
+	"github.com/lockd/lockd/internal/leaser"
+	"github.com/lockd/lockd/internal/marker"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// Flaw is a way in which an emulator falls short of the service that it stands for.
+type Flaw int
+
+const (
+	// Racy is for an emulator whose conditions do not hold between calls that overlap.
+	Racy Flaw = iota + 1
+	// DeletesAnyVersion is for one that ignores the version of a delete, which the service honours.
+	DeletesAnyVersion
+	// IgnoresExpiry is for one that accepts a request after the time until which it was signed.
+	IgnoresExpiry
+)
+
+// Run runs the suite in parallel subtests. open returns an empty cell that no other test uses.
+func Run(t *testing.T, open func(*testing.T) cell.Cell, flaws ...Flaw) {
+	cases := []struct {
+		name  string
+		test  func(subject)
+		needs Flaw
+	}{
+		{"DescribesItself", describesItself, 0},
+		{"EmptyCellTellsTheTime", emptyCellTellsTheTime, 0},
+		{"GivesBackWhatWasWritten", givesBackWhatWasWritten, 0},
+		{"SwapNeedsTheVersion", swapNeedsTheVersion, 0},
+		{"OneOfManyRacersWins", oneOfManyRacersWins, Racy},
+		{"DeletedCellCanBeTakenAgain", deletedCellCanBeTakenAgain, 0},
+		{"SureSwapCreatesNothing", sureSwapCreatesNothing, 0},
+		{"SureDeleteSparesASuccessor", sureDeleteSparesASuccessor, DeletesAnyVersion},
+		{"LateDeleteSparesASuccessor", lateDeleteSparesASuccessor, IgnoresExpiry},
+		{"NoteOutlivesTheLock", noteOutlivesTheLock, 0},
+		{"EndedContextIsNoVerdict", endedContextIsNoVerdict, 0},
+		{"MarkerIsRenewedAndReleased", markerIsRenewedAndReleased, 0},
+		{"DeadMarkerIsTakenOver", deadMarkerIsTakenOver, 0},
+	}
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			for _, flaw := range flaws {
+				if flaw == c.needs {
+					t.Skip("the emulator falls short of the service here")
+				}
+			}
+			t.Parallel()
+			c.test(subject{t, open(t)})
+		})
+	}
+}
+
+// deadline is how long a case waits for what must happen, on a machine that may be busy.
+const deadline = time.Minute
+
+type subject struct {
+	*testing.T
+	cell cell.Cell
+}
+
+func (s subject) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s subject) read() cell.Lock {
+	s.Helper()
+	found, err := s.cell.Read(s.Context())
+	s.must(err)
+	return found
+}
+
+func (s subject) swap(old cell.Version, id string) cell.Receipt {
+	s.Helper()
+	receipt, err := s.cell.Swap(s.Context(), old, content(id))
+	s.must(err)
+	return receipt
+}
+
+func (s subject) refuses(old cell.Version, what string) {
+	s.Helper()
+	_, err := s.cell.Swap(s.Context(), old, content("intruder"))
+	if !errors.Is(err, cell.ErrChanged) {
+		s.Fatalf("%s: got %v, want %v", what, err, cell.ErrChanged)
+	}
+}
+
+func (s subject) delete() {
+	s.Helper()
+	found := s.read()
+	s.must(s.cell.Delete(s.Context(), found, found.Now.Add(deadline)))
+}
+
+func (s subject) holds(id string) {
+	s.Helper()
+	got, want := s.read(), content(id)
+	if got.Version == "" || !sameJSON(got.Info, want.Info) || !sameJSON(got.Mark, want.Mark) {
+		s.Fatalf("got %s and %s at version %q, want %s and %s", got.Info, got.Mark, got.Version, want.Info, want.Mark)
+	}
+}
+
+func (s subject) isEmpty() {
+	s.Helper()
+	found := s.read()
+	if found.Version != "" {
+		s.Fatalf("got the lock %s, want none", found.Info)
+	}
+}
+
+func (s subject) await(what string, done func() bool) {
+	s.Helper()
+	for began := time.Now(); !done(); time.Sleep(100 * time.Millisecond) {
+		if time.Since(began) > deadline {
+			s.Fatalf("still waiting for %s", what)
+		}
+	}
+}
+
+func content(id string) cell.Content {
+	info := `{"ID":%q,"Operation":"apply","Info":"é \"quoted\"","Who":"a@b","Version":"lockd",` +
+		`"Created":"2026-01-02T03:04:05Z","Path":"p"}`
+	return cell.Content{
+		Info: fmt.Appendf(nil, info, id),
+		Mark: fmt.Appendf(nil, `{"format":2,"id":%q,"ttl":"1s","beat":1,"operation":"apply"}`, id),
+	}
+}
+
+func sameJSON(a, b []byte) bool {
+	var x, y map[string]json.RawMessage
+	err := errors.Join(json.Unmarshal(a, &x), json.Unmarshal(b, &y))
+	return err == nil && maps.EqualFunc(x, y, func(v, w json.RawMessage) bool { return bytes.Equal(v, w) })
+}
+
+func describesItself(s subject) {
+	described := s.cell.Describe()
+	s.must(lease.CheckName(described.Name))
+	if described.Address == "" {
+		s.Error("it has no address")
+	}
+}
+
+func emptyCellTellsTheTime(s subject) {
+	s.isEmpty()
+	if s.read().Now.IsZero() {
+		s.Error("Read gives no Now")
+	}
+}
+
+func givesBackWhatWasWritten(s subject) {
+	before := s.read().Now
+	receipt := s.swap("", "first")
+	s.holds("first")
+	found := s.read()
+	if found.Version != receipt.Version {
+		s.Errorf("Read gives version %q, and Swap gave %q", found.Version, receipt.Version)
+	}
+	if receipt.Now.Before(before) || receipt.Now.After(found.Now) {
+		s.Errorf("Swap answered at %v, between reads at %v and %v", receipt.Now, before, found.Now)
+	}
+	if s.cell.Describe().Timeless {
+		if !found.Written.IsZero() {
+			s.Errorf("a timeless cell says that it was written at %v", found.Written)
+		}
+		return
+	}
+	s.await("the clock to move on", func() bool { return s.read().Now.Sub(found.Now) > cell.Resolution })
+	before = s.read().Now
+	receipt = s.swap(found.Version, "second")
+	written := s.read().Written
+	if written.Before(before.Truncate(cell.Resolution)) || written.After(receipt.Now.Add(cell.Resolution)) {
+		s.Errorf("a write between %v and %v is dated %v", before, receipt.Now, written)
+	}
+}
+
+func swapNeedsTheVersion(s subject) {
+	first := s.swap("", "first")
+	s.refuses("", "creating a lock that exists")
+	second := s.swap(first.Version, "second")
+	if second.Version == first.Version {
+		s.Fatalf("two contents have the version %q", first.Version)
+	}
+	s.refuses(first.Version, "replacing an old version")
+	s.holds("second")
+}
+
+func oneOfManyRacersWins(s subject) {
+	var old cell.Version
+	for round := range 3 {
+		results := make([]error, 8)
+		id := func(i int) string { return fmt.Sprintf("racer-%d-%d", round, i) }
+		var racers sync.WaitGroup
+		for i := range results {
+			racers.Go(func() { _, results[i] = s.cell.Swap(s.Context(), old, content(id(i))) })
+		}
+		racers.Wait()
+		var winners []string
+		for i, err := range results {
+			if err == nil {
+				winners = append(winners, id(i))
+			} else if !errors.Is(err, cell.ErrChanged) {
+				s.Fatal(err)
+			}
+		}
+		if len(winners) != 1 {
+			s.Fatalf("got the winners %q, want one", winners)
+		}
+		s.holds(winners[0])
+		old = s.read().Version
+	}
+}
+
+func deletedCellCanBeTakenAgain(s subject) {
+	first := s.swap("", "first")
+	found := s.read()
+	s.delete()
+	s.isEmpty()
+	err := s.cell.Delete(s.Context(), found, found.Now.Add(deadline))
+	if err != nil && !errors.Is(err, cell.ErrChanged) {
+		s.Fatalf("deleting twice: %v", err)
+	}
+	s.swap("", "second")
+	s.refuses(first.Version, "replacing a predecessor's version")
+	s.holds("second")
+}
+
+func sureSwapCreatesNothing(s subject) {
+	if !s.cell.Describe().SureSwap {
+		s.Skip("the cell does not claim it")
+	}
+	first := s.swap("", "first")
+	s.delete()
+	s.refuses(first.Version, "replacing a lock that has gone")
+	s.isEmpty()
+}
+
+func sureDeleteSparesASuccessor(s subject) {
+	if !s.cell.Describe().SureDelete {
+		s.Skip("the cell does not claim it")
+	}
+	s.swap("", "first")
+	found := s.read()
+	s.swap(found.Version, "successor")
+	err := s.cell.Delete(s.Context(), found, found.Now.Add(deadline))
+	if !errors.Is(err, cell.ErrChanged) {
+		s.Errorf("got %v, want %v", err, cell.ErrChanged)
+	}
+	s.holds("successor")
+}
+
+func lateDeleteSparesASuccessor(s subject) {
+	if s.cell.Describe().SureDelete {
+		s.Skip("the version spares it")
+	}
+	s.swap("", "first")
+	found := s.read()
+	until := found.Now.Add(time.Second)
+	s.swap(found.Version, "successor")
+	s.await("the delete to be late", func() bool { return s.read().Now.After(until) })
+	err := s.cell.Delete(s.Context(), found, until)
+	if err == nil || errors.Is(err, cell.ErrRefused) {
+		s.Errorf("got %v, want an error that does not blame the credentials", err)
+	}
+	s.holds("successor")
+}
+
+func noteOutlivesTheLock(s subject) {
+	noted := func(want string) {
+		s.Helper()
+		got, err := s.cell.ReadNote(s.Context())
+		s.must(err)
+		if string(got) != want {
+			s.Fatalf("got the note %q, want %q", got, want)
+		}
+	}
+	noted("")
+	s.must(s.cell.DeleteNote(s.Context()))
+	s.must(s.cell.WriteNote(s.Context(), []byte(`{"n":1}`)))
+	s.isEmpty()
+	s.swap("", "first")
+	noted(`{"n":1}`)
+	long := `{"n":"é` + strings.Repeat("x", 4000) + `"}`
+	s.must(s.cell.WriteNote(s.Context(), []byte(long)))
+	s.holds("first")
+	s.swap(s.read().Version, "second")
+	s.delete()
+	noted(long)
+	s.swap("", "third")
+	s.must(s.cell.DeleteNote(s.Context()))
+	noted("")
+	s.holds("third")
+}
+
+func endedContextIsNoVerdict(s subject) {
+	ctx, cancel := context.WithCancel(s.Context())
+	cancel()
+	_, readErr := s.cell.Read(ctx)
+	_, swapErr := s.cell.Swap(ctx, "", content("first"))
+	for _, err := range []error{readErr, swapErr} {
+		if errors.Is(err, cell.ErrChanged) || errors.Is(err, cell.ErrRefused) {
+			s.Errorf("a call that was given up on gives %v", err)
+		}
+	}
+}
+
+func markerIsRenewedAndReleased(s subject) {
+	holder := leaser.Holder{ID: "holder", Who: "a@b", Operation: lease.OperationApply, TTL: 4 * time.Second}
+	session, err := marker.New(s.cell).Take(s.Context(), holder)
+	s.must(err)
+	first := session.Standing().SafeUntil
+	s.await("a renewal", func() bool {
+		s.must(session.Standing().Lost)
+		return session.Standing().SafeUntil.Sub(first) > time.Second
+	})
+	s.must(session.Release(s.Context(), leaser.Ending{Unclean: true, End: lease.EndCrashed}))
+	s.isEmpty()
+	report, err := (&marker.Lock{Cell: s.cell}).Inspect(s.Context())
+	s.must(err)
+	if report.Unclean == nil || report.Unclean.ID != holder.ID {
+		s.Errorf("got the unclean ending %+v, want that of %s", report.Unclean, holder.ID)
+	}
+}
+
+func deadMarkerIsTakenOver(s subject) {
+	s.swap("", "dead")
+	lock := marker.New(s.cell)
+	var session leaser.Session
+	s.await("the marker to go stale", func() bool {
+		var err error
+		session, err = lock.Take(s.Context(), leaser.Holder{ID: "successor", TTL: time.Minute})
+		_, busy := errors.AsType[*leaser.Busy](err)
+		if !busy {
+			s.must(err)
+		}
+		return !busy
+	})
+	previous := session.Grant().Previous
+	if previous == nil || previous.ID != "dead" {
+		s.Errorf("got the previous run %+v, want the dead one", previous)
+	}
+	s.must(session.Release(s.Context(), leaser.Ending{Applied: true}))
+	s.isEmpty()
+	left, err := marker.ReadNote(s.Context(), s.cell)
+	if left != nil || err != nil {
+		s.Errorf("after a clean apply the note is %+v, %v", left, err)
+	}
+}

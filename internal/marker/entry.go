@@ -1,0 +1,88 @@
+package marker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/lockd/lockd/internal/cell"
+	"github.com/lockd/lockd/internal/leaser"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// Notes implements [Entry].
+func (l *Lock) Notes() cell.Notes { return l.Cell }
+
+// Inspect implements [Entry].
+func (l *Lock) Inspect(ctx context.Context) (Report, error) {
+	note := recall(ctx, l.Cell)
+	r, err := l.read(ctx, longestCall)
+	report := l.report(r)
+	report.Unclean = previous(note())
+	return report, err
+}
+
+func (l *Lock) report(r reading) Report {
+	described := l.Cell.Describe()
+	report := Report{Name: described.Name, Address: described.Address}
+	if r.kind == free {
+		return report
+	}
+	run := r.run(described.Name)
+	report.ID, report.Since = cmp.Or(r.UnlockID, run.ID), run.AcquiredAt
+	report.Who, report.Operation, report.URL = run.Who, run.Operation, run.URL
+	if r.kind != beating {
+		report.Verdict, report.Reason = Unknown, whyUnknown(r.kind)
+		return report
+	}
+	left := freshFor(r, watch{since: r.sent})
+	report.Reason = life(r, left)
+	switch {
+	case !r.timed():
+		report.Verdict = Unknown
+	case left > 0:
+		report.Verdict = Alive
+	default:
+		report.Verdict = Dead
+	}
+	return report
+}
+
+// reapTTL is the TTL of the marker under which a dead one is removed.
+const reapTTL = 10 * time.Second
+
+// Reap implements [Entry].
+func (l *Lock) Reap(ctx context.Context) (bool, error) {
+	reaper := leaser.Holder{ID: "lockd-" + strings.ToLower(rand.Text()), Who: terraformWho(), TTL: reapTTL}
+	removed, _, err := l.clear(ctx, reaper)
+	_, busy := errors.AsType[*leaser.Busy](err)
+	if busy {
+		return false, nil
+	}
+	return removed, err
+}
+
+// clear leaves the cell empty, or returns [*leaser.Busy]. A dead marker is taken over and then released, since only
+// a write can be trusted to hit the version that was judged. noted is the unclean ending that it found, if any.
+func (l *Lock) clear(ctx context.Context, h leaser.Holder) (removed bool, noted *lease.Ended, err error) {
+	r, err := l.read(ctx, longestCall)
+	if err != nil || r.kind == free {
+		return false, nil, err
+	}
+	l.contended = true
+	h.Operation = opReap
+	t, err := l.acquire(ctx, h)
+	if err != nil {
+		return false, nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestUndo)
+	defer cancel()
+	err = t.Release(ctx, leaser.Ending{})
+	if errors.Is(err, leaser.ErrLost) {
+		err = nil // the dead marker has gone all the same
+	}
+	return err == nil && t.replaced != nil, t.noted, err
+}

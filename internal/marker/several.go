@@ -1,0 +1,92 @@
+package marker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+
+	"github.com/lockd/lockd/internal/leaser"
+)
+
+// several is the locks of a backend that keeps more than one for a state. Other runs may use only one of them, so
+// each is judged, renewed and noted on its own.
+type several []*Lock
+
+// Take holds all or none. The order is Terraform's, so that two runs cannot each hold one.
+func (locks several) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error) {
+	var held sessions
+	for _, l := range locks {
+		s, err := l.take(ctx, h)
+		if err != nil {
+			held.undo(ctx, h)
+			return nil, err
+		}
+		held = append(held, s)
+	}
+	return held, nil
+}
+
+func (locks several) Resume(h leaser.Holder, saved []byte) leaser.Session {
+	var parts []json.RawMessage
+	_ = json.Unmarshal(saved, &parts) // each session can do without its part
+	parts = append(parts, make([]json.RawMessage, len(locks))...)
+	var held sessions
+	for i, l := range locks {
+		held = append(held, l.resume(h, parts[i]))
+	}
+	return held
+}
+
+type sessions []*session
+
+func (held sessions) undo(ctx context.Context, h leaser.Holder) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestUndo)
+	defer cancel()
+	err := held.Release(ctx, leaser.Ending{})
+	if err != nil && !errors.Is(err, leaser.ErrLost) {
+		say(h, "%v", err)
+	}
+}
+
+func (held sessions) Grant() leaser.Grant {
+	var memories []memory
+	for _, s := range held {
+		memories = append(memories, s.memory)
+	}
+	return leaser.Grant{Previous: previous(memories...)}
+}
+
+func (sessions) Started(int) {}
+
+// Standing is that of the worst. It is refused only if all are, since the tool may else be able to write.
+func (held sessions) Standing() leaser.Standing {
+	all := leaser.Standing{Refused: true}
+	var parts []json.RawMessage
+	for i, s := range held {
+		one := s.Standing()
+		if i == 0 || one.SafeUntil.Before(all.SafeUntil) {
+			all.SafeUntil = one.SafeUntil
+		}
+		all.Trouble = cmp.Or(all.Trouble, one.Trouble)
+		all.Lost = cmp.Or(all.Lost, one.Lost)
+		all.Refused = all.Refused && one.Refused
+		parts = append(parts, one.Saved)
+	}
+	all.Saved, _ = json.Marshal(parts) // each part is JSON
+	return all
+}
+
+func (held sessions) Release(ctx context.Context, ending leaser.Ending) error {
+	if held.Standing().Lost != nil {
+		ending.Applied = false
+	}
+	results := make([]error, len(held))
+	var calls sync.WaitGroup
+	for i, s := range held {
+		calls.Go(func() { results[i] = s.Release(ctx, ending) })
+	}
+	calls.Wait()
+	return errors.Join(results...)
+}
