@@ -37,10 +37,14 @@ type Open func(Request) (Target, error)
 type Target struct {
 	// Name is that of the state's lease: see [Name].
 	Name string
+	// OtherNames are those of further states that the command changes. They sort after Name.
+	OtherNames []string
 	// Lock is nil if the tool's own lock frees itself.
 	Lock leaser.Lock
 	// ReplacesLock is set if Lock is held in the tool's place, which so must run with -lock=false.
 	ReplacesLock bool
+	// StartPaused keeps the tool paused while [leaser.Session.Started] is called, which may then block for seconds.
+	StartPaused bool
 	// Env holds variables to give the command.
 	Env map[string]string
 	// Check is for `lockd doctor`, and may be nil. It changes no state, and never takes the lock.

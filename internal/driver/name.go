@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/lockd/lockd/internal/parse"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -20,7 +21,7 @@ func Name(path string) string {
 		switch {
 		case segment == "", segment == ".", segment == "..":
 			segments[i] = "%" + segment
-		case !utf8.ValidString(segment), strings.ContainsFunc(segment, unicode.IsControl):
+		case !utf8.ValidString(segment), strings.ContainsFunc(segment, unicode.IsControl), parse.Trim(segment) != segment:
 			segments[i] = url.PathEscape(segment)
 		}
 	}

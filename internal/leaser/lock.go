@@ -118,3 +118,9 @@ func (b *Busy) Error() string { return b.Message }
 type Unsupported struct{ Reason string }
 
 func (u *Unsupported) Error() string { return u.Reason }
+
+// Witness is a [Session] under which the tool takes a lock of its own too, and so shows how it ended.
+type Witness interface {
+	// Abandoned reports whether the tool went without freeing that lock. It is called before Release.
+	Abandoned(context.Context) bool
+}

@@ -3,6 +3,7 @@ package process
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -71,4 +72,17 @@ var terraformName = sync.OnceValue(func() *regexp.Regexp {
 // IsTerraform reports whether a program's file name is that of Terraform or OpenTofu.
 func IsTerraform(program string) bool {
 	return terraformName().MatchString(filepath.Base(program))
+}
+
+// smallestTerraform tells Terraform from the small programs that version managers install under its name.
+// Every release since 0.12 is over twice this size.
+const smallestTerraform = 24 << 20
+
+// IsRealTerraform reports whether the process is Terraform or OpenTofu itself, and not a proxy of the same name.
+func (id ID) IsRealTerraform() bool {
+	if !IsTerraform(id.Program()) {
+		return false
+	}
+	program, err := os.Stat(id.programPath())
+	return err == nil && program.Size() >= smallestTerraform
 }

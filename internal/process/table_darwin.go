@@ -1,7 +1,6 @@
 package process
 
 import (
-	"bytes"
 	"errors"
 	"syscall"
 
@@ -50,10 +49,11 @@ func (id ID) Program() string {
 
 // Title returns the process's argv[0].
 func (id ID) Title() string {
-	// The reply is a 32-bit count, the program's path, padding, and then the arguments.
-	raw, _ := unix.SysctlRaw("kern.procargs2", id.PID)
-	_, args, _ := bytes.Cut(raw[min(4, len(raw)):], []byte{0})
-	return unix.ByteSliceToString(bytes.TrimLeft(args, "\x00"))
+	args := id.Args()
+	if len(args) == 0 {
+		return ""
+	}
+	return args[0]
 }
 
 // Ignores reports whether sig would do nothing to the process.

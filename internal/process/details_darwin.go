@@ -1,0 +1,43 @@
+package process
+
+import (
+	"bytes"
+	"encoding/binary"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// commandLine reads a 32-bit count of arguments, the program's path, padding, and then the arguments.
+func (id ID) commandLine() (path string, args []string) {
+	raw, _ := unix.SysctlRaw("kern.procargs2", id.PID)
+	if len(raw) < 4 {
+		return "", nil
+	}
+	program, rest, _ := bytes.Cut(raw[4:], []byte{0})
+	words := strings.Split(string(bytes.TrimLeft(rest, "\x00")), "\x00")
+	return string(program), words[:min(len(words), int(binary.NativeEndian.Uint32(raw)))]
+}
+
+// Args returns the process's command line, or nil if that cannot be read.
+func (id ID) Args() []string {
+	_, args := id.commandLine()
+	return args
+}
+
+// Dir returns "": macOS tells a working directory only to C.
+func (ID) Dir() string { return "" }
+
+// Getenv knows nothing on macOS.
+func (ID) Getenv(string) (value string, known bool) { return "", false }
+
+func (id ID) programPath() string {
+	path, _ := id.commandLine()
+	return path
+}
+
+// Below returns the descendants of a process, parents first.
+func Below(root int) []Info {
+	table, _ := List()
+	return table.Descendants(root)
+}

@@ -1,0 +1,77 @@
+package process
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/prometheus/procfs"
+)
+
+// Args returns the process's command line, or nil if that cannot be read.
+func (id ID) Args() []string {
+	p, err := procfs.NewProc(id.PID)
+	if err != nil {
+		return nil
+	}
+	args, _ := p.CmdLine()
+	return args
+}
+
+// Dir returns the process's working directory, or "" if that cannot be read.
+func (id ID) Dir() string {
+	dir, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", id.PID))
+	return dir
+}
+
+// Getenv returns a variable as the process had it at its start. known is false if that cannot be read.
+func (id ID) Getenv(name string) (value string, known bool) {
+	environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", id.PID))
+	for entry := range strings.SplitSeq(string(environ), "\x00") {
+		value, found := strings.CutPrefix(entry, name+"=")
+		if found {
+			return value, true
+		}
+	}
+	return "", len(environ) > 0
+}
+
+func (id ID) programPath() string { return fmt.Sprintf("/proc/%d/exe", id.PID) }
+
+var listsChildren = sync.OnceValue(func() bool {
+	_, err := os.Stat("/proc/thread-self/children")
+	return err == nil
+})
+
+// Below returns the descendants of a process, parents first. It costs little however many processes the machine has,
+// but can miss one whose siblings are ending at that moment.
+func Below(root int) (found []Info) {
+	if !listsChildren() {
+		table, _ := List()
+		return table.Descendants(root)
+	}
+	for queue := []int{root}; len(queue) > 0; queue = queue[1:] {
+		for _, pid := range childrenOf(queue[0]) {
+			info, err := Inspect(pid)
+			if err == nil {
+				found = append(found, info)
+				queue = append(queue, pid)
+			}
+		}
+	}
+	return found
+}
+
+func childrenOf(pid int) (children []int) {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)) // one that has gone has none
+	for _, thread := range threads {
+		list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/children", pid, thread.Name()))
+		for word := range strings.FieldsSeq(string(list)) {
+			child, _ := strconv.Atoi(word)
+			children = append(children, child)
+		}
+	}
+	return children
+}
