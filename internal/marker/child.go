@@ -16,6 +16,8 @@ type Child struct {
 	PID int
 	// Born is no later than the command's start.
 	Born time.Time
+	// Elsewhere, if set, reports that another Terraform surely works on another state, and so does not count.
+	Elsewhere func(pid int) bool `json:"-"`
 }
 
 // Owns reports whether a lock that Terraform wrote is surely the child's, whether that still runs or has just ended:
@@ -39,6 +41,9 @@ func (c Child) alone() bool {
 	below := table.Descendants(c.PID)
 	for pid, p := range table {
 		if pid == c.PID || slices.Contains(below, p) || !process.IsTerraform(p.Program()) {
+			continue
+		}
+		if c.Elsewhere != nil && c.Elsewhere(pid) {
 			continue
 		}
 		err = syscall.Kill(pid, 0) // sends nothing, and is not permitted on another user's process

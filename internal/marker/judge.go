@@ -17,6 +17,9 @@ type death struct {
 	lapsed bool
 }
 
+// Lapsed is the detail of the ending of a run whose lock went stale.
+const Lapsed = "it was not renewed within its TTL"
+
 // longestVouching bounds the question to the daemon, without whose answer a waiter can do.
 const longestVouching = 3 * time.Second
 
@@ -44,7 +47,7 @@ func (l *Lock) judge(ctx context.Context, h leaser.Holder, r reading) (death, er
 	case left <= 0 && l.vouched.id == r.mark.ID:
 		return death{end: l.vouched.end.end, because: l.vouched.end.because, lapsed: true}, nil
 	case left <= 0:
-		return death{end: lease.EndExpired, because: "it was not renewed within its TTL", lapsed: true}, nil
+		return death{end: lease.EndExpired, because: Lapsed, lapsed: true}, nil
 	case l.vouched.id == r.mark.ID:
 		return l.vouched.end, nil
 	case ownLease:

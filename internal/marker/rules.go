@@ -60,9 +60,10 @@ func leaseOver(m mark, own leaser.LeaseID, ended *lease.Ended) bool {
 const opReap = "reap"
 
 // needsNote reports whether a dead run may have left work that the state does not list.
-func needsNote(e lease.Ended) bool {
-	return e.End != lease.EndReleased && e.Operation != lease.OperationPlan && e.Operation != opReap
-}
+func needsNote(e lease.Ended) bool { return e.End != lease.EndReleased && Writes(e.Operation) }
+
+// Writes reports whether a run with that operation leaves an unclean ending if it dies.
+func Writes(operation string) bool { return operation != lease.OperationPlan && operation != opReap }
 
 // landBy is the latest that a renewal which rests on r may land. Where a conditional write creates a missing lock,
 // a late one could follow the whole of a successor's run, and hide it. But no successor starts before the marker is
