@@ -1,0 +1,100 @@
+package marker
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var runMutants = flag.Bool("mutants", false, "also check that the simulation catches each safeguard being taken out")
+
+// mutant is the marker with one safeguard taken out: text that is in the file exactly once is replaced.
+type mutant struct{ name, file, text, replacement string }
+
+var mutants = []mutant{
+	{"SafeForLongerThanATTL", "rules.go", "began.Add(ttl / 10 * 9)", "began.Add(ttl / 10 * 11)"},
+	{"SafeFromTheAnswer", "session.go", "s.renewed = s.last.began", "s.renewed = time.Now()"},
+	{"NoAllowanceForResolution", "rules.go", "Add(r.ttl() + cell.Resolution).Sub(r.Now)", "Add(r.ttl()).Sub(r.Now)"},
+	{"StaleByTheWaitersClock", "rules.go", "cell.Resolution).Sub(r.Now)", "cell.Resolution).Sub(r.sent)"},
+	{"StampByTheHoldersClock", "session.go", "= r.Now.UTC(), landBy", "= r.sent.UTC(), landBy"},
+	{"WatchIgnoresBeats", "rules.go", "w.id == r.mark.ID && w.beat == r.mark.Beat", "w.id == r.mark.ID"},
+	{"ForeignLockGoesStale", "judge.go", "case r.kind != beating:", "case false:"},
+	{"LeftoverMarkCounts", "format.go", " && m.ID == r.info.ID", ""},
+	{"AnyEndingVouches", "rules.go", "e.End == lease.EndCrashed ||", "true ||"},
+	{"AnyDaemonVouches", "rules.go", " && m.Store == own.Store", ""},
+	{"NoWaitAfterVouching", "judge.go", "if fresh && ", "if false && "},
+	{"FailedTakeIsSuccess", "take.go", "t.mayLie || !certain\n\t\tif err != nil {", "t.mayLie\n\t\tif certain {"},
+	{"FailedRenewalIsSuccess", "session.go", "limit, patience)\n\tif err != nil {", "limit, patience)\n\tif false {"},
+	{"RenewsAnothersMarker", "session.go", "if !r.isOwn(s.holder.ID) || !unbroken(", "if r.kind == free || !unbroken("},
+	{"RenewsARemovedMarker", "session.go", "if !r.isOwn(s.holder.ID) || !unbroken(",
+		"if r.kind != free && !r.isOwn(s.holder.ID) || r.kind != free && !unbroken("},
+	{"LateAnswerCounts", "session.go", "!inTime(receipt.Now, limit)", "false"},
+	{"LateWriteCounts", "rules.go", "inTime(r.Written, later(t.LandBy, r.mark.LandBy))", "true"},
+	{"AbandonedAttemptCounts", "rules.go", "return false // an attempt", "return true // an attempt"},
+	{"SuccessorLeavesAtOnce", "take.go", "t.keepPast(landed.Now)", ""},
+	{"ResumedIsSafe", "session.go", "renewed: now.Add(-h.TTL)", "renewed: now"},
+	{"ResumedDeletesAtOnce", "session.go", "s.keepPast(r.Now) //", "//"},
+	{"DeleteNeverExpires", "release.go", "Delete(ctx, r.Lock, until)", "Delete(ctx, r.Lock, time.Time{})"},
+	{"DeleteOutlastsTheTTL", "rules.go", "if fresh.Before(limit) {", "if fresh.IsZero() {"},
+	{"DeleteIsRepeatedAtOnce", "release.go", "s.keepUntil, s.lock.deleting = until, true", "s.lock.deleting = true"},
+	{"DeletesAnothersLock", "release.go", "err == nil && r.isOwn(s.holder.ID)", "err == nil && r.kind != free"},
+	{"ReleaseHidesALoss", "release.go", "case !r.isOwn(s.holder.ID):\n\t\treturn lost", "case found:\n\t\treturn nil"},
+	{"MissingLockIsARefusal", "session.go", "cell.ErrRefused) && s.trail.Version != \"\"", "cell.ErrRefused) && false"},
+	{"SafeWhileOneCellIs", "several.go", "one.SafeUntil.Before(", "one.SafeUntil.After("},
+	{"NoNoteAtTakeOver", "take.go", "remember(ctx, t.holder, t.lock.Cell, *t.replaced)", ""},
+}
+
+// TestMutants always checks that each mutation still applies.
+func TestMutants(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			source := string(must(os.ReadFile(m.file))(t))
+			n := strings.Count(source, m.text)
+			if n != 1 {
+				t.Fatalf("the mutation no longer applies: %s has %q %d times, want once", m.file, m.text, n)
+			}
+			if *runMutants {
+				m.isCaught(t, strings.Replace(source, m.text, m.replacement, 1))
+			}
+		})
+	}
+}
+
+var brokenRule = regexp.MustCompile(`-seed=\d+: .*`)
+
+// isCaught leaves the checkout as it is.
+func (m mutant) isCaught(t *testing.T, source string) {
+	dir := t.TempDir()
+	mutated, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
+	replace := map[string]string{must(filepath.Abs(m.file))(t): mutated}
+	check(t, os.WriteFile(mutated, []byte(source), 0o600))
+	check(t, os.WriteFile(overlay, must(json.Marshal(struct{ Replace map[string]string }{replace}))(t), 0o600))
+	simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, ".",
+		"-run=^TestSimulation$", "-operations=1000000")
+	output, _ := simulation.CombinedOutput() // it is meant to fail, and what it prints says how
+	caught := brokenRule.Find(output)
+	if caught == nil {
+		t.Fatalf("no rule was broken:\n%s", output)
+	}
+	t.Logf("caught: %s", caught)
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}

@@ -1,0 +1,598 @@
+package marker
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/lockd/lockd/internal/cell"
+	"github.com/lockd/lockd/internal/leaser"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+var (
+	operations = flag.Int64("operations", 100_000, "how many calls to a service the simulation makes at least")
+	firstSeed  = flag.Uint64("seed", 1, "the seed of the simulation's first world")
+)
+
+// The rules that the simulation checks.
+const (
+	ruleOneWriter = "two runs may write"
+	ruleRobbed    = "a run that may write has lost its lock"
+	ruleRevived   = "a run may write again after losing its lock"
+	ruleTold      = "a run that lost its lock was not told"
+	ruleRefused   = "credentials that work are called refused"
+	ruleNoted     = "a dead apply was taken over with no note"
+	ruleFreed     = "the lock did not free itself"
+)
+
+// TestSimulation runs the real code on fake time, in one short-lived world for each seed.
+func TestSimulation(t *testing.T) {
+	var total tally
+	seed := *firstSeed
+	for ; total.operations.Load() < *operations; seed++ {
+		synctest.Test(t, func(t *testing.T) {
+			broken := newWorld(seed, &total).simulate()
+			if broken != "" {
+				t.Fatalf("-seed=%d: %s", seed, broken)
+			}
+		})
+	}
+	t.Logf("%d worlds, %d operations, %d runs, %d take-overs, %d found themselves lost, %d safe again, %d resumed",
+		seed-*firstSeed, total.operations.Load(), total.runs.Load(), total.takeOvers.Load(), total.lost.Load(),
+		total.safeAgain.Load(), total.resumed.Load())
+	seen := min(total.takeOvers.Load(), total.lost.Load(), total.safeAgain.Load(), total.resumed.Load())
+	if *operations >= 50_000 && seen == 0 {
+		t.Error("the faults were too mild to show anything")
+	}
+}
+
+type tally struct{ operations, runs, takeOvers, lost, safeAgain, resumed atomic.Int64 }
+
+// layouts is the cells of a state. MinIO has the most quirks, so it comes up most.
+var layouts = [][]quirks{
+	{minio}, {aws}, {dynamodb}, {minio, dynamodb}, {gcs}, {minio}, {kubernetes}, {awsNoList}, {minio},
+	{aws, dynamodb}, {noClock},
+}
+
+type world struct {
+	*tally
+	seed     uint64
+	services []*service
+	// daemons have separate stores, which happen to give out the same lease IDs.
+	daemons [2]daemon
+	leases  [2]atomic.Uint64
+	// faults is the share of calls that go wrong.
+	faults   float64
+	calm     atomic.Bool
+	requests sync.WaitGroup
+
+	mu      sync.Mutex
+	running map[string]*run
+	// noted holds the runs for which some waiter has tried to write a note, and applies those that need one.
+	noted, applies map[string]bool
+	broken         string
+}
+
+func newWorld(seed uint64, total *tally) *world {
+	w := &world{tally: total, seed: seed, running: map[string]*run{}, noted: map[string]bool{}, applies: map[string]bool{}}
+	random := rand.New(rand.NewPCG(seed, 0))
+	w.faults = pick(random, 0.03, 0.1, 0.25)
+	for _, q := range layouts[seed%uint64(len(layouts))] {
+		s := newService(q)
+		s.offset = upTo(random, 48*time.Hour) - 24*time.Hour
+		s.rate = 0.98 + 0.04*random.Float64()
+		s.changed = w.passed
+		w.services = append(w.services, s)
+	}
+	return w
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func upTo(random *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(random.Int64N(int64(limit)))
+}
+
+// simulate returns the first rule that was broken, if any.
+func (w *world) simulate() string {
+	var users sync.WaitGroup
+	end := time.Now().Add(2 * time.Minute)
+	for i := range uint64(4) {
+		users.Go(func() {
+			random := rand.New(rand.NewPCG(w.seed, i+1))
+			for n := 0; time.Now().Before(end); n++ {
+				time.Sleep(upTo(random, 3*time.Second))
+				w.act(random, fmt.Sprintf("run-%d-%d", i, n))
+			}
+		})
+	}
+	users.Wait()
+	w.requests.Wait()
+	w.checkFreed()
+	w.requests.Wait()
+	return w.broken
+}
+
+func (w *world) act(random *rand.Rand, id string) {
+	r := &run{world: w, random: random, services: w.services}
+	if len(w.services) > 1 && random.IntN(2) == 0 {
+		r.services = []*service{pick(random, w.services...)}
+	}
+	r.holder = leaser.Holder{
+		ID: id, Who: id, Operation: pick(random, lease.OperationApply, lease.OperationPlan),
+		TTL: pick(random, 2*time.Second, 3500*time.Millisecond, 4*time.Second, 12*time.Second),
+	}
+	r.machine = w.newMachine(random)
+	switch random.IntN(10) {
+	case 0, 1:
+		r.plainly()
+	case 2:
+		_, _ = (&Lock{Cell: r.cells()[0]}).Reap(context.Background()) // it is judged by what it removes
+	default:
+		r.underLockd()
+	}
+}
+
+func (w *world) fail(rule, format string, args ...any) {
+	if w.broken == "" {
+		var names []string
+		for _, s := range w.services {
+			names = append(names, s.name)
+		}
+		w.broken = fmt.Sprintf("%s, on %s after %v: %s", rule, strings.Join(names, " and "),
+			time.Since(w.services[0].began), fmt.Sprintf(format, args...))
+	}
+}
+
+// passed is called as a service replaces or removes the lock of from.
+func (w *world) passed(from, to string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if to != "" {
+		w.takeOvers.Add(1)
+	}
+	if to != "" && w.applies[from] && !w.noted[from] {
+		w.fail(ruleNoted, "%s by %s", from, to)
+	}
+	r := w.running[from]
+	if r == nil {
+		return
+	}
+	if r.mayWrite() {
+		w.fail(ruleRobbed, "%s, to %q", from, to)
+	}
+	r.displaced = true
+}
+
+// checkFreed ends the faults. Whatever they left, a run must then get in within the longest TTL and a little.
+func (w *world) checkFreed() {
+	w.calm.Store(true)
+	r := &run{world: w, services: w.services, machine: w.newMachine(rand.New(rand.NewPCG(w.seed, 99)))}
+	lock := New(r.cells()...)
+	deadline := time.Now().Add(time.Duration(len(w.services)) * 18 * time.Second)
+	var err error
+	for ; time.Now().Before(deadline); time.Sleep(time.Second) {
+		var session leaser.Session
+		session, err = lock.Take(context.Background(), leaser.Holder{ID: "last", TTL: time.Minute})
+		if err == nil {
+			err = session.Release(context.Background(), leaser.Ending{})
+			break
+		}
+	}
+	if err != nil || slices.ContainsFunc(w.services, func(s *service) bool { return s.heldBy() != "" }) {
+		w.fail(ruleFreed, "%v", err)
+	}
+}
+
+// machine is one process's luck. Each kind of call draws on its own numbers, so that a seed replays the same faults
+// in whatever order the calls of one instant are made.
+type machine struct {
+	*world
+	mu   sync.Mutex
+	luck map[*service]*[calls]*rand.Rand
+	// pausedUntil holds back every request and answer, and cutUntil loses them.
+	pausedUntil, cutUntil time.Time
+	dead                  bool
+	// diesDeleting kills the process just after it has sent a delete, and calls died.
+	diesDeleting bool
+	died         func()
+}
+
+func (w *world) newMachine(random *rand.Rand) *machine {
+	m := &machine{world: w, luck: map[*service]*[calls]*rand.Rand{}}
+	for _, s := range w.services {
+		m.luck[s] = new([calls]*rand.Rand)
+		for c := range calls {
+			m.luck[s][c] = rand.New(rand.NewPCG(random.Uint64(), 0))
+		}
+	}
+	return m
+}
+
+// fate is what becomes of one call.
+type fate struct {
+	there, back         time.Duration
+	losesRequest, fails bool
+	// copied is when a copy of a write lands, as when a library has given up on it and sent it again.
+	copied time.Duration
+}
+
+func (m *machine) draw(s *service, c call) (f fate, dead bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	random := m.luck[s][c]
+	f = fate{there: upTo(random, 40*time.Millisecond), back: upTo(random, 40*time.Millisecond)}
+	long := upTo(random, pick(random, 2*time.Second, 5*time.Second, 20*time.Second))
+	faults := m.faults
+	if c == remove {
+		faults *= 2 // deletes are few, and the most dangerous
+	}
+	if random.Float64() < faults && !m.calm.Load() {
+		switch random.IntN(9) {
+		case 0:
+			f.losesRequest, f.fails = true, random.IntN(2) == 0
+		case 1:
+			f.fails = true
+		case 2:
+			f.there += long
+		case 3:
+			f.there, f.fails = f.there+long, true // as when a proxy gives up on a request that it has passed on
+		case 4:
+			f.back += long
+		case 5:
+			m.cutUntil = time.Now().Add(long)
+		case 6:
+			f.copied = long
+		default:
+			m.pausedUntil = time.Now().Add(long)
+		}
+	}
+	if time.Now().Before(m.cutUntil) {
+		f.losesRequest, f.fails = true, true
+	}
+	dead = m.dead
+	if c == remove && m.diesDeleting && !dead {
+		m.dead, f = true, fate{there: long, fails: true}
+		m.died()
+	}
+	return f, dead
+}
+
+func (m *machine) wake() {
+	m.mu.Lock()
+	until := m.pausedUntil
+	m.mu.Unlock()
+	time.Sleep(time.Until(until))
+}
+
+func (m *machine) kill() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.dead = true
+}
+
+func (m *machine) isDead() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.dead
+}
+
+// carry sends a request even if its context ends during a pause: the process may have been past its last check.
+func (m *machine) carry(ctx context.Context, s *service, c call, land func() error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	f, dead := m.draw(s, c)
+	if dead {
+		time.Sleep(f.back)
+		return errUnavailable
+	}
+	m.wake()
+	defer m.wake()
+	if m.isDead() && !(c == remove && m.diesDeleting) {
+		return errUnavailable
+	}
+	m.operations.Add(1)
+	answer := make(chan error, 1)
+	if !f.losesRequest {
+		m.requests.Go(func() {
+			time.Sleep(f.there)
+			err := land()
+			time.Sleep(f.back)
+			answer <- err
+		})
+	}
+	if f.copied > 0 && (c == create || c == replace) {
+		m.requests.Go(func() {
+			time.Sleep(f.there + f.copied)
+			_ = land() // nobody waits for its answer
+		})
+	}
+	if f.fails {
+		_ = sleep(ctx, 50*time.Millisecond)
+		return errUnavailable
+	}
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// noting is a link that tells the world of each attempt to write a note.
+type noting struct {
+	link
+	world *world
+}
+
+func (n noting) WriteNote(ctx context.Context, body []byte) error {
+	_, rest, _ := strings.Cut(string(body), `"id":"`)
+	id, _, _ := strings.Cut(rest, `"`)
+	n.world.mu.Lock()
+	n.world.noted[id] = true
+	n.world.mu.Unlock()
+	return n.link.WriteNote(ctx, body)
+}
+
+// run is one command, with or without lockd.
+type run struct {
+	*world
+	random   *rand.Rand
+	holder   leaser.Holder
+	services []*service
+	machine  *machine
+	daemon   *daemon
+
+	// These are guarded by the world's mutex. session is nil for plain Terraform.
+	session   leaser.Session
+	displaced bool
+}
+
+func (r *run) cells() (cells []cell.Cell) {
+	m := r.machine
+	for _, s := range r.services {
+		carry := func(ctx context.Context, c call, land func() error) error { return m.carry(ctx, s, c, land) }
+		cells = append(cells, noting{link{s, carry}, r.world})
+	}
+	return cells
+}
+
+// newLock is sometimes that of a machine which remembers that the service passed its test.
+func (r *run) newLock() leaser.Lock {
+	locks := locksIn(r.cells())
+	locks[0].tested = r.random.IntN(2) == 0
+	if len(locks) == 1 {
+		return locks[0]
+	}
+	return several(locks)
+}
+
+func (r *run) mayWrite() bool {
+	if r.session == nil {
+		return true
+	}
+	standing := r.session.Standing()
+	return standing.Lost == nil && time.Now().Before(standing.SafeUntil)
+}
+
+func (r *run) begin(session leaser.Session) {
+	r.mu.Lock()
+	r.session, r.running[r.holder.ID] = session, r
+	r.mu.Unlock()
+	holdsAll := !slices.ContainsFunc(r.services, func(s *service) bool { return s.heldBy() != r.holder.ID })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.displaced = r.displaced || !holdsAll
+}
+
+// write is the tool writing its state, if it is not paused.
+func (r *run) write() (allowed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.session != nil && r.session.Standing().Refused {
+		r.fail(ruleRefused, "%s", r.holder.ID)
+	}
+	if !r.mayWrite() {
+		return false
+	}
+	for _, other := range r.running {
+		meet := slices.ContainsFunc(r.services, func(s *service) bool { return slices.Contains(other.services, s) })
+		if other != r && meet && other.mayWrite() {
+			r.fail(ruleOneWriter, "%s and %s", r.holder.ID, other.holder.ID)
+		}
+	}
+	if r.displaced {
+		r.fail(ruleRevived, "%s", r.holder.ID)
+	}
+	return true
+}
+
+func (r *run) finish() (displaced bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.running, r.holder.ID)
+	return r.displaced
+}
+
+// plainly is Terraform with its own locking, on a network that never fails it.
+func (r *run) plainly() {
+	for range 20 {
+		var held []*service
+		for _, s := range r.services {
+			_, err := s.Swap(context.Background(), "", plainLock(r.holder.ID, "plain"))
+			if err != nil {
+				break
+			}
+			held = append(held, s)
+		}
+		locked := len(held) == len(r.services)
+		if locked {
+			r.begin(nil)
+			r.write()
+			time.Sleep(upTo(r.random, 3*time.Second))
+			r.write()
+			r.finish()
+		}
+		for _, s := range held {
+			if s.heldBy() == r.holder.ID {
+				s.unlock()
+			}
+		}
+		if locked {
+			return
+		}
+		time.Sleep(upTo(r.random, 500*time.Millisecond))
+	}
+}
+
+func (r *run) underLockd() {
+	store := r.random.IntN(3)
+	if store < len(r.daemons) {
+		token := r.leases[store].Add(1)
+		r.daemon = &r.daemons[store]
+		r.holder.Daemon = r.daemon
+		r.holder.Lease = leaser.LeaseID{Store: strconv.Itoa(store), Name: "name", ID: fmt.Sprint(token), Token: token}
+	}
+	session := r.wait()
+	if session == nil {
+		r.endLease(lease.EndReleased)
+		return
+	}
+	r.runs.Add(1)
+	r.mu.Lock()
+	r.applies[r.holder.ID] = r.holder.Operation == lease.OperationApply
+	r.mu.Unlock()
+	r.begin(session)
+	r.work()
+	displaced := r.finish()
+	switch r.random.IntN(8) {
+	case 0: // the machine is lost
+		r.bury()
+	case 1:
+		r.bury()
+		r.endLease(lease.EndCrashed)
+	default:
+		r.release(displaced)
+	}
+}
+
+func (r *run) wait() leaser.Session {
+	lock := r.newLock()
+	for range 12 {
+		ctx, cancel := context.WithTimeout(context.Background(), pick(r.random, time.Second, time.Minute, time.Minute))
+		session, err := lock.Take(ctx, r.holder)
+		cancel()
+		if err == nil {
+			return session
+		}
+		time.Sleep(upTo(r.random, 1500*time.Millisecond))
+	}
+	return nil
+}
+
+func (r *run) work() {
+	end := time.Now().Add(upTo(r.random, pick(r.random, 100*time.Millisecond, r.holder.TTL, 4*r.holder.TTL)))
+	paused := false
+	for patience := 300; patience > 0; patience-- {
+		allowed := r.write()
+		if allowed && paused {
+			r.safeAgain.Add(1)
+		}
+		paused = !allowed
+		if r.session.Standing().Lost != nil {
+			r.lost.Add(1)
+			return
+		}
+		if time.Now().After(end) && (allowed || r.random.IntN(50) == 0) {
+			return
+		}
+		switch r.random.IntN(150) {
+		case 0:
+			r.resume()
+		case 1:
+			r.endLease(pick(r.random, lease.EndExpired, lease.EndRevoked, lease.EndTimedOut)) // and the run goes on
+		}
+		time.Sleep(upTo(r.random, 200*time.Millisecond))
+	}
+}
+
+// bury kills the session's process. Its goroutines are then only wound up: nothing that they send leaves the machine.
+func (r *run) bury() {
+	r.machine.kill()
+	session := r.session
+	r.requests.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+		defer cancel()
+		for _, s := range sessionsOf(session) {
+			s.stop()
+			select {
+			case <-s.stopped:
+			case <-ctx.Done():
+			}
+		}
+	})
+}
+
+func sessionsOf(s leaser.Session) sessions {
+	one, isOne := s.(*session)
+	if isOne {
+		return sessions{one}
+	}
+	return s.(sessions)
+}
+
+func (r *run) resume() {
+	r.resumed.Add(1)
+	r.bury()
+	r.machine = r.newMachine(r.random)
+	session := r.newLock().Resume(r.holder, r.session.Standing().Saved)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.session = session
+}
+
+func (r *run) release(displaced bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), pick(r.random, time.Second, 30*time.Second, 30*time.Second))
+	defer cancel()
+	r.machine.mu.Lock()
+	r.machine.diesDeleting, r.machine.died = r.random.IntN(6) == 0, cancel
+	r.machine.mu.Unlock()
+	err := r.session.Release(ctx, leaser.Ending{Applied: r.holder.Operation == lease.OperationApply})
+	if displaced && err == nil {
+		r.mu.Lock()
+		r.fail(ruleTold, "%s", r.holder.ID)
+		r.mu.Unlock()
+	}
+	killed := r.machine.isDead()
+	r.bury()
+	switch {
+	case killed && r.random.IntN(2) == 0:
+		r.resume()
+		r.release(false)
+	case killed, errors.Is(err, leaser.ErrLost):
+		r.endLease(lease.EndCrashed)
+	default:
+		r.mu.Lock()
+		r.applies[r.holder.ID] = r.applies[r.holder.ID] && r.daemon == nil // the daemon knows that it ended well
+		r.mu.Unlock()
+		r.endLease(lease.EndReleased)
+	}
+}
+
+func (r *run) endLease(end lease.End) {
+	if r.daemon != nil {
+		r.daemon.end(r.holder.Lease.ID, end)
+	}
+}
