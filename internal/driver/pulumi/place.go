@@ -1,12 +1,14 @@
 package pulumi
 
 import (
-	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os/user"
 	"path"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -41,9 +43,6 @@ func placeOf(backendURL, dir string) (place, error) {
 func folderOf(address, dir string) (place, error) {
 	root, query, _ := strings.Cut(address, "?")
 	options, _ := url.ParseQuery(query) // Pulumi too skips what it cannot read
-	if options.Has("prefix") {
-		return place{}, errors.New("lockd does not know the option prefix of a file:// backend")
-	}
 	below, inHome := strings.CutPrefix(root, "~")
 	if inHome {
 		me, err := user.Current()
@@ -55,16 +54,40 @@ func folderOf(address, dir string) (place, error) {
 	if !filepath.IsAbs(root) {
 		root = filepath.Join(dir, root)
 	}
-	return place{scheme: "file", root: filepath.Clean(root)}, nil
+	return place{scheme: "file", root: filepath.Clean(root), options: options}, nil
 }
 
 // path is for a lease's name.
 func (p place) path() string { return path.Join(p.scheme, p.bucket, p.root) }
 
-// address shows a file to a person.
-func (p place) address(file string) string {
+// object returns the name that a file below the root has in the [store].
+func (p place) object(file string) string {
 	if p.bucket == "" {
 		return filepath.Join(p.root, file)
 	}
-	return p.scheme + "://" + p.bucket + "/" + p.root + file
+	return p.root + file
+}
+
+// address shows a file to a person.
+func (p place) address(file string) string {
+	if p.bucket == "" {
+		return p.object(file)
+	}
+	return p.scheme + "://" + p.bucket + "/" + p.object(file)
+}
+
+// isOn reads an option that is true or false. Pulumi refuses any other value.
+func (p place) isOn(option string) bool {
+	on, _ := strconv.ParseBool(p.options.Get(option))
+	return on
+}
+
+// refuseOptions names an option of the URL's that is not among the known ones.
+func (p place) refuseOptions(known string) error {
+	for _, option := range slices.Sorted(maps.Keys(p.options)) {
+		if !slices.Contains(strings.Fields(known), option) {
+			return fmt.Errorf("lockd cannot honour the option %.40q of the backend's URL", option)
+		}
+	}
+	return nil
 }

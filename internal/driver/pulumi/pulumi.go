@@ -1,11 +1,16 @@
 // Package pulumi makes the lock of a Pulumi stack in a file://, s3://, gs:// or azblob:// backend free itself.
+//
+// Nobody can hold that lock in Pulumi's place, so Pulumi takes it as ever, and it is what keeps the stack safe. A
+// marker outside Pulumi's lock folder says whether the run lives, and a record beside the marker says which lock file
+// is that run's. Only a file so recorded is ever deleted. Its name is random and never used again, so a deletion that
+// comes late harms nobody. Nothing fences Pulumi's writes.
 package pulumi
 
 import (
 	"errors"
 	"os"
-	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lockd/lockd/internal/driver"
@@ -38,11 +43,30 @@ func Open(argv []string) (driver.Target, error) {
 	if err != nil {
 		return driver.Target{}, err
 	}
-	s, err := p.findStack(c.stacks()[0], backendURL)
+	files, err := where.open(dir)
 	if err != nil {
 		return driver.Target{}, err
 	}
-	return driver.Target{Name: driver.Name(path.Join("pulumi", where.path(), s.project, s.name))}, nil
+	var locks []*lock
+	for _, reference := range c.stacks() {
+		s, err := p.findStack(reference, backendURL)
+		if err != nil {
+			return driver.Target{}, err
+		}
+		locks = append(locks, newLock(where, files, s))
+	}
+	return targetOf(locks), nil
+}
+
+// targetOf takes one lock or two. Every run takes two in the same order, so that no two runs hold one each.
+func targetOf(locks []*lock) driver.Target {
+	slices.SortFunc(locks, byName)
+	first, last := locks[0], locks[len(locks)-1]
+	target := driver.Target{Name: first.name, Lock: first, StartPaused: true, Check: first.check}
+	if last.name != first.name {
+		target.Lock, target.OtherNames = pair{first, last}, []string{last.name}
+	}
+	return target
 }
 
 func isCloud(backendURL string) bool {
