@@ -89,23 +89,24 @@ func (c *Clients) DynamoDB(ctx context.Context) (*dynamodb.Client, error) {
 	return loaded.dynamoDB, err
 }
 
-// IsAmazonS3 reports whether S3 is known to be Amazon's own. Before the first use it is not.
-func (c *Clients) IsAmazonS3() bool {
+// S3Server returns the endpoint of a server that imitates S3, or else reports that S3 is Amazon's own.
+// Before the first use neither is known.
+func (c *Clients) S3Server() (endpoint string, isAmazon bool) {
 	loaded := c.services.Load()
 	if loaded == nil {
-		return false
+		return "", false
 	}
-	custom := loaded.s3.Options().BaseEndpoint
-	if custom == nil {
-		return true
-	}
-	address, err := url.Parse(*custom)
+	endpoint = aws.ToString(loaded.s3.Options().BaseEndpoint)
+	address, err := url.Parse(endpoint)
 	if err != nil {
-		return false
+		return endpoint, false
 	}
 	// Load balancers and instances, behind which anything may run, have names in that domain too.
 	host := address.Hostname()
-	return strings.HasSuffix(host, ".amazonaws.com") && strings.HasPrefix(host, "s3.")
+	if endpoint == "" || (strings.HasSuffix(host, ".amazonaws.com") && strings.HasPrefix(host, "s3.")) {
+		return "", true
+	}
+	return endpoint, false
 }
 
 func (c *Clients) connect(ctx context.Context) (services, error) {

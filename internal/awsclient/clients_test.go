@@ -323,8 +323,9 @@ func TestOnlyAmazonsOwnAddressesCountAsAmazon(t *testing.T) {
 	} {
 		clients := New(Settings{Region: "eu-west-1", Endpoint: address})
 		_, err := clients.S3(t.Context())
-		if err != nil || clients.IsAmazonS3() != want {
-			t.Errorf("%q: got %t and %v, want %t", address, clients.IsAmazonS3(), err, want)
+		_, got := clients.S3Server()
+		if err != nil || got != want {
+			t.Errorf("%q: got %t and %v, want %t", address, got, err, want)
 		}
 	}
 }

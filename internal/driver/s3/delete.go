@@ -23,6 +23,8 @@ const (
 	longestValidity = 10 * time.Second
 )
 
+var errLate = errors.New("the time in which that was safe has passed")
+
 // Delete implements [cell.Cell]. It must not hit a successor's lock, though this process may be paused at any point
 // and some servers ignore or refuse If-Match on a DELETE. So it has S3 keep the time: each request is signed to be
 // valid only until then.
@@ -61,16 +63,23 @@ func deleteWithin(
 	ctx context.Context, client *awss3.Client, in *awss3.DeleteObjectInput, from time.Time, validity time.Duration,
 ) error {
 	if validity <= 0 {
-		return errors.New("there is no time left in which that is safe")
+		return errLate
 	}
 	err := deletePresigned(ctx, client, in, from, validity)
 	if awsclient.Status(err) != http.StatusForbidden {
 		return err
 	}
+	until := from.Add(validity)
+	answered, _ := http.ParseTime(awsclient.Response(err).Header.Get("Date")) // zero if the server does not say
+	if !answered.Before(until) {
+		return errLate
+	}
 	// A bucket's policy may refuse presigned requests. An ordinary one has the same limit if it is dated back.
-	_, err = client.DeleteObject(ctx, in, once, func(o *awss3.Options) {
-		o.HTTPSignerV4 = signedAt(from.Add(validity - signatureLife))
+	backdating := awss3.New(client.Options(), once, func(o *awss3.Options) {
+		o.HTTPSignerV4 = signedAt(until.Add(-signatureLife))
+		o.AuthSchemes = nil // they hold the old signer
 	})
+	_, err = backdating.DeleteObject(ctx, in)
 	return err
 }
 

@@ -2,6 +2,7 @@ package s3
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -37,7 +38,9 @@ type File struct {
 // lockFile returns the cell in which use_lockfile locks a state.
 func lockFile(bucket Bucket, stateKey string) *File {
 	path := bucket.Name + "/" + stateKey
-	return &File{Bucket: bucket, Key: stateKey + lockSuffix, NoteKey: stateKey + noteSuffix, Name: leaseName(path), Path: path}
+	return &File{
+		Bucket: bucket, Key: stateKey + lockSuffix, NoteKey: stateKey + noteSuffix, Name: leaseName(path), Path: path,
+	}
 }
 
 // leaseName takes BUCKET/KEY.
@@ -45,7 +48,17 @@ func leaseName(path string) string { return driver.Name("s3/" + path) }
 
 // Describe implements [cell.Cell].
 func (f *File) Describe() cell.Description {
-	return cell.Description{Name: f.Name, Address: f.address(), Path: f.Path, SureSwap: f.Bucket.Clients.IsAmazonS3()}
+	server, isAmazon := f.Bucket.Clients.S3Server()
+	if server != "" {
+		server += "/" + f.Bucket.Name
+	}
+	return cell.Description{Name: f.Name, Address: f.address(), Path: f.Path, Server: server, SureSwap: isAmazon}
+}
+
+// Scratch implements [cell.Scratcher].
+func (f *File) Scratch() cell.Cell {
+	key := f.Key + ".lockd-check-" + rand.Text()
+	return &File{Bucket: f.Bucket, Key: key, NoteKey: key + noteSuffix, Name: f.Name, Path: f.Path}
 }
 
 func (f *File) address() string { return f.Bucket.address(f.Key) }

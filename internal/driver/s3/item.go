@@ -2,6 +2,7 @@ package s3
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -34,6 +35,8 @@ type item struct {
 	clients *awsclient.Clients
 	// id is BUCKET/KEY.
 	table, id string
+	// alone is set if there is no lock file, whose refusal would show that S3 too turns the credentials away.
+	alone bool
 }
 
 func (i item) Describe() cell.Description {
@@ -54,9 +57,10 @@ func (i item) Read(ctx context.Context) (cell.Lock, error) {
 }
 
 func (i item) Swap(ctx context.Context, old cell.Version, content cell.Content) (cell.Receipt, error) {
-	in := &dynamodb.PutItemInput{Item: attributes{idAttribute: stringValue(i.id), infoAttribute: stringValue(string(content.Info))}}
+	row := attributes{idAttribute: stringValue(i.id), infoAttribute: stringValue(string(content.Info))}
+	in := &dynamodb.PutItemInput{Item: row}
 	if content.Mark != nil {
-		in.Item[markAttribute] = stringValue(string(content.Mark))
+		row[markAttribute] = stringValue(string(content.Mark))
 	}
 	in.ConditionExpression, in.ExpressionAttributeValues = conditionOf(old)
 	now, err := i.put(ctx, i.id, in)
@@ -79,7 +83,8 @@ func (i item) ReadNote(ctx context.Context) ([]byte, error) {
 
 func (i item) WriteNote(ctx context.Context, note []byte) error {
 	id := i.id + noteIDSuffix
-	_, err := i.put(ctx, id, &dynamodb.PutItemInput{Item: attributes{idAttribute: stringValue(id), noteAttribute: stringValue(string(note))}})
+	row := attributes{idAttribute: stringValue(id), noteAttribute: stringValue(string(note))}
+	_, err := i.put(ctx, id, &dynamodb.PutItemInput{Item: row})
 	return err
 }
 
@@ -123,7 +128,7 @@ func (i item) get(ctx context.Context, id string) (attributes, time.Time, error)
 	in := &dynamodb.GetItemInput{TableName: &i.table, Key: attributes{idAttribute: stringValue(id)}, ConsistentRead: new(true)}
 	out, err := client.GetItem(ctx, in)
 	if err != nil {
-		return nil, time.Time{}, explain("reading", i.address(id), err)
+		return nil, time.Time{}, i.explain("reading", id, err)
 	}
 	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata) // zero if the server does not say
 	return out.Item, now, nil
@@ -137,7 +142,7 @@ func (i item) put(ctx context.Context, id string, in *dynamodb.PutItemInput) (ti
 	in.TableName = &i.table
 	out, err := client.PutItem(ctx, in)
 	if err != nil {
-		return time.Time{}, i.explainWrite("writing", id, err)
+		return time.Time{}, i.explain("writing", id, err)
 	}
 	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata)
 	return now, nil
@@ -150,12 +155,18 @@ func (i item) delete(ctx context.Context, id string, in *dynamodb.DeleteItemInpu
 	}
 	in.TableName, in.Key = &i.table, attributes{idAttribute: stringValue(id)}
 	_, err = client.DeleteItem(ctx, in)
-	return i.explainWrite("deleting", id, err)
+	return i.explain("deleting", id, err)
 }
 
-func (i item) explainWrite(doing, id string, err error) error {
-	if awsclient.Code(err) == "ConditionalCheckFailedException" {
+func (i item) explain(doing, id string, err error) error {
+	code := awsclient.Code(err)
+	explained := explain(doing, i.address(id), err)
+	switch {
+	case code == "ConditionalCheckFailedException":
 		return cell.ErrChanged
+	case code == "AccessDeniedException" && i.alone:
+		// The tool may still have the right to write the state, so it must stay halted, and not be stopped gently.
+		return errors.New(explained.Error())
 	}
-	return explain(doing, i.address(id), err)
+	return explained
 }

@@ -114,7 +114,7 @@ func (b backend) open(clients *awsclient.Clients) (Bucket, error) {
 func (s state) path() string { return s.bucket.Name + "/" + s.key }
 
 func (s state) item() item {
-	return item{clients: s.bucket.Clients, table: s.backend.Table, id: s.path()}
+	return item{clients: s.bucket.Clients, table: s.backend.Table, id: s.path(), alone: !s.backend.UseLockfile}
 }
 
 func (s state) cells() (cells []cell.Cell) {
