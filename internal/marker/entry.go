@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -20,9 +21,16 @@ func (l *Lock) Notes() cell.Notes { return l.Cell }
 func (l *Lock) Inspect(ctx context.Context) (Report, error) {
 	note := recall(ctx, l.Cell)
 	r, err := l.read(ctx, longestCall)
-	report := l.report(r)
-	report.Unclean = previous(note())
-	return report, err
+	report, noted := l.report(r), note()
+	report.Unclean = previous(noted)
+	if err != nil {
+		report.Verdict, report.Reason = Unknown, "it cannot be read"
+		return report, err
+	}
+	if noted.err != nil {
+		return report, fmt.Errorf("beside %s: %w", l.address(), noted.err)
+	}
+	return report, nil
 }
 
 func (l *Lock) report(r reading) Report {

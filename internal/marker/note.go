@@ -89,8 +89,13 @@ const longestNote = 5 * time.Second
 // memory is what a run found of the note.
 type memory struct {
 	note *note
-	// unsure is set if a note may lie there unread.
-	unsure bool
+	// err is why a note may lie there unread. A refusal is not one: that is the lot of a narrow policy.
+	err error
+}
+
+// clearable reports whether a clean apply must delete the note. mayBeNew is set if one may have come since.
+func (m memory) clearable(mayBeNew bool) bool {
+	return (m.note != nil || m.err != nil || mayBeNew) && !errors.Is(m.err, errNewerNote)
 }
 
 // recall starts to read the note, and returns the function that waits for it.
@@ -100,7 +105,10 @@ func recall(ctx context.Context, notes cell.Notes) func() memory {
 	go func() {
 		defer cancel()
 		n, err := readNote(ctx, notes)
-		done <- memory{n, err != nil && !errors.Is(err, cell.ErrRefused) && !errors.Is(err, errNewerNote)}
+		if errors.Is(err, cell.ErrRefused) {
+			err = nil
+		}
+		done <- memory{n, err}
 	}()
 	return func() memory {
 		timer := time.AfterFunc(longestNote, cancel)

@@ -23,7 +23,7 @@ type Place struct {
 
 // Entry is one state's lock and note in a place. [*Lock] is one.
 type Entry interface {
-	// Inspect changes nothing.
+	// Inspect changes nothing. With an error it still reports what it knows.
 	Inspect(context.Context) (Report, error)
 	// Reap removes the lock if it is dead, keeps the note of its unclean ending, and reports whether it did.
 	Reap(context.Context) (bool, error)

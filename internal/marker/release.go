@@ -57,7 +57,7 @@ func (s *session) updateNote(ctx context.Context, ending leaser.Ending, held boo
 	switch {
 	case ending.Unclean && !s.succeeded && ctx.Err() == nil:
 		remember(ctx, s.holder, s.lock.Cell, Ended(s.lock.Cell.Describe().Name, s.holder, s.created, ending))
-	case ending.Applied && held && (s.memory.note != nil || s.memory.unsure || s.mayBeNoted):
+	case ending.Applied && held && s.memory.clearable(s.mayBeNoted):
 		forget(ctx, s.lock.Cell)
 	default:
 		return false

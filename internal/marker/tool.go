@@ -86,7 +86,7 @@ func (s *toolSession) Release(ctx context.Context, ending leaser.Ending) error {
 			switch {
 			case ending.Unclean:
 				remember(ctx, s.holder, l.Cell, Ended(l.Cell.Describe().Name, s.holder, child.Born, ending))
-			case ending.Applied && i < len(s.memories) && s.memories[i].note != nil:
+			case ending.Applied && i < len(s.memories) && s.memories[i].clearable(false):
 				forget(ctx, l.Cell)
 			}
 			if child.PID != 0 {

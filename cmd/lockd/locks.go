@@ -1,0 +1,218 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockd/lockd/internal/driver/s3"
+	"github.com/lockd/lockd/internal/marker"
+	"github.com/lockd/lockd/internal/text"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+func init() { commands = append(commands, locksCommand, reapCommand) }
+
+// places is the table of what lockd locks and lockd reap can look into.
+func places() []marker.Place {
+	return []marker.Place{s3.BucketPlace, s3.TablePlace}
+}
+
+func placeForms(separator string) string {
+	var forms []string
+	for _, place := range places() {
+		forms = append(forms, place.Form)
+	}
+	return strings.Join(forms, separator)
+}
+
+func surveyOf(address string) (marker.Survey, error) {
+	scheme, where, isAddress := strings.Cut(strings.TrimSpace(address), "://")
+	for _, place := range places() {
+		if isAddress && strings.EqualFold(place.Scheme, scheme) {
+			return marker.Survey{Place: place, Where: where}, nil
+		}
+	}
+	return marker.Survey{}, fmt.Errorf("%.100q is not a place that lockd can look into; write one of these:\n%s",
+		address, placeForms("\n"))
+}
+
+// surveying makes cmd a command that goes through a place. report shows what it found, even if that is not all.
+func surveying(cmd *cobra.Command, reap func() bool, report func(caller, []marker.Finding) error) *cobra.Command {
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.Long += "\n\nIt needs no daemon, and finds the service and its credentials as the service's own tools do. " +
+		"PLACE is one of:\n  " + placeForms("\n  ")
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one PLACE:\n%s", cmd.CommandPath(), placeForms("\n"))
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		survey, err := surveyOf(args[0])
+		if err != nil {
+			return err
+		}
+		ctx, stop := interruptible(cmd.Context())
+		defer stop()
+		line := newProgressLine(os.Stderr)
+		survey.Reap, survey.Progress = reap(), line.show
+		findings, err := survey.Run(ctx)
+		line.erase()
+		if err != nil && len(findings) == 0 {
+			return err
+		}
+		return errors.Join(report(caller{ctx: ctx, out: cmd.OutOrStdout(), json: *asJSON}, findings), err, failures(findings))
+	}
+	return cmd
+}
+
+// failures names the first few, since one cause tends to fail them all.
+func failures(findings []marker.Finding) error {
+	const most = 5
+	var all []error
+	for _, f := range findings {
+		if f.Err != nil {
+			all = append(all, f.Err)
+		}
+	}
+	if len(all) > most {
+		all = append(all[:most], fmt.Errorf("and %d more", len(all)-most))
+	}
+	return errors.Join(all...)
+}
+
+// progressLine rewrites one line of a terminal. Elsewhere it shows nothing, as cron mails whatever is printed.
+type progressLine struct {
+	out     *os.File
+	visible bool
+	last    time.Time
+	shown   bool
+}
+
+func newProgressLine(out *os.File) *progressLine {
+	info, err := out.Stat()
+	return &progressLine{out: out, visible: err == nil && info.Mode()&os.ModeCharDevice != 0}
+}
+
+func (p *progressLine) show(objects, locks int) {
+	if p.visible && time.Since(p.last) >= 100*time.Millisecond {
+		p.last, p.shown = time.Now(), true
+		fmt.Fprintf(p.out, "\rlockd: looked at %s, found %s\x1b[K", counted(objects, "object"), counted(locks, "lock"))
+	}
+}
+
+func (p *progressLine) erase() {
+	if p.shown {
+		fmt.Fprint(p.out, "\r\x1b[K")
+	}
+}
+
+func locksCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "locks PLACE",
+		Short: "List the locks in a bucket, table, container or namespace, and whether their runs are alive",
+		Long: "List every lock in a place with a verdict: alive, dead, or unknown if lockd cannot judge it. " +
+			"Also list the states whose last apply did not finish.",
+		Example: "  lockd locks s3://acme-state/prod/",
+	}
+	return surveying(cmd, func() bool { return false }, showLocks)
+}
+
+func showLocks(c caller, findings []marker.Finding) error {
+	listing := struct {
+		Locks   []marker.Report `json:"locks"`
+		Unclean []lease.Ended   `json:"unclean"`
+	}{[]marker.Report{}, []lease.Ended{}}
+	for _, f := range findings {
+		if f.Verdict != "" {
+			listing.Locks = append(listing.Locks, f.Report)
+		}
+		if f.Unclean != nil {
+			ended := *f.Unclean
+			ended.Name = f.Name
+			listing.Unclean = append(listing.Unclean, ended)
+		}
+	}
+	return show(c, listing, func() {
+		c.lockTable(listing.Locks)
+		if slices.ContainsFunc(listing.Locks, func(r marker.Report) bool { return r.Verdict == marker.Dead }) {
+			c.line("`lockd reap` on the same place removes the dead ones.")
+		}
+		c.unfinishedTable(listing.Unclean)
+	})
+}
+
+func (c caller) lockTable(locks []marker.Report) {
+	if len(locks) == 0 {
+		c.line("there are no locks")
+		return
+	}
+	rows := [][]string{{"NAME", "VERDICT", "WHO", "OPERATION", "SINCE", "URL", "REASON"}}
+	for _, r := range locks {
+		since := ""
+		if !r.Since.IsZero() {
+			since = localTime(r.Since)
+		}
+		rows = append(rows, []string{r.Name, string(r.Verdict), r.Who, r.Operation, since, r.URL, r.Reason})
+	}
+	c.table(rows)
+}
+
+func (c caller) unfinishedTable(endings []lease.Ended) {
+	if len(endings) == 0 {
+		return
+	}
+	c.line("")
+	c.line("The last run on these states did not finish. An apply that ends cleanly clears that, as does `lockd ack`.")
+	rows := [][]string{{"NAME", "END", "WHO", "OPERATION", "ENDED", "URL", "DETAIL"}}
+	for _, e := range endings {
+		rows = append(rows, []string{e.Name, string(e.End), e.Who, e.Operation, localTime(e.EndedAt), e.URL, e.Detail})
+	}
+	c.table(rows)
+}
+
+// errNoPlace means that a name does not tell in which place its state's note would lie.
+var errNoPlace = errors.New("the name does not say where its backend keeps locks")
+
+// ackInBackend records in a state's note who has looked at its unclean ending and why. It returns that ending, or nil
+// if none waited. place may be empty.
+func ackInBackend(ctx context.Context, name, place, who, reason string) (*lease.Ended, error) {
+	survey, err := surveyHolding(name, place)
+	if err != nil {
+		return nil, err
+	}
+	findings, err := survey.Run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range findings {
+		if f.Name == name {
+			return marker.Acknowledge(ctx, f.Entry.Notes(), who, reason)
+		}
+	}
+	return nil, nil
+}
+
+func surveyHolding(name, place string) (marker.Survey, error) {
+	if place != "" {
+		return surveyOf(place)
+	}
+	for _, candidate := range places() {
+		if candidate.Holding == nil {
+			continue
+		}
+		where := candidate.Holding(name)
+		if where != "" {
+			return marker.Survey{Place: candidate, Where: where}, nil
+		}
+	}
+	return marker.Survey{}, fmt.Errorf("%s: %w", text.ShellWord(name), errNoPlace)
+}
