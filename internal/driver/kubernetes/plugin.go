@@ -1,0 +1,92 @@
+package kubernetes
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/lockd/lockd/internal/text"
+)
+
+const (
+	// pluginExtension is a cluster's settings for its plugin.
+	pluginExtension = "client.authentication.k8s.io/exec"
+	maxComplaint    = 300
+)
+
+// plugin is a program that prints credentials, as the kubeconfigs of EKS, GKE and AKS have.
+type plugin struct {
+	APIVersion string   `yaml:"apiVersion"`
+	Command    string   `yaml:"command"`
+	Args       []string `yaml:"args"`
+	Env        []struct {
+		Name  string `yaml:"name"`
+		Value string `yaml:"value"`
+	} `yaml:"env"`
+	ProvideClusterInfo bool   `yaml:"provideClusterInfo"`
+	InteractiveMode    string `yaml:"interactiveMode"`
+}
+
+// execCredential is both the question to a plugin and its answer.
+type execCredential struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Spec       struct {
+		Cluster     *execCluster `json:"cluster,omitempty"`
+		Interactive bool         `json:"interactive"`
+	} `json:"spec"`
+	Status struct {
+		Token       string    `json:"token"`
+		Certificate string    `json:"clientCertificateData"`
+		Key         string    `json:"clientKeyData"`
+		Expiry      time.Time `json:"expirationTimestamp"`
+	} `json:"status,omitzero"`
+}
+
+type execCluster struct {
+	Server     string `json:"server"`
+	ServerName string `json:"tls-server-name,omitempty"`
+	Insecure   bool   `json:"insecure-skip-tls-verify,omitempty"`
+	CA         []byte `json:"certificate-authority-data,omitempty"`
+	Proxy      string `json:"proxy-url,omitempty"`
+}
+
+// run gives the plugin no terminal, since a renewal cannot wait for a person.
+func (p *plugin) run(ctx context.Context, dir string, c execCluster) (credential, time.Time, error) {
+	question := execCredential{APIVersion: p.APIVersion, Kind: "ExecCredential"}
+	if p.ProvideClusterInfo {
+		question.Spec.Cluster = &c
+	}
+	asked, err := json.Marshal(question)
+	if err != nil {
+		return credential{}, time.Time{}, err
+	}
+	var complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, p.Command, p.Args...)
+	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = dir, os.Environ(), &complaint, time.Second
+	for _, variable := range p.Env {
+		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
+	}
+	cmd.Env = append(cmd.Env, "KUBERNETES_EXEC_INFO="+string(asked))
+	output, err := cmd.Output()
+	if err != nil {
+		said := text.Printable(text.Clip(string(bytes.TrimSpace(complaint.Bytes())), maxComplaint))
+		return credential{}, time.Time{}, fmt.Errorf("the kubeconfig's exec plugin %q: %w: %s", p.Command, err, said)
+	}
+	var answer execCredential
+	err = json.Unmarshal(output, &answer)
+	status := answer.Status
+	if err != nil || (status.Token == "" && status.Certificate == "") {
+		return credential{}, time.Time{}, fmt.Errorf("the kubeconfig's exec plugin %q gave no credentials", p.Command)
+	}
+	given := credential{token: status.Token}
+	if status.Certificate != "" {
+		given.certificate, err = tls.X509KeyPair([]byte(status.Certificate), []byte(status.Key))
+	}
+	return given, status.Expiry, err
+}
