@@ -256,7 +256,8 @@ func TestReapRemovesOnlyADeadRunsLock(t *testing.T) {
 	take(t, "up -s live", holder("live"))
 	writeFile(t, "state/"+locksDir+"/shop/plain/a.json", "{}")
 	var got []string
-	for entry, err := range Places[0].List(t.Context(), dir+"/state", func(int) {}) {
+	where := Places[0].Holding("pulumi/file" + dir + "/state/shop/dev")
+	for entry, err := range Places[0].List(t.Context(), where, func(int) {}) {
 		if err != nil {
 			t.Fatal(err)
 		}

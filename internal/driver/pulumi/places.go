@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -33,7 +34,19 @@ func placeFor(scheme, form string) marker.Place {
 			}
 		}
 	}
-	return marker.Place{Scheme: "pulumi+" + scheme, Form: "pulumi+" + scheme + "://" + form, List: list}
+	p := marker.Place{Scheme: "pulumi+" + scheme, Form: "pulumi+" + scheme + "://" + form, List: list}
+	if scheme == "file" { // a bucket's lease name lacks the options that say which server has it
+		p.Holding = folderHolding
+	}
+	return p
+}
+
+func folderHolding(name string) string {
+	stackPath, inFolder := strings.CutPrefix(name, "pulumi/file/")
+	if !inFolder {
+		return ""
+	}
+	return path.Join("/", stackPath, "../..")
 }
 
 // listLocks returns the lock of each stack that has a marker, a note or a lock file.
