@@ -58,7 +58,12 @@ func folderOf(address, dir string) (place, error) {
 }
 
 // path is for a lease's name.
-func (p place) path() string { return path.Join(p.scheme, p.bucket, p.root) }
+func (p place) path() string {
+	if p.scheme == "azblob" { // many accounts have a container of one name
+		return path.Join(p.scheme, p.azureAccount(), p.bucket, p.root)
+	}
+	return path.Join(p.scheme, p.bucket, p.root)
+}
 
 // object returns the name that a file below the root has in the [store].
 func (p place) object(file string) string {

@@ -27,7 +27,7 @@ func (p place) open(dir string) (store, error) {
 	case "gs":
 		return p.openGCS(dir)
 	case "azblob":
-		return p.openAzure()
+		return p.openAzure(dir)
 	}
 	// Pulumi refuses a folder that is missing. If lockd made it, a mistyped one would pass for a new backend.
 	_, err := os.Stat(p.root)
