@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,6 +21,10 @@ func holdCommand() *cobra.Command {
 	return calling(cmd, func(c caller, args []string) error {
 		if request.For == 0 {
 			return errors.New("say how long the hold lasts, as in --for 2h")
+		}
+		if strings.Contains(args[0], "*") {
+			cmd.PrintErrln(text.Printable("lockd: warning: a hold takes one name, and " + args[0] + " is no pattern here. " +
+				"To keep applies off every name that matches it: lockd freeze " + text.ShellWord(args[0])))
 		}
 		grant, err := c.Hold(c.ctx, args[0], request)
 		if err != nil {

@@ -14,6 +14,10 @@
 //	  - name: ci              # required, and unique
 //	    token_sha256: 9f86…   # one or a list; or else oidc, with issuer, audience and claims
 //	    write: ["prod/**"]    # and read, and admin
+//	notify:
+//	  - match: "prod/**"      # required
+//	    url: https://…        # or url_file
+//	    secret: …             # or secret_file; signs each message
 //
 // A name's policy starts from [lease.DefaultPolicy]. Every entry that matches applies, in order, so later
 // entries win, key by key. Anchors, aliases and "<<" work.
@@ -53,6 +57,8 @@ type Config struct {
 	policies  []entry
 	access    []Rule
 	hasAccess bool
+	notify    []notifyEntry
+	receivers []Receiver
 }
 
 // Load reads the file at path. A fault in its content is a [*yamlfile.Error].
@@ -62,10 +68,19 @@ func Load(path string) (*Config, error) {
 		return nil, fmt.Errorf("reading the configuration: %w", err)
 	}
 	defer file.Close()
-	return read(path, file)
+	config, err := read(path, file)
+	if err != nil {
+		return nil, err
+	}
+	config.receivers, err = loadReceivers(path, config.notify)
+	if err != nil {
+		return nil, err
+	}
+	return config, nil
 }
 
 // Parse is [Load] for content that is already in memory; file names it in errors and sources.
+// It reads no other file, so its result has no receivers.
 func Parse(file string, data []byte) (*Config, error) {
 	return read(file, bytes.NewReader(data))
 }
@@ -128,6 +143,10 @@ func (c *Config) sections(file yamlfile.File) []key {
 		{"access", func(list yamlfile.Node) (err error) {
 			c.hasAccess = true
 			c.access, err = readAccess(file, list)
+			return err
+		}},
+		{"notify", func(list yamlfile.Node) (err error) {
+			c.notify, err = readNotify(file, list)
 			return err
 		}},
 	}

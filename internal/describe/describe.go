@@ -65,6 +65,11 @@ func Life(l lease.Lease, now time.Time) string {
 		return "a hold that ends in " + left
 	case l.Witness == lease.WitnessNone:
 		return fmt.Sprintf("lockd cannot tell whether it is alive; last heard %s ago; the lock frees itself in %s", Span(silent), left)
+	case l.Paused:
+		life = "its process is paused; it keeps the lock until it is resumed and ends, or is killed"
+	case !l.UnheardSince.IsZero():
+		life = fmt.Sprintf("not heard from since the daemon started %s ago; the lock frees itself in %s unless it shows it is alive",
+			Span(now.Sub(l.UnheardSince)), left)
 	case silent > time.Duration(l.TTL)/10*6:
 		life = fmt.Sprintf("silent for %s and maybe dead; the lock frees itself in %s unless it shows it is alive", Span(silent), left)
 	case l.Witness == lease.WitnessProcess:
@@ -95,6 +100,9 @@ func Holders(name string, holders []lease.Lease, now time.Time) string {
 
 // Refusal explains a refusal and says what to do. howToWait, if not empty, tells the caller how to queue.
 func Refusal(e *lease.HeldError, howToWait string, now time.Time) string {
+	if e.Freeze != nil {
+		return Frozen(e.Name, *e.Freeze, now) + "."
+	}
 	var sentences []string
 	if e.Reason != "" {
 		sentences = append(sentences, e.Reason)
@@ -140,4 +148,12 @@ func Previous(e lease.Ended, now time.Time) string {
 func Refused(name string, version uint64) string {
 	return text.Printable(fmt.Sprintf("a write to the state of %s was refused, and is kept as version %d. "+
 		"To see which resources only it lists: lockd state diff %s %d", name, version, text.ShellWord(name), version))
+}
+
+// Frozen says who has frozen a name, why, when that ends, and how to end it sooner.
+func Frozen(name string, f lease.Freeze, now time.Time) string {
+	return text.Printable(fmt.Sprintf("%s is frozen by %s (%s) for another %s, until %s. Plans go on. "+
+		"An admin can end the freeze sooner: lockd thaw %s",
+		name, cmp.Or(Author(f.Who, f.Identity), "someone"), f.Reason, Span(f.Until.Sub(now)),
+		f.Until.UTC().Format("2006-01-02 15:04:05 MST"), text.ShellWord(f.Pattern)))
 }

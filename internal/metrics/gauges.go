@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,7 +24,13 @@ func (m *Metrics) Observe(leases *lease.Manager, states *state.Store) func(conte
 		func() float64 { _, waiters := leases.Load(); return float64(waiters) })
 	size := factory.NewGauge(prometheus.GaugeOpts{Name: "lockd_state_bytes", Help: "Compressed size of all kept versions of all states."})
 	quota := factory.NewGauge(prometheus.GaugeOpts{Name: "lockd_state_quota_bytes", Help: "Limit on lockd_state_bytes; 0 for none."})
+	unclean := factory.NewGauge(prometheus.GaugeOpts{
+		Name: "lockd_unclean_endings", Help: "Names whose last apply did not finish, and that nobody has acknowledged.",
+	})
 	return func(ctx context.Context) {
+		var counting sync.WaitGroup
+		defer counting.Wait()
+		counting.Go(func() { m.countUnclean(ctx, leases, unclean) })
 		for ctx.Err() == nil {
 			if used, limit, err := states.Usage(ctx); err == nil {
 				size.Set(float64(used))

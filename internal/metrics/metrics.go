@@ -18,10 +18,11 @@ import (
 
 // Metrics counts what one daemon does.
 type Metrics struct {
-	registry     *prometheus.Registry
-	stateChanged chan struct{}
+	registry                     *prometheus.Registry
+	stateChanged, uncleanChanged chan struct{}
 
 	acquires, renewals, endings, stateWrites, backups, storeErrors, denials *prometheus.CounterVec
+	notifications                                                           *prometheus.CounterVec
 	waits, holds                                                            prometheus.Histogram
 	storeLatency                                                            *prometheus.HistogramVec
 }
@@ -43,7 +44,7 @@ func New(version string) *Metrics {
 		Name: "lockd_build_info", Help: "Always 1; the label is lockd's version.", ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)
 	return &Metrics{
-		registry: registry, stateChanged: make(chan struct{}, 1),
+		registry: registry, stateChanged: make(chan struct{}, 1), uncleanChanged: make(chan struct{}, 1),
 		acquires: counter("lockd_acquires_total", "Requests for a lease, by result.",
 			"result", "granted", "held", "gone", "invalid", "abandoned", "error"),
 		renewals: counter("lockd_renewals_total", "Renewals, by result.",
@@ -57,6 +58,8 @@ func New(version string) *Metrics {
 			"operation", "get", "list", "commit", "renew", "watch"),
 		denials: counter("lockd_denials_total", "Calls refused by access control or a limit, and connections closed to make room.",
 			"reason", "unauthenticated", "forbidden", "throttled", "issuer_down", "busy", "connections"),
+		notifications: counter("lockd_notifications_total", "Tries to deliver a notification, and those dropped, by result.",
+			"result", "delivered", "failed", "dropped"),
 		waits: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "lockd_wait_seconds", Help: "Time from a request to its grant.", Buckets: runLengths,
 		}),
@@ -107,6 +110,9 @@ func (m *Metrics) Renewed(err error) {
 	m.renewals.WithLabelValues(result(err, "renewed", "error")).Inc()
 }
 
+// Notified counts a try to deliver a notification, or one that was dropped.
+func (m *Metrics) Notified(result string) { m.notifications.WithLabelValues(result).Inc() }
+
 // Denied counts a call that was not let in.
 func (m *Metrics) Denied(reason string) { m.denials.WithLabelValues(reason).Inc() }
 
@@ -121,6 +127,9 @@ func (m *Metrics) Ended(e lease.Ended) {
 	}
 	m.endings.WithLabelValues(kind).Inc()
 	m.holds.Observe(e.EndedAt.Sub(e.AcquiredAt).Seconds())
+	if e.End != lease.EndReleased || e.Operation != lease.OperationPlan {
+		m.UncleanChanged()
+	}
 }
 
 // BackedUp counts a backup.

@@ -1,11 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
+	"github.com/lockd/lockd/internal/config"
+	"github.com/lockd/lockd/internal/describe"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -119,6 +123,30 @@ func intervention(act func(*lease.Manager, context.Context, string, lease.Interv
 		leases, err := act(c.leases, c.Context(), c.name, i)
 		return answer(c, lease.Affected{Leases: leases}, err)
 	}
+}
+
+// unhold lets a caller who is no admin end only a hold of its own.
+func (s *Server) unhold(c *call) error {
+	if c.role(c.name) >= config.Admin {
+		return intervention((*lease.Manager).Unhold)(c)
+	}
+	return intervention(func(m *lease.Manager, ctx context.Context, name string, i lease.Intervention) ([]lease.Lease, error) {
+		status, err := m.Status(ctx, name)
+		if err != nil || len(status.Holders) == 0 {
+			return []lease.Lease{}, err
+		}
+		// A hold is exclusive. Naming it keeps the call off any that follows it.
+		holder := status.Holders[0]
+		i.ID = cmp.Or(i.ID, holder.ID)
+		if i.ID != holder.ID && !holder.Shared {
+			return []lease.Lease{}, nil
+		}
+		if holder.Hold && holder.Identity != i.Identity {
+			return nil, s.deny(c, "forbidden", refusal{http.StatusForbidden, fmt.Sprintf(
+				"the hold is by %s; only its maker or an admin of %s may end it", describe.Holder(holder), name)})
+		}
+		return m.Unhold(ctx, name, i)
+	})(c)
 }
 
 func (s *Server) show(c *call) error {

@@ -26,6 +26,7 @@ paths:
         content: {application/json: {schema: {$ref: "#/components/schemas/Request"}}}
       responses:
         "200": {$ref: "#/components/responses/Grant"}
+        "409": {description: "The name is frozen; see `freeze`.", content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}}
         "410": {$ref: "#/components/responses/Gone"}
         "423": {$ref: "#/components/responses/Held"}
         "429": {$ref: "#/components/responses/Crowded"}
@@ -87,16 +88,7 @@ paths:
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
       responses:
-        "200":
-          description: A page, in byte order.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [locks, next]
-                properties:
-                  locks: {type: array, items: {$ref: "#/components/schemas/Status"}}
-                  next: {$ref: "#/components/schemas/Next"}
+        "200": {$ref: "#/components/responses/Locks"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/names:
     get:
@@ -127,16 +119,95 @@ paths:
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
       responses:
+        "200": {$ref: "#/components/responses/History"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/history:
+    get:
+      operationId: endings
+      summary: List the ended leases of all names that the caller may read
+      description: A page may be short, or empty, and still have a next one.
+      parameters:
+        - {name: since, in: query, description: "A time, or a duration before now.", schema: {type: string}}
+        - {name: unclean, in: query, description: Only runs that may have left unrecorded work., schema: {type: boolean}}
+        - {name: prefix, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {$ref: "#/components/responses/History"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/unclean:
+    get:
+      operationId: unclean
+      summary: List the names that have an unclean ending as `previous`
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {$ref: "#/components/responses/Locks"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ack/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: acknowledge
+      summary: Clear a name's unclean ending, and record who did so and why
+      description: |
+        It needs a `reason`. With `id` it clears only that lease's ending, and is safe to repeat.
+        The answer lists the ending, or none if there was none.
+      requestBody: {$ref: "#/components/requestBodies/Intervention"}
+      responses:
+        "200": {$ref: "#/components/responses/History"}
+        "409": {$ref: "#/components/responses/Problem"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/freezes:
+    get:
+      operationId: freezes
+      summary: List the freezes in force
+      responses:
+        "200": {$ref: "#/components/responses/Freezes"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/freeze:
+    post:
+      operationId: freeze
+      summary: Grant no new apply on any name that matches a pattern
+      description: It replaces the freeze of the same pattern, and needs the role admin on all that the pattern matches.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [pattern, for, reason]
+              properties:
+                pattern: {type: string, maxLength: 256}
+                for: {$ref: "#/components/schemas/Duration"}
+                who: {type: string, maxLength: 256}
+                reason: {type: string, maxLength: 1024}
+      responses:
         "200":
-          description: A page, newest first.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [leases, next]
-                properties:
-                  leases: {type: array, items: {$ref: "#/components/schemas/Ended"}}
-                  next: {$ref: "#/components/schemas/Next"}
+          description: The freeze.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Freeze"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/thaw:
+    post:
+      operationId: thaw
+      summary: End the freeze that has exactly this pattern
+      description: The answer lists that freeze, or none if there was none.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [pattern]
+              properties:
+                pattern: {type: string, maxLength: 256}
+                who: {type: string, maxLength: 256}
+                reason: {type: string, maxLength: 1024}
+      responses:
+        "200": {$ref: "#/components/responses/Freezes"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/hold/{name}:
     parameters: [$ref: "#/components/parameters/name"]
@@ -184,6 +255,7 @@ paths:
     post:
       operationId: unhold
       summary: End a hold, but never a run's lease
+      description: Only the hold's maker or an admin may.
       requestBody: {$ref: "#/components/requestBodies/Intervention"}
       responses:
         "200": {$ref: "#/components/responses/Affected"}
@@ -539,6 +611,35 @@ components:
                   secret: {type: string}
                   previous: {$ref: "#/components/schemas/Ended"}
                   refused_version: {$ref: "#/components/schemas/RefusedVersion"}
+    Locks:
+      description: A page, in byte order.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [locks, next]
+            properties:
+              locks: {type: array, items: {$ref: "#/components/schemas/Status"}}
+              next: {$ref: "#/components/schemas/Next"}
+    History:
+      description: A page, newest first.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [leases, next]
+            properties:
+              leases: {type: array, items: {$ref: "#/components/schemas/Ended"}}
+              next: {$ref: "#/components/schemas/Next"}
+    Freezes:
+      description: Freezes, in the byte order of their patterns.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [freezes]
+            properties:
+              freezes: {type: array, items: {$ref: "#/components/schemas/Freeze"}}
     Affected:
       description: The leases acted on, as they were; none if the name was free.
       content:
@@ -577,7 +678,7 @@ components:
       description: An error; `detail` names the cause.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
   schemas:
-    Duration: {type: string, example: 90s, description: "A number with the unit ms, s, m or h; several may follow each other."}
+    Duration: {type: string, example: 90s, description: "A number with a unit, as in 90s, 5 min, 1h 30m or 3d."}
     Next: {type: string, description: The `after` for the next page; empty on the last.}
     End: {type: string, enum: [released, crashed, expired, timed_out, revoked]}
     Request:
@@ -613,6 +714,8 @@ components:
         acquired_at: {type: string, format: date-time}
         renewed_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time, description: The earliest expiry.}
+        unheard_since: {type: string, format: date-time, description: "When the daemon started, if the holder has shown no life since."}
+        paused: {type: boolean, description: The watched process is suspended.}
         hold: {type: boolean}
         soft_deadline: {type: string, format: date-time, description: When `stop` will be set.}
         deadline: {type: string, format: date-time, description: When renewals will be refused.}
@@ -640,6 +743,24 @@ components:
             ended_at: {type: string, format: date-time}
             detail: {type: string}
             exit_code: {type: integer}
+            acknowledged:
+              type: object
+              required: [who, reason, at]
+              properties:
+                who: {type: string}
+                identity: {type: string}
+                reason: {type: string}
+                at: {type: string, format: date-time}
+    Freeze:
+      type: object
+      required: [pattern, who, reason, since, until]
+      properties:
+        pattern: {type: string}
+        who: {type: string}
+        identity: {type: string}
+        reason: {type: string}
+        since: {type: string, format: date-time}
+        until: {type: string, format: date-time}
     Status:
       type: object
       required: [name, holders, waiters, revision]
@@ -657,7 +778,11 @@ components:
               shared: {type: boolean}
               who: {type: string}
               operation: {type: string}
+              reason: {type: string, description: "Left out, with `url`, from the 33rd waiter on."}
+              url: {type: string}
               since: {type: string, format: date-time}
+              frozen: {type: boolean, description: "A freeze keeps it out, and others may pass it."}
+        freeze: {$ref: "#/components/schemas/Freeze"}
         previous: {$ref: "#/components/schemas/Ended"}
         refused_version: {$ref: "#/components/schemas/RefusedVersion"}
         revision: {type: integer, format: int64}
@@ -691,6 +816,7 @@ components:
         holders: {type: array, items: {$ref: "#/components/schemas/Lease"}}
         queued: {type: integer, description: How many wait ahead of the request.}
         reason: {type: string}
+        freeze: {$ref: "#/components/schemas/Freeze"}
         end: {$ref: "#/components/schemas/End"}
         lease: {$ref: "#/components/schemas/Ended"}
         version: {type: integer}

@@ -35,6 +35,7 @@ func (s *Server) routeTable() []route {
 	// Terraform is usually given one address for everything, and adds its lock's ID to writes.
 	terraformQuery := []string{"wait", "ttl", "ID"}
 	listQuery := []string{"prefix", "after", "limit"}
+	endingsQuery := append([]string{"since", "unclean"}, listQuery...)
 	return []route{
 		{method: "POST", path: "/v1/locks/{name}", need: writer.orLiveSecret(), handle: s.acquire},
 		{method: "PUT", path: "/v1/locks/{name}", need: writer.orAnySecret(), vital: true, unjudged: s.options.Metrics.Renewed, handle: s.renew},
@@ -45,9 +46,16 @@ func (s *Server) routeTable() []route {
 		{method: "GET", path: "/v1/history/{name}", need: reader, handle: s.history, query: []string{"after", "limit"}},
 		{method: "POST", path: "/v1/hold/{name}", need: writer.orLiveSecret(), handle: s.hold},
 		{method: "POST", path: "/v1/note/{name}", need: writer.orAnySecret(), vital: true, handle: s.note},
-		{method: "POST", path: "/v1/unhold/{name}", need: writer, handle: intervention((*lease.Manager).Unhold)},
+		{method: "POST", path: "/v1/unhold/{name}", need: writer, handle: s.unhold},
 		{method: "POST", path: "/v1/cancel/{name}", need: writer, handle: intervention((*lease.Manager).Cancel)},
 		{method: "POST", path: "/v1/revoke/{name}", need: admin, handle: intervention((*lease.Manager).Revoke)},
+		{method: "GET", path: "/v1/history", need: signedIn, handle: listEndings, query: endingsQuery},
+		{method: "GET", path: "/v1/unclean", need: signedIn, handle: listLocks((*lease.Manager).Unclean), query: listQuery},
+		{method: "POST", path: "/v1/ack/{name}", need: writer, handle: s.acknowledge},
+		{method: "GET", path: "/v1/freezes", need: signedIn, handle: listFreezes},
+		// These two ask for the role admin on all that the body's pattern matches.
+		{method: "POST", path: "/v1/freeze", need: signedIn, handle: s.freeze},
+		{method: "POST", path: "/v1/thaw", need: signedIn, handle: s.thaw},
 		{method: "GET", path: "/v1/policy/{name}", need: reader, handle: s.policy},
 		{method: "GET", path: "/v1/versions/{name}", need: reader, handle: s.versions, query: []string{"limit"}},
 		{method: "GET", path: "/v1/state/{name}", need: reader, handle: s.readVersion, query: []string{"version"}},

@@ -43,19 +43,25 @@ var promises = map[string]promise{
 	"UNLOCK /tf/{name}":       {role: config.Admin, withRole: 409, live: 200, spent: 200},
 
 	"POST /v1/restore/{name}": {role: config.Admin, withRole: 409, live: 403, spent: 410, query: "?version=1"},
+	"POST /v1/ack/{name}":     {role: config.Write, withRole: 200, live: 403, spent: 410, body: `{"reason":"r"}`},
 	"POST /v1/rekey/{name}":   {role: config.Admin, withRole: 200, live: 403, spent: 410},
 
 	"GET /v1/locks/{name}": forReaders, "GET /v1/history/{name}": forReaders, "GET /v1/policy/{name}": forReaders,
 	"GET /v1/versions/{name}": forReaders, "GET /v1/state/{name}": forReaders, "GET /tf/{name}": forReaders,
 
 	// These have no name on which a spent secret could be known.
-	"GET /v1/locks":  {withRole: 200, live: 200, spent: 401},
-	"GET /v1/names":  {withRole: 200, live: 200, spent: 401},
-	"GET /v1/states": {withRole: 200, live: 200, spent: 401},
-	"GET /v1/backup": {role: config.Admin, everywhere: true, withRole: 200, live: 403, spent: 401},
-	"PUT /v1/backup": {role: config.Admin, everywhere: true, withRole: 400, live: 403, spent: 401},
-	"GET /v1/daemon": {withRole: 200, live: 200, spent: 401},
-	"GET /v1/access": {withRole: 200, live: 200, spent: 401},
+	"GET /v1/locks":   {withRole: 200, live: 200, spent: 401},
+	"GET /v1/names":   {withRole: 200, live: 200, spent: 401},
+	"GET /v1/history": {withRole: 200, live: 200, spent: 401},
+	"GET /v1/unclean": {withRole: 200, live: 200, spent: 401},
+	"GET /v1/freezes": {withRole: 200, live: 200, spent: 401},
+	"POST /v1/freeze": {role: config.Admin, withRole: 200, live: 403, spent: 401, body: `{"pattern":"prod/x/**","for":"1h","reason":"r"}`},
+	"POST /v1/thaw":   {role: config.Admin, withRole: 200, live: 403, spent: 401, body: `{"pattern":"prod/x/**"}`},
+	"GET /v1/states":  {withRole: 200, live: 200, spent: 401},
+	"GET /v1/backup":  {role: config.Admin, everywhere: true, withRole: 200, live: 403, spent: 401},
+	"PUT /v1/backup":  {role: config.Admin, everywhere: true, withRole: 400, live: 403, spent: 401},
+	"GET /v1/daemon":  {withRole: 200, live: 200, spent: 401},
+	"GET /v1/access":  {withRole: 200, live: 200, spent: 401},
 
 	"GET /v1/access/{name}": forCallers,
 

@@ -57,6 +57,8 @@ type attempt struct {
 	withdrawn bool
 	// queued is set once the call may have a place, and placed once it surely had one.
 	queued, placed bool
+	// frozen is set while a freeze keeps the call out. The end of that changes no record, so nothing would wake it.
+	frozen bool
 
 	grant    Grant
 	repeated bool
@@ -114,7 +116,13 @@ func (m *Manager) pursue(ctx context.Context, name string, a *attempt) error {
 		})
 		if errors.Is(err, errQueued) {
 			a.placed = true
+			var thaw <-chan time.Time
+			if a.frozen {
+				thaw = time.After(thawPoll)
+			}
 			select {
+			case <-thaw:
+				continue
 			case <-l.woken:
 				continue
 			case <-timeout.C:
@@ -143,7 +151,9 @@ func (m *Manager) try(ctx context.Context, s *snapshot, a *attempt) error {
 		return &GoneError{Name: s.name, Lease: &past.Ended}
 	}
 	place, roomy := s.place(a.Secret), s.roomy()
-	if s.admits(place, a.Shared) && !a.withdrawn {
+	s.markFrozen()
+	a.frozen = s.keepsOut(&a.Lease)
+	if s.admits(place, a.Shared) && !a.withdrawn && !a.frozen {
 		if len(s.Holders) > 0 && !roomy {
 			return ErrCrowded
 		}
@@ -152,6 +162,9 @@ func (m *Manager) try(ctx context.Context, s *snapshot, a *attempt) error {
 	}
 	if a.withdrawn || !time.Now().Before(a.until) {
 		held := s.refuse("")
+		if a.frozen {
+			held = s.refuseFrozen()
+		}
 		if place >= 0 {
 			held.Queued = place
 		}

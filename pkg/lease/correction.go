@@ -11,6 +11,9 @@ func (c *change) correct(expired *pastLease, o Outcome) *pastLease {
 	past.Ended = Ended{Lease: h.Lease, End: e.end, EndedAt: c.now, Detail: e.detail, ExitCode: e.exitCode}
 	past.Displaced = nil
 	c.corrected = append(c.corrected, past)
+	if timelineKey(expired.Ended) != timelineKey(past.Ended) {
+		c.obsolete = append(c.obsolete, timelineKey(expired.Ended))
+	}
 
 	if c.LateWriter == past.Secret {
 		c.LateWriter = ""

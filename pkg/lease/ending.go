@@ -7,7 +7,6 @@ import (
 )
 
 const (
-	historyLength = 1000
 	// spentSecrets is how many of a name's ended leases are still known by their secrets.
 	spentSecrets = 128
 	spentMark    = 4 // characters of a hash; history confirms a match

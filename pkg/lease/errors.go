@@ -31,6 +31,8 @@ type HeldError struct {
 	Queued int `json:"queued"`
 	// Reason is set if there is more to the refusal than that the name is taken.
 	Reason string `json:"reason,omitempty"`
+	// Freeze is set if that is what refused the request.
+	Freeze *Freeze `json:"freeze,omitempty"`
 }
 
 func (e *HeldError) Error() string {

@@ -44,6 +44,7 @@ func (m *Manager) Fence(ctx context.Context, name string, claim Claim, publish f
 		if s.extra = stateChange.Txn; verdict.Refusal != "" {
 			if stateChange.Version != 0 {
 				s.RefusedVersion, s.RefusedAfter = stateChange.Version, s.Token
+				s.refusedWrites = []Event{{Name: name, At: s.now, Verdict: verdict, Version: stateChange.Version}}
 			}
 			return s.refuse(verdict.Refusal)
 		}

@@ -84,7 +84,9 @@ func identify(ctx context.Context, store backend.Store) (string, error) {
 }
 
 // stored is what this package keeps in a store.
-type stored interface{ meta | record | pastLease }
+type stored interface {
+	meta | record | pastLease | Freezes | timelineEntry | indexState
+}
 
 func encode[T stored](value T) []byte {
 	// Without HTML escapes, text takes hardly more room than its limit says.

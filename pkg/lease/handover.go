@@ -14,7 +14,8 @@ type ticket struct {
 // handOver grants a name that has just been released to the first in its queue, if that one's call is open here.
 // If the commit's answer is lost, the call finds its lease as any repeat does.
 func (m *Manager) handOver(s *snapshot) {
-	if len(s.Holders) > 0 || len(s.Queue) == 0 || s.Queue[0].away() {
+	s.markFrozen()
+	if len(s.Holders) > 0 || len(s.Queue) == 0 || s.Queue[0].away() || s.Queue[0].Frozen {
 		return
 	}
 	t := m.listeners.ticketOf(s.name, s.Queue[0].Call)

@@ -34,6 +34,12 @@ type Lease struct {
 	// ExpiresAt is the earliest expiry: an outage of the store extends it.
 	ExpiresAt time.Time `json:"expires_at"`
 
+	// UnheardSince is when the daemon started, if the holder has shown no life since. RenewedAt may then be
+	// earlier than its last renewal, which a store that restarts forgets.
+	UnheardSince time.Time `json:"unheard_since,omitzero"`
+	// Paused is set while the daemon sees that the watched process is suspended.
+	Paused bool `json:"paused,omitempty"`
+
 	// Hold marks a lease that keeps runs out on a person's behalf.
 	Hold bool `json:"hold,omitempty"`
 	// SoftDeadline is when the holder will be asked to stop, and Deadline when renewals will be refused.
@@ -98,6 +104,8 @@ type Ended struct {
 	// Detail says more where there is more to say, such as who revoked the lease.
 	Detail   string `json:"detail,omitempty"`
 	ExitCode int    `json:"exit_code,omitempty"`
+	// Acknowledged is set once a person has dealt with an unclean ending.
+	Acknowledged *Acknowledgement `json:"acknowledged,omitempty"`
 }
 
 // Unclean reports whether the run may have left infrastructure which the state does not list.
@@ -109,7 +117,7 @@ type Grant struct {
 	// Secret proves ownership.
 	Secret string `json:"secret"`
 	// Previous is the last run that may have left infrastructure which the state does not list.
-	// It is shown until an apply ends cleanly.
+	// It is shown until an apply ends cleanly, or a person acknowledges it.
 	Previous *Ended `json:"previous,omitempty"`
 	// RefusedVersion is the version under which the last refused write of state is kept.
 	// It is shown until an apply that began after it ends cleanly.
@@ -119,11 +127,16 @@ type Grant struct {
 // Waiter is a place in a name's queue.
 type Waiter struct {
 	// ID is [WaiterID] of the waiter's secret.
-	ID        string    `json:"id"`
-	Shared    bool      `json:"shared"`
-	Who       string    `json:"who"`
-	Operation string    `json:"operation"`
-	Since     time.Time `json:"since"`
+	ID        string `json:"id"`
+	Shared    bool   `json:"shared"`
+	Who       string `json:"who"`
+	Operation string `json:"operation"`
+	// Reason and URL are left out in a long queue.
+	Reason string    `json:"reason,omitempty"`
+	URL    string    `json:"url,omitempty"`
+	Since  time.Time `json:"since"`
+	// Frozen is set while a freeze keeps the waiter out, and others may pass it.
+	Frozen bool `json:"frozen,omitempty"`
 }
 
 // Status is what is known of a name at one moment.
@@ -134,7 +147,9 @@ type Status struct {
 	// Previous and RefusedVersion are as in [Grant].
 	Previous       *Ended `json:"previous,omitempty"`
 	RefusedVersion uint64 `json:"refused_version,omitempty"`
-	// Revision rises with every change but a renewal.
+	// Freeze is the freeze of this name that ends last, if there is one.
+	Freeze *Freeze `json:"freeze,omitempty"`
+	// Revision rises with every change but a renewal or a freeze.
 	Revision uint64 `json:"revision"`
 }
 

@@ -23,6 +23,12 @@ type Options struct {
 	// OnEnd and OnRenew, if set, are told of each ending that this manager commits and each renewal that it tries.
 	OnEnd   func(Ended)
 	OnRenew func(error)
+	// Outbox, if set, may turn an event into a key of up to 8 KiB, which is written in the commit that causes the
+	// event. That commit may fail, so it must do nothing else.
+	Outbox func(Event) (put backend.Put, wanted bool)
+	// ClockTokens makes every token larger than the time of its grant in Unix microseconds, so that tokens keep
+	// rising when the store is put back to a snapshot of its own.
+	ClockTokens bool
 }
 
 // Manager applies the lease rules to a store. Any number of managers may share one; none leads.
@@ -35,6 +41,7 @@ type Manager struct {
 	storeID string
 	id      string
 	calls   atomic.Uint64
+	opened  time.Time
 
 	turns     turns
 	memo      memo
@@ -43,6 +50,8 @@ type Manager struct {
 	sweeps    sweeps
 	presence  presence
 	guards    sync.Map // of guardKey
+	freezes   atomic.Pointer[storedFreezes]
+	indexer   indexer
 
 	life       context.Context
 	stop       context.CancelFunc
@@ -60,7 +69,7 @@ func Open(ctx context.Context, store backend.Store, options Options) (*Manager, 
 	if options.Policy == nil {
 		options.Policy = func(string) Policy { return DefaultPolicy() }
 	}
-	m := &Manager{store: store, options: options, storeID: storeID, id: rand.Text()[:12]}
+	m := &Manager{store: store, options: options, storeID: storeID, id: rand.Text()[:12], opened: time.Now().UTC()}
 	m.life, m.stop = context.WithCancel(context.WithoutCancel(ctx))
 	m.spawn(m.follow)
 	m.spawn(m.stayPresent)

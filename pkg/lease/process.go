@@ -15,7 +15,8 @@ const (
 	Dead
 )
 
-// Processes lets a manager be the witness of the processes beside it.
+// Processes lets a manager be the witness of the processes beside it. If it also has a method Paused(Process) bool,
+// that sets [Lease.Paused].
 type Processes interface {
 	// Check says Dead only if it is sure.
 	Check(Process) Liveness
@@ -32,4 +33,9 @@ func (m *Manager) liveness(p Process) Liveness {
 		return Unseen
 	}
 	return m.options.Processes.Check(p)
+}
+
+func (m *Manager) paused(p Process) bool {
+	processes, tells := m.options.Processes.(interface{ Paused(Process) bool })
+	return tells && p != "" && processes.Paused(p)
 }

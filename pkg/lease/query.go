@@ -38,13 +38,6 @@ type Locks struct {
 	Next string `json:"next"`
 }
 
-// History is a page of a name's last 1000 ended leases, newest first.
-type History struct {
-	Leases []Ended `json:"leases"`
-	// Next is empty on the last page.
-	Next string `json:"next"`
-}
-
 // Status shows a name, held or free.
 func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	s, err := m.read(ctx, name)
@@ -57,7 +50,7 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 func (s *snapshot) status() Status {
 	status := Status{
 		Name: s.name, Holders: s.leases(), Waiters: make([]Waiter, len(s.Queue)),
-		Previous: s.Previous, RefusedVersion: s.RefusedVersion, Revision: s.Revision,
+		Previous: s.Previous, RefusedVersion: s.RefusedVersion, Freeze: s.freeze, Revision: s.Revision,
 	}
 	for i, w := range s.Queue {
 		status.Waiters[i] = w.Waiter
@@ -97,58 +90,56 @@ func (m *Manager) List(ctx context.Context, prefix string, page Page) (Locks, er
 	if err != nil {
 		return Locks{}, err
 	}
-	snapshots := make([]*snapshot, len(items))
-	for i, item := range items {
-		name := strings.TrimPrefix(item.Key, activePrefix)
+	statuses, err := m.statuses(ctx, items, (*snapshot).active)
+	return Locks{Locks: statuses, Next: next}, err
+}
+
+// statuses shows those of some stored records that are wanted once nothing dead is left in them.
+func (m *Manager) statuses(ctx context.Context, records []backend.Item, wanted func(*snapshot) bool) ([]Status, error) {
+	freezes, err := m.readFreezes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	snapshots := make([]*snapshot, len(records))
+	for i, item := range records {
+		name := nameOfRecord(item.Key)
 		base, err := m.memo.decode(name, item)
 		if err != nil {
-			return Locks{}, err
+			return nil, err
 		}
-		snapshots[i] = m.snapshotOf(name, base)
+		snapshots[i] = m.snapshotOf(name, base, freezes)
 	}
-	if err := m.gatherEvidence(ctx, snapshots...); err != nil {
-		return Locks{}, err
-	}
-	locks := Locks{Locks: []Status{}, Next: next}
-	for _, s := range snapshots {
-		if s, err = m.withoutDead(ctx, s); err != nil {
-			return Locks{}, err
-		}
-		if s.active() {
-			locks.Locks = append(locks.Locks, s.status())
-		}
-	}
-	return locks, nil
-}
-
-// History shows a name's ended leases.
-func (m *Manager) History(ctx context.Context, name string, page Page) (History, error) {
-	// Reading the name records a death that nobody has noticed yet.
-	if _, err := m.read(ctx, name); err != nil {
-		return History{}, err
-	}
-	items, next, err := m.page(ctx, historyPrefix(name), "", page)
+	err = m.gatherEvidence(ctx, snapshots...)
 	if err != nil {
-		return History{}, err
+		return nil, err
 	}
-	history := History{Leases: make([]Ended, len(items)), Next: next}
-	for i, item := range items {
-		past, err := decode[pastLease](item)
+	statuses := []Status{}
+	for _, s := range snapshots {
+		s, err = m.withoutDead(ctx, s)
 		if err != nil {
-			return History{}, err
+			return nil, err
 		}
-		history.Leases[i] = past.Ended
+		if wanted(s) {
+			statuses = append(statuses, s.status())
+		}
 	}
-	return history, nil
+	return statuses, nil
 }
 
-func (m *Manager) page(ctx context.Context, family, prefix string, page Page) (items []backend.Item, next string, err error) {
-	limit, err := page.Size()
-	if err := errors.Join(err, fits("prefix", prefix, maxNameBytes), fits("after", page.After, maxNameBytes)); err != nil {
+// check returns the size of a page of the names that start with prefix.
+func (p Page) check(prefix string) (int, error) {
+	limit, err := p.Size()
+	return limit, errors.Join(err, fits("prefix", prefix, maxNameBytes), fits("after", p.After, maxNameBytes))
+}
+
+func (m *Manager) page(ctx context.Context, family, prefix string, page Page) ([]backend.Item, string, error) {
+	limit, err := page.check(prefix)
+	if err != nil {
 		return nil, "", err
 	}
-	if items, err = m.list(ctx, family+prefix, family+page.After, limit+1); len(items) > limit {
-		items, next = items[:limit], strings.TrimPrefix(items[limit-1].Key, family)
+	items, err := m.list(ctx, family+prefix, family+page.After, limit+1)
+	if len(items) <= limit {
+		return items, "", err
 	}
-	return items, next, err
+	return items[:limit], strings.TrimPrefix(items[limit-1].Key, family), err
 }

@@ -8,6 +8,8 @@ import (
 const (
 	maxWaiters = 1024
 	maxSharers = 128
+	// describedWaiters is how many keep their reason and URL, which would take the room of others' places.
+	describedWaiters = 32
 	// awayGrace is how long a waiter whose call has ended keeps its place.
 	awayGrace = 3 * time.Second
 )
@@ -15,6 +17,7 @@ const (
 // waiter is a place in the queue. Its ID is its secret's hash.
 type waiter struct {
 	Waiter
+	Hold      bool      `json:"hold,omitempty"`
 	Call      call      `json:"call"`
 	AwayUntil time.Time `json:"away_until,omitzero"`
 }
@@ -38,7 +41,7 @@ func (r *record) admits(place int, shared bool) bool {
 	if len(r.Holders) > 0 && (!shared || !r.Holders[0].Shared || len(r.Holders) >= maxSharers) {
 		return false
 	}
-	conflicts := func(w waiter) bool { return !shared || !w.Shared }
+	conflicts := func(w waiter) bool { return !w.Frozen && (!shared || !w.Shared) }
 	if place >= 0 {
 		return !slices.ContainsFunc(r.Queue[:place], conflicts)
 	}
@@ -72,7 +75,12 @@ func (r *record) grantOf(h *holder) Grant {
 
 // enqueue gives a call the place that its secret has, or the last one.
 func (c *change) enqueue(t terms, by call) {
-	w := waiter{Waiter: Waiter{ID: string(t.Secret), Shared: t.Shared, Who: t.Who, Operation: t.Operation, Since: c.now}, Call: by}
+	w := waiter{Hold: t.Hold, Call: by, Waiter: Waiter{
+		ID: string(t.Secret), Shared: t.Shared, Who: t.Who, Operation: t.Operation, Since: c.now, Frozen: c.keepsOut(&t.Lease),
+	}}
+	if len(c.Queue) < describedWaiters {
+		w.Reason, w.URL = t.Reason, t.URL
+	}
 	if place := c.place(t.Secret); place >= 0 {
 		w.Since = c.Queue[place].Since
 		c.Queue[place] = w

@@ -70,12 +70,17 @@ type change struct {
 	policy Policy
 	// floor is below the first token that the name gives in this store.
 	floor uint64
+	// freeze is nil unless the name is frozen.
+	freeze *Freeze
 
 	startPulses []Lease
 	granted     []Lease
 	ended       []pastLease
-	// corrected takes the place of entries that are in history already.
-	corrected []pastLease
+	// corrected and acknowledged take the place of entries that are in history already.
+	corrected, acknowledged []pastLease
+	// obsolete is keys to delete.
+	obsolete      []string
+	refusedWrites []Event
 	// cancelled is the leases that a person has asked to stop.
 	cancelled []Lease
 }
@@ -129,6 +134,7 @@ func reached(deadline, now time.Time) bool { return !deadline.IsZero() && !now.B
 // renewed notes a sign of life.
 func (l *Lease) renewed(at time.Time) {
 	l.RenewedAt, l.ExpiresAt = at, at.Add(time.Duration(l.TTL))
+	l.UnheardSince = time.Time{}
 	if l.Witness == WitnessNone {
 		l.ExpiresAt = earliest(l.ExpiresAt, l.Deadline)
 	}

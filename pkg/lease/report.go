@@ -10,7 +10,13 @@ func (m *Manager) report(s *snapshot) {
 	for _, past := range s.corrected {
 		m.logEnding("expiry corrected by its run", past.Ended)
 	}
+	for _, past := range s.acknowledged {
+		m.logAcknowledgement(past.Ended)
+	}
 	for _, past := range s.ended {
+		if past.number > historyLength && past.number%trimEvery == 0 {
+			m.spawn(func() { m.trimHistory(s.name, past.number) })
+		}
 		m.logEnding("lease ended", past.Ended)
 		if m.options.OnEnd != nil {
 			m.options.OnEnd(past.Ended)

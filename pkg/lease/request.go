@@ -124,11 +124,13 @@ func (i Intervention) check() error {
 	return errors.Join(fits("who", i.Who, MaxWho), fits("reason", i.Reason, MaxReason))
 }
 
-func (i Intervention) author() string {
-	if i.Who != "" && i.Identity != "" {
-		return i.Who + " as " + i.Identity
+func (i Intervention) author() string { return authorOf(i.Who, i.Identity) }
+
+func authorOf(who, identity string) string {
+	if who != "" && identity != "" {
+		return who + " as " + identity
 	}
-	return cmp.Or(i.Who, i.Identity, "someone")
+	return cmp.Or(who, identity, "someone")
 }
 
 // detail words the intervention for history.

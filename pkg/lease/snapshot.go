@@ -15,6 +15,8 @@ type snapshot struct {
 	// base is the record that was read, and unchanged the conditions that all that was read is still current.
 	base      *edition
 	unchanged []backend.Condition
+	freezes   *storedFreezes
+	manager   *Manager
 	// extra is committed with the record, and committed, if set, is called once that has surely happened.
 	extra     backend.Txn
 	committed func()
@@ -22,10 +24,27 @@ type snapshot struct {
 
 // loadRecord reads a name's record, whose holders may be dead.
 func (m *Manager) loadRecord(ctx context.Context, name string) (*snapshot, error) {
-	if err := CheckName(name); err != nil {
+	return m.readRecord(ctx, name, false)
+}
+
+// readRecord takes the freezes as last seen, unless withFreezes is set.
+func (m *Manager) readRecord(ctx context.Context, name string, withFreezes bool) (*snapshot, error) {
+	err := CheckName(name)
+	if err != nil {
 		return nil, err
 	}
-	items, err := m.get(ctx, activePrefix+name, idlePrefix+name)
+	keys := []string{activePrefix + name, idlePrefix + name}
+	if withFreezes {
+		keys = append(keys, freezesKey)
+	}
+	items, err := m.get(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	freezes := m.lastFreezes()
+	if withFreezes {
+		freezes, err = m.decodeFreezes(items[2])
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +52,7 @@ func (m *Manager) loadRecord(ctx context.Context, name string) (*snapshot, error
 	if err != nil {
 		return nil, err
 	}
-	s := m.snapshotOf(name, base)
+	s := m.snapshotOf(name, base, freezes)
 	return s, m.admit(ctx, s)
 }
 
@@ -45,11 +64,16 @@ func recordAmong(active, idle backend.Item) backend.Item {
 	return idle
 }
 
-func (m *Manager) snapshotOf(name string, base *edition) *snapshot {
-	return &snapshot{
+func (m *Manager) snapshotOf(name string, base *edition, freezes *storedFreezes) *snapshot {
+	s := &snapshot{
 		change: change{record: base.clone(), name: name, now: time.Now().UTC(), policy: m.options.Policy(name)},
-		base:   base, unchanged: slices.Clip(base.unchanged),
+		base:   base, unchanged: slices.Clip(base.unchanged), freezes: freezes, manager: m,
 	}
+	s.freeze = freezes.on(name, s.now)
+	if m.options.ClockTokens {
+		s.floor = uint64(s.now.UnixMicro())
+	}
+	return s
 }
 
 // recall returns the record as it was last seen, or nil if there is none or it shows that something is over.
@@ -59,7 +83,7 @@ func (m *Manager) recall(name string) *snapshot {
 	if base == nil || base.Token == 0 || len(base.unchanged) == 0 {
 		return nil
 	}
-	s := m.snapshotOf(name, base)
+	s := m.snapshotOf(name, base, m.lastFreezes())
 	if s.reap(evidence{trusting: true, process: m.liveness}) {
 		return nil
 	}
@@ -69,7 +93,7 @@ func (m *Manager) recall(name string) *snapshot {
 // load reads a record and then its evidence. A pulse that is missing because its lease was released in between
 // misleads nobody: the record has changed too, so nothing can be committed on it.
 func (m *Manager) load(ctx context.Context, name string) (*snapshot, error) {
-	s, err := m.loadRecord(ctx, name)
+	s, err := m.readRecord(ctx, name, true)
 	if err != nil {
 		return nil, err
 	}
@@ -121,8 +145,7 @@ func (m *Manager) spent(ctx context.Context, s *snapshot, secret secretHash) (*p
 		if err != nil {
 			return nil, err
 		}
-		past, err := decode[pastLease](items[0])
-		past.number = number
+		past, err := decodePast(items[0])
 		if err != nil || past.Secret == secret {
 			return &past, err
 		}
@@ -144,11 +167,24 @@ func (m *Manager) gone(ctx context.Context, s *snapshot, secret secretHash) erro
 
 func (s *snapshot) roomy() bool { return len(s.base.encoded) < roomyRecord }
 
+// startupGap is more than passes between the opening of a daemon's own store and that of its manager.
+const startupGap = 30 * time.Second
+
 // shown returns a lease with the times of its pulse, which renewals do not write to the record.
 func (s *snapshot) shown(h *holder) Lease {
 	l := h.Lease
-	if expires := s.evidence.pulses[pulseKey(s.name, h.ID)]; expires.After(l.ExpiresAt) {
-		l.renewed(expires.UTC().Add(-time.Duration(l.TTL)))
+	l.Paused = s.manager.paused(h.Process) || s.manager.paused(h.InnerProcess)
+	expires := s.evidence.pulses[pulseKey(s.name, h.ID)].UTC()
+	if !expires.After(l.ExpiresAt) {
+		return l
+	}
+	renewed, opened := expires.Add(-time.Duration(l.TTL)), s.manager.opened
+	// A store that opens gives every pulse a whole TTL, which is no sign of life.
+	mayBeRestart := !renewed.After(opened) && opened.Sub(renewed) < startupGap
+	if mayBeRestart && s.manager.liveness(h.Process) != Alive {
+		l.ExpiresAt, l.UnheardSince = expires, opened
+	} else {
+		l.renewed(renewed)
 	}
 	return l
 }

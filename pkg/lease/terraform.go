@@ -60,6 +60,9 @@ func (m *Manager) lockInner(ctx context.Context, name string, claim Claim, opera
 			return s.refuse("another Terraform inside this same run has the lock")
 		case h.Shared && operation != OperationPlan:
 			return s.refuse("this run's lease is shared, which admits only plans")
+		case s.keepsOut(&Lease{Operation: operation}) && !h.AcquiredAt.Before(s.freeze.Since):
+			// The run got in as a plan. One that was under way before the freeze may finish.
+			return s.refuseFrozen()
 		default:
 			h.beginInner(s.now, hashOf(claim.Lock), operation, process)
 			h.LockCall = lockCall{Method: claim.Method}

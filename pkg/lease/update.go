@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
@@ -107,7 +108,7 @@ func (m *Manager) settle(ctx context.Context, name string, recalled *snapshot, d
 		}
 		if doubted != nil && bytes.Equal(s.base.encoded, encode(doubted.record)) {
 			m.report(doubted)
-			doubted.granted, doubted.ended, doubted.corrected, doubted.cancelled = nil, nil, nil, nil
+			doubted.change = change{record: doubted.record} // it has been told
 		}
 		var answer error
 		reaped := s.reap(s.evidence)
@@ -163,7 +164,12 @@ func (m *Manager) commitRecord(ctx context.Context, s *snapshot, txn backend.Txn
 	txn.Puts = append(txn.Puts, backend.Put{Key: item.Key, Value: item.Value})
 	next := s.clone()
 	m.memo.set(s.name, &edition{record: next, encoded: item.Value}) // the watch may hear of it before the commit returns
-	if item.Revision, err = m.write(ctx, s.withPulsesAndHistory(txn)); err != nil {
+	if len(s.granted) > 0 {
+		txn.If = append(txn.If, s.freezes.item.Unchanged())
+	}
+	txn = m.withOutbox(&s.change, s.withUncleanMark(s.withPulsesAndHistory(txn)))
+	item.Revision, err = m.write(ctx, txn)
+	if err != nil {
 		return err
 	}
 	m.memo.set(s.name, &edition{next, item.Value, whileStoredAs(item)})
@@ -178,18 +184,15 @@ func (c *change) withPulsesAndHistory(txn backend.Txn) backend.Txn {
 	for _, l := range c.startPulses {
 		txn.Puts = append(txn.Puts, backend.Put{Key: pulseKey(c.name, l.ID), TTL: time.Duration(l.TTL)})
 	}
-	for _, past := range c.corrected {
-		txn.Puts = append(txn.Puts, backend.Put{Key: historyKey(c.name, past.number), Value: encode(past)})
+	for _, past := range slices.Concat(c.ended, c.corrected, c.acknowledged) {
+		entry := backend.Put{Key: historyKey(c.name, past.number), Value: encode(past)}
+		txn.Puts = append(txn.Puts, entry, timelinePut(past))
 	}
 	for _, past := range c.ended {
-		number := past.number
-		txn.Puts = append(txn.Puts, backend.Put{Key: historyKey(c.name, number), Value: encode(past)})
 		if past.Witness != WitnessNone {
 			txn.Deletes = append(txn.Deletes, pulseKey(c.name, past.ID))
 		}
-		if number > historyLength {
-			txn.Deletes = append(txn.Deletes, historyKey(c.name, number-historyLength))
-		}
 	}
+	txn.Deletes = append(txn.Deletes, c.obsolete...)
 	return txn
 }
