@@ -1,12 +1,16 @@
 package marker
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"flag"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -35,7 +39,6 @@ var mutants = []mutant{
 		"if r.kind != free && !r.isOwn(s.holder.ID) || r.kind != free && !unbroken("},
 	{"LateAnswerCounts", "session.go", "!inTime(receipt.Now, limit)", "false"},
 	{"LateWriteCounts", "rules.go", "inTime(r.Written, later(t.LandBy, r.mark.LandBy))", "true"},
-	{"AbandonedAttemptCounts", "rules.go", "return false // an attempt", "return true // an attempt"},
 	{"SuccessorLeavesAtOnce", "take.go", "t.keepPast(landed.Now)", ""},
 	{"ResumedIsSafe", "session.go", "renewed: now.Add(-h.TTL)", "renewed: now"},
 	{"ResumedDeletesAtOnce", "session.go", "s.keepPast(r.Now) //", "//"},
@@ -49,9 +52,18 @@ var mutants = []mutant{
 	{"NoNoteAtTakeOver", "take.go", "remember(ctx, t.holder, t.lock.Cell, *t.replaced)", ""},
 }
 
+// scripted are the mutants that need more coincidences than the simulation finds soon, or a service that it does not
+// have, each with the test that catches it.
+var scripted = map[mutant]string{
+	{"EarlierAttemptCounts", "rules.go", "return false // an", "return true // an"}: "TestCopyOfAnEarlierWriteIsLost",
+	{"AdoptsADoomedMarker", "take.go", "if !l.deleting {", "if true {"}:             "TestTakeOutlivesItsOwnDelete",
+	{"NoTestOfConditions", "take.go", "if !t.lock.tested {", "if false {"}:          "TestServiceThatIgnoresConditions",
+	{"WritesBeforeTesting", "take.go", "first && t.lock.tested &&", "first &&"}:     "TestServiceThatIgnoresConditions",
+}
+
 // TestMutants always checks that each mutation still applies.
 func TestMutants(t *testing.T) {
-	for _, m := range mutants {
+	for _, m := range slices.AppendSeq(slices.Clone(mutants), maps.Keys(scripted)) {
 		t.Run(m.name, func(t *testing.T) {
 			source := string(must(os.ReadFile(m.file))(t))
 			n := strings.Count(source, m.text)
@@ -65,7 +77,7 @@ func TestMutants(t *testing.T) {
 	}
 }
 
-var brokenRule = regexp.MustCompile(`-seed=\d+: .*`)
+var brokenRule = regexp.MustCompile(`_test.go:\d+: .*`)
 
 // isCaught leaves the checkout as it is.
 func (m mutant) isCaught(t *testing.T, source string) {
@@ -75,10 +87,10 @@ func (m mutant) isCaught(t *testing.T, source string) {
 	check(t, os.WriteFile(mutated, []byte(source), 0o600))
 	check(t, os.WriteFile(overlay, must(json.Marshal(struct{ Replace map[string]string }{replace}))(t), 0o600))
 	simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, ".",
-		"-run=^TestSimulation$", "-operations=1000000")
+		"-run="+cmp.Or(scripted[m], "TestSimulation"), "-operations=1000000")
 	output, _ := simulation.CombinedOutput() // it is meant to fail, and what it prints says how
 	caught := brokenRule.Find(output)
-	if caught == nil {
+	if caught == nil || !bytes.Contains(output, []byte("--- FAIL")) || bytes.Contains(output, []byte(tooMild)) {
 		t.Fatalf("no rule was broken:\n%s", output)
 	}
 	t.Logf("caught: %s", caught)

@@ -77,7 +77,7 @@ func landBy(r reading) time.Time {
 
 // trail is what a run knows of its own writes, by which it tells its marker from a copy that came back.
 type trail struct {
-	// Version is that of the last write known to have landed, and Beat that of the one which took the lock.
+	// Version and Beat are those of the last write that is known to have landed.
 	Version cell.Version
 	Beat    uint64
 	// LandBy is a time of the service's before which nobody can have taken the lock over.
@@ -88,7 +88,7 @@ type trail struct {
 func unbroken(r reading, t trail, sureSwap bool) bool {
 	switch {
 	case r.mark.Beat < t.Beat:
-		return false // an attempt that the run had given up on, which found the cell empty
+		return false // an earlier attempt can only have landed in an empty cell
 	case sureSwap && r.mark.Beat > t.Beat:
 		return true
 	}

@@ -238,7 +238,7 @@ func (s *session) write(ctx context.Context, r reading, landBy time.Time, limit 
 
 // confirm counts the last write as landed, no later than receipt.Now.
 func (s *session) confirm(receipt cell.Receipt) {
-	s.trail.Version = receipt.Version
+	s.trail.Version, s.trail.Beat = receipt.Version, s.last.mark.Beat
 	if !receipt.Now.IsZero() {
 		earliest := receipt.Now.Add(-time.Since(s.last.began) - cell.Resolution)
 		s.trail.LandBy = later(earliest.Add(s.holder.TTL), receipt.Now.Add(cell.Resolution))

@@ -36,6 +36,8 @@ const (
 	ruleFreed     = "the lock did not free itself"
 )
 
+const tooMild = "the faults were too mild to show anything"
+
 // TestSimulation runs the real code on fake time, in one short-lived world for each seed.
 func TestSimulation(t *testing.T) {
 	var total tally
@@ -53,7 +55,7 @@ func TestSimulation(t *testing.T) {
 		total.safeAgain.Load(), total.resumed.Load())
 	seen := min(total.takeOvers.Load(), total.lost.Load(), total.safeAgain.Load(), total.resumed.Load())
 	if *operations >= 50_000 && seen == 0 {
-		t.Error("the faults were too mild to show anything")
+		t.Error(tooMild)
 	}
 }
 
@@ -72,12 +74,19 @@ type world struct {
 	// daemons have separate stores, which happen to give out the same lease IDs.
 	daemons [2]daemon
 	leases  [2]atomic.Uint64
-	// faults is the share of calls that go wrong.
-	faults   float64
+	// faults is the share of each kind of call that goes wrong, and mishaps how. A world has only a few of them, so
+	// that those meet each other often.
+	faults  [calls]float64
+	mishaps [calls][]mishap
+	users   uint64
+	// brief is set if all users but one only come and go, so that whole runs fit within the other's faults.
+	brief    bool
 	calm     atomic.Bool
 	requests sync.WaitGroup
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// passes is closed, and made anew, whenever a lock is replaced or removed.
+	passes  chan struct{}
 	running map[string]*run
 	// noted holds the runs for which some waiter has tried to write a note, and applies those that need one.
 	noted, applies map[string]bool
@@ -85,9 +94,21 @@ type world struct {
 }
 
 func newWorld(seed uint64, total *tally) *world {
-	w := &world{tally: total, seed: seed, running: map[string]*run{}, noted: map[string]bool{}, applies: map[string]bool{}}
+	w := &world{
+		tally: total, seed: seed, passes: make(chan struct{}),
+		running: map[string]*run{}, noted: map[string]bool{}, applies: map[string]bool{},
+	}
 	random := rand.New(rand.NewPCG(seed, 0))
-	w.faults = pick(random, 0.03, 0.1, 0.25)
+	for c := range calls {
+		w.faults[c] = pick(random, 0, 0.05, 0.2, 0.4)
+		for range pick(random, 1, 2, 8) {
+			w.mishaps[c] = append(w.mishaps[c], pick(random, senderFrozen, mishap(random.IntN(int(mishaps))),
+				mishap(random.IntN(int(mishaps))), mishap(random.IntN(int(mishaps)))))
+		}
+	}
+	w.faults[read] /= 2
+	w.users = pick[uint64](random, 2, 2, 4)
+	w.brief = random.IntN(2) == 0
 	for _, q := range layouts[seed%uint64(len(layouts))] {
 		s := newService(q)
 		s.offset = upTo(random, 48*time.Hour) - 24*time.Hour
@@ -108,12 +129,12 @@ func upTo(random *rand.Rand, limit time.Duration) time.Duration {
 func (w *world) simulate() string {
 	var users sync.WaitGroup
 	end := time.Now().Add(2 * time.Minute)
-	for i := range uint64(4) {
+	for i := range w.users {
 		users.Go(func() {
 			random := rand.New(rand.NewPCG(w.seed, i+1))
 			for n := 0; time.Now().Before(end); n++ {
 				time.Sleep(upTo(random, 3*time.Second))
-				w.act(random, fmt.Sprintf("run-%d-%d", i, n))
+				w.act(random, fmt.Sprintf("run-%d-%d", i, n), w.brief && i > 0)
 			}
 		})
 	}
@@ -124,7 +145,7 @@ func (w *world) simulate() string {
 	return w.broken
 }
 
-func (w *world) act(random *rand.Rand, id string) {
+func (w *world) act(random *rand.Rand, id string, visits bool) {
 	r := &run{world: w, random: random, services: w.services}
 	if len(w.services) > 1 && random.IntN(2) == 0 {
 		r.services = []*service{pick(random, w.services...)}
@@ -134,10 +155,12 @@ func (w *world) act(random *rand.Rand, id string) {
 		TTL: pick(random, 2*time.Second, 3500*time.Millisecond, 4*time.Second, 12*time.Second),
 	}
 	r.machine = w.newMachine(random)
-	switch random.IntN(10) {
-	case 0, 1:
+	switch kind := random.IntN(10); {
+	case visits && kind < 5:
+		r.visit()
+	case !visits && kind < 2:
 		r.plainly()
-	case 2:
+	case visits, kind == 2:
 		_, _ = (&Lock{Cell: r.cells()[0]}).Reap(context.Background()) // it is judged by what it removes
 	default:
 		r.underLockd()
@@ -159,6 +182,8 @@ func (w *world) fail(rule, format string, args ...any) {
 func (w *world) passed(from, to string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	close(w.passes)
+	w.passes = make(chan struct{})
 	if to != "" {
 		w.takeOvers.Add(1)
 	}
@@ -173,6 +198,20 @@ func (w *world) passed(from, to string) {
 		w.fail(ruleRobbed, "%s, to %q", from, to)
 	}
 	r.displaced = true
+}
+
+// awaitPasses returns just after the lock has been replaced or removed n times, or else after a long time.
+func (w *world) awaitPasses(n int) {
+	limit := time.Now().Add(20 * time.Second)
+	for range n {
+		w.mu.Lock()
+		passes := w.passes
+		w.mu.Unlock()
+		select {
+		case <-passes:
+		case <-time.After(time.Until(limit)):
+		}
+	}
 }
 
 // checkFreed ends the faults. Whatever they left, a run must then get in within the longest TTL and a little.
@@ -220,12 +259,31 @@ func (w *world) newMachine(random *rand.Rand) *machine {
 	return m
 }
 
+type mishap int
+
+const (
+	requestLost mishap = iota
+	answerLost
+	requestLate
+	answerLate
+	requestCopied
+	requestLurks
+	senderFrozen
+	networkCut
+	processPaused
+	mishaps
+)
+
 // fate is what becomes of one call.
 type fate struct {
 	there, back         time.Duration
 	losesRequest, fails bool
 	// copied is when a copy of a write lands, as when a library has given up on it and sent it again.
 	copied time.Duration
+	// lurks holds the request back until the lock has passed so many times, which is when it can do most harm.
+	lurks int
+	// frozen keeps the caller from giving up until the request has landed, as when it is paused while sending.
+	frozen bool
 }
 
 func (m *machine) draw(s *service, c call) (f fate, dead bool) {
@@ -234,29 +292,8 @@ func (m *machine) draw(s *service, c call) (f fate, dead bool) {
 	random := m.luck[s][c]
 	f = fate{there: upTo(random, 40*time.Millisecond), back: upTo(random, 40*time.Millisecond)}
 	long := upTo(random, pick(random, 2*time.Second, 5*time.Second, 20*time.Second))
-	faults := m.faults
-	if c == remove {
-		faults *= 2 // deletes are few, and the most dangerous
-	}
-	if random.Float64() < faults && !m.calm.Load() {
-		switch random.IntN(9) {
-		case 0:
-			f.losesRequest, f.fails = true, random.IntN(2) == 0
-		case 1:
-			f.fails = true
-		case 2:
-			f.there += long
-		case 3:
-			f.there, f.fails = f.there+long, true // as when a proxy gives up on a request that it has passed on
-		case 4:
-			f.back += long
-		case 5:
-			m.cutUntil = time.Now().Add(long)
-		case 6:
-			f.copied = long
-		default:
-			m.pausedUntil = time.Now().Add(long)
-		}
+	if random.Float64() < m.faults[c] && !m.calm.Load() {
+		m.strike(&f, pick(random, m.mishaps[c]...), long, random)
 	}
 	if time.Now().Before(m.cutUntil) {
 		f.losesRequest, f.fails = true, true
@@ -267,6 +304,30 @@ func (m *machine) draw(s *service, c call) (f fate, dead bool) {
 		m.died()
 	}
 	return f, dead
+}
+
+func (m *machine) strike(f *fate, what mishap, long time.Duration, random *rand.Rand) {
+	fails := random.IntN(2) == 0 // as when a proxy gives up on a request, which it may have passed on
+	switch what {
+	case requestLost:
+		f.losesRequest, f.fails = true, fails
+	case answerLost:
+		f.fails = true
+	case requestLate:
+		f.there, f.fails = f.there+long, fails
+	case answerLate:
+		f.back += long
+	case requestCopied:
+		f.copied = long
+	case requestLurks:
+		f.lurks, f.fails = 1+random.IntN(2), true
+	case senderFrozen:
+		f.lurks, f.frozen, f.fails = 1+random.IntN(2), true, fails
+	case networkCut:
+		m.cutUntil = time.Now().Add(long)
+	default:
+		m.pausedUntil = time.Now().Add(long)
+	}
 }
 
 func (m *machine) wake() {
@@ -307,6 +368,7 @@ func (m *machine) carry(ctx context.Context, s *service, c call, land func() err
 	answer := make(chan error, 1)
 	if !f.losesRequest {
 		m.requests.Go(func() {
+			m.awaitPasses(f.lurks)
 			time.Sleep(f.there)
 			err := land()
 			time.Sleep(f.back)
@@ -318,6 +380,12 @@ func (m *machine) carry(ctx context.Context, s *service, c call, land func() err
 			time.Sleep(f.there + f.copied)
 			_ = land() // nobody waits for its answer
 		})
+	}
+	if f.frozen && !f.losesRequest {
+		err := <-answer
+		if !f.fails {
+			return err
+		}
 	}
 	if f.fails {
 		_ = sleep(ctx, 50*time.Millisecond)
@@ -457,6 +525,19 @@ func (r *run) plainly() {
 	}
 }
 
+// visit is a run that tries once, and has next to nothing to do.
+func (r *run) visit() {
+	session, err := r.newLock().Take(context.Background(), r.holder)
+	if err == nil {
+		r.runs.Add(1)
+		r.begin(session)
+		r.write()
+		time.Sleep(upTo(r.random, pick(r.random, 100*time.Millisecond, 2*time.Second)))
+		r.write()
+		r.release(r.finish())
+	}
+}
+
 func (r *run) underLockd() {
 	store := r.random.IntN(3)
 	if store < len(r.daemons) {
@@ -515,10 +596,10 @@ func (r *run) work() {
 			r.lost.Add(1)
 			return
 		}
-		if time.Now().After(end) && (allowed || r.random.IntN(50) == 0) {
+		if time.Now().After(end) && (allowed || r.random.IntN(200) == 0) {
 			return
 		}
-		switch r.random.IntN(150) {
+		switch r.random.IntN(300) {
 		case 0:
 			r.resume()
 		case 1:

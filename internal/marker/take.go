@@ -173,7 +173,6 @@ func (t *taking) claim(ctx context.Context, r reading) error {
 			return err
 		}
 	}
-	t.trail.Beat = t.last.mark.Beat
 	t.confirm(landed)
 	if t.lock.displaced {
 		t.keepPast(landed.Now)
