@@ -11,6 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockd/lockd/internal/driver/azurerm"
+	"github.com/lockd/lockd/internal/driver/gcs"
+	"github.com/lockd/lockd/internal/driver/kubernetes"
+	"github.com/lockd/lockd/internal/driver/pulumi"
 	"github.com/lockd/lockd/internal/driver/s3"
 	"github.com/lockd/lockd/internal/marker"
 	"github.com/lockd/lockd/internal/text"
@@ -21,7 +25,8 @@ func init() { commands = append(commands, locksCommand, reapCommand) }
 
 // places is the table of what lockd locks and lockd reap can look into.
 func places() []marker.Place {
-	return []marker.Place{s3.BucketPlace, s3.TablePlace}
+	forTerraform := []marker.Place{s3.BucketPlace, s3.TablePlace, gcs.Place, azurerm.Place, kubernetes.Place}
+	return append(forTerraform, pulumi.Places...)
 }
 
 func placeForms(separator string) string {
