@@ -74,6 +74,8 @@ var (
 	ErrInvalid = errors.New("invalid commit")
 	// ErrFull means that the store has no room for a commit.
 	ErrFull = errors.New("the store is full")
+	// ErrDamaged means that a store does not hold what it acknowledged.
+	ErrDamaged = errors.New("the store is damaged")
 	// ErrLapsed means that there is no pulse at a key: it lapsed, was deleted, or never was.
 	ErrLapsed = errors.New("the pulse has lapsed")
 )

@@ -22,6 +22,8 @@ type Txn struct {
 	If      []Condition
 	Puts    []Put
 	Deletes []string // an absent key is no error
+	// Bulk marks puts that a store which is nearly full refuses whatever their size, to keep its room for locks.
+	Bulk bool
 }
 
 // Condition holds if Key has exactly that Revision.

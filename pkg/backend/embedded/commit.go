@@ -3,13 +3,9 @@ package embedded
 import (
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
-	"github.com/lockd/lockd/pkg/backend/internal/bulk"
 )
 
 const (
@@ -18,8 +14,6 @@ const (
 	maxLapses     = journalBytes / 2 / backend.MaxKeyBytes
 	// lapseRetry is the pause after lapsed pulses could not be deleted.
 	lapseRetry = time.Second
-	// reserveBytes of disk are denied to bulk values, so that locks keep working when state has filled the rest.
-	reserveBytes = 16 << 20
 )
 
 // commit is a transaction on its way through the writer.
@@ -40,8 +34,8 @@ func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, 
 	c := &commit{txn: txn, done: make(chan struct{})}
 	select {
 	case s.commits <- c:
-	case <-s.closing:
-		return 0, errClosed
+	case <-s.life.Done():
+		return 0, context.Cause(s.life)
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
@@ -53,28 +47,12 @@ func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, 
 	}
 }
 
-// checkRoom refuses bulk values when the disk is nearly full.
-func (s *store) checkRoom(txn backend.Txn) error {
-	if bulk.Bytes(txn) == 0 {
-		return nil
-	}
-	dir := filepath.Dir(s.db.Path())
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(dir, &disk); err != nil {
-		return fmt.Errorf("measuring the disk of %s: %w", dir, err)
-	}
-	if room := disk.Bavail*uint64(disk.Bsize) + uint64(s.db.Stats().FreeAlloc); disk.Blocks > 0 && room < reserveBytes {
-		return fmt.Errorf("%w: no space left on the disk of %s", backend.ErrFull, dir)
-	}
-	return nil
-}
-
 // write is the one goroutine that changes the files, so pulses and watches follow it in the same order.
 func (s *store) write() {
 	var retry <-chan time.Time
 	for {
 		select {
-		case <-s.closing:
+		case <-s.life.Done():
 			return
 		case first := <-s.commits:
 			group := s.gather(first)

@@ -87,7 +87,7 @@ func TestForeignFilesAreRefusedUntouched(t *testing.T) {
 		}
 	}
 	for want, create := range map[string]func(string) error{
-		"has format 2":      withKey(metaBucket, "2"),
+		"has format 3":      withKey(metaBucket, "3"),
 		"not a lockd store": withKey([]byte("other"), "1"),
 		"invalid database":  func(path string) error { return os.WriteFile(path, bytes.Repeat([]byte("text"), 9000), 0o600) },
 	} {

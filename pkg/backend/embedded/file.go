@@ -3,84 +3,44 @@ package embedded
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"strconv"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/lockd/lockd/pkg/backend"
 )
 
-// format is the version of the folder's layout, which is these buckets and the journal.
-const format = 1
+// format is the version of the folder's layout: these buckets, the journal and the receipt.
+// Format 1 had no receipt, no id, no seal and no checksums in its entries.
+const format = 2
 
 var (
-	metaBucket   = []byte("meta")   // "format": the version, in decimal; "journal": its mark, until the store is closed
-	keysBucket   = []byte("keys")   // key: an 8-byte revision, a byte that is 1 for a large value, then a small value
+	metaBucket   = []byte("meta")   // the four keys below
+	keysBucket   = []byte("keys")   // key: its entry
 	largeBucket  = []byte("large")  // key: a large value, kept apart since bbolt rewrites a key's neighbours with it
 	pulsesBucket = []byte("pulses") // key: a pulse's TTL in nanoseconds, in 8 bytes
-	formatKey    = []byte("format")
-	markKey      = []byte("journal")
+
+	formatKey = []byte("format")  // the version, in decimal
+	markKey   = []byte("journal") // the journal's mark, until the store is closed
+	idKey     = []byte("id")      // random, and also in the receipt
+	sealKey   = []byte("seal")    // see [total.seal]
 )
 
-const (
-	headerBytes = 9
-	largeValue  = 16 << 10
-)
-
-// lastCheckpoint is what opening a store needs of its database.
-type lastCheckpoint struct {
-	mark     []byte
-	revision backend.Revision
-	pulses   map[string]time.Duration
-}
-
-// prepare lays out a new file or checks an old one.
-func prepare(db *bolt.DB) (found lastCheckpoint, err error) {
-	err = db.View(func(tx *bolt.Tx) error {
-		if first, _ := tx.Cursor().First(); first == nil {
-			return nil
-		}
-		if err := checkFormat(tx); err != nil {
-			return err
-		}
-		f := fileOf(tx)
-		found = lastCheckpoint{bytes.Clone(tx.Bucket(metaBucket).Get(markKey)), backend.Revision(f.keys.Sequence()), map[string]time.Duration{}}
-		return f.pulses.ForEach(func(key, ttl []byte) error {
-			found.pulses[string(key)] = time.Duration(order.Uint64(ttl))
-			return nil
-		})
-	})
-	if err != nil || found.pulses != nil {
-		return found, err
-	}
-	return found, layOut(db)
-}
-
-func checkFormat(tx *bolt.Tx) error {
-	var stored []byte
-	if meta := tx.Bucket(metaBucket); meta != nil {
-		stored = meta.Get(formatKey)
-	}
-	version, err := strconv.Atoi(string(stored))
-	if err != nil {
-		return errors.New("it is not a lockd store")
-	}
-	if version > format {
-		return fmt.Errorf("it has format %d and this lockd reads up to %d: upgrade lockd", version, format)
-	}
-	return nil
-}
-
-func layOut(db *bolt.DB) error {
+// upgrade gives a new file, or one of format 1, the current format. It changes no key.
+func upgrade(db *bolt.DB, found *survey) error {
 	err := db.Update(func(tx *bolt.Tx) error {
 		for _, name := range [][]byte{metaBucket, keysBucket, largeBucket, pulsesBucket} {
-			if _, err := tx.CreateBucket(name); err != nil {
+			_, err := tx.CreateBucketIfNotExists(name)
+			if err != nil {
 				return err
 			}
 		}
-		return tx.Bucket(metaBucket).Put(formatKey, []byte(strconv.Itoa(format)))
+		meta := tx.Bucket(metaBucket)
+		return errors.Join(
+			meta.Put(formatKey, []byte(strconv.Itoa(format))),
+			meta.Put(idKey, found.id),
+			meta.Put(sealKey, found.total.seal(found.id, found.mark, found.checkpointed)),
+		)
 	})
 	if err != nil {
 		return err
@@ -95,38 +55,38 @@ func fileOf(tx *bolt.Tx) file {
 	return file{tx.Bucket(keysBucket), tx.Bucket(largeBucket), tx.Bucket(pulsesBucket)}
 }
 
-func revisionOf(entry []byte) backend.Revision {
+func (f file) item(key, entry []byte) (backend.Item, error) {
 	if entry == nil {
-		return 0
+		return backend.Item{Key: string(key)}, nil
 	}
-	return backend.Revision(order.Uint64(entry))
+	var large []byte
+	if isLarge(entry) {
+		large = f.large.Get(key)
+	}
+	value, err := decodeEntry(key, entry, large)
+	if err != nil {
+		return backend.Item{}, err
+	}
+	return backend.Item{Key: string(key), Value: bytes.Clone(value), Revision: revisionOf(entry)}, nil
 }
 
-func (f file) item(key, entry []byte) backend.Item {
-	item := backend.Item{Key: string(key), Revision: revisionOf(entry)}
-	switch {
-	case entry == nil:
-	case entry[headerBytes-1] == 1:
-		item.Value = bytes.Clone(f.large.Get(key))
-	default:
-		item.Value = bytes.Clone(entry[headerBytes:])
-	}
-	return item
-}
-
-func (f file) store(key []byte, w write) error {
+// store writes a key, and returns what that adds to the total.
+func (f file) store(key []byte, w write) (total, error) {
+	growth := -totalOf(key, f.keys.Get(key)) - totalOf(key, f.pulses.Get(key))
 	err := errors.Join(f.large.Delete(key), f.pulses.Delete(key))
 	if w.revision == 0 {
-		return errors.Join(err, f.keys.Delete(key))
+		return growth, errors.Join(err, f.keys.Delete(key))
 	}
 	if w.ttl > 0 {
-		err = errors.Join(err, f.pulses.Put(key, order.AppendUint64(nil, uint64(w.ttl))))
+		ttl := order.AppendUint64(nil, uint64(w.ttl))
+		growth += totalOf(key, ttl)
+		err = errors.Join(err, f.pulses.Put(key, ttl))
 	}
-	entry := order.AppendUint64(nil, uint64(w.revision))
-	if len(w.value) >= largeValue {
-		return errors.Join(err, f.large.Put(key, w.value), f.keys.Put(key, append(entry, 1)))
+	entry := encodeEntry(key, w)
+	if isLarge(entry) {
+		err = errors.Join(err, f.large.Put(key, w.value))
 	}
-	return errors.Join(err, f.keys.Put(key, append(append(entry, 0), w.value...)))
+	return growth + totalOf(key, entry), errors.Join(err, f.keys.Put(key, entry))
 }
 
 func setMark(tx *bolt.Tx, mark []byte) error {

@@ -19,7 +19,7 @@ func (s *store) flush(group []*commit) error {
 	s.flushing.Lock()
 	defer s.flushing.Unlock()
 	changed, revision, size := make(writes, 3*len(group)), s.revision, 0
-	err := s.view(context.Background(), func(f file) {
+	err := s.view(context.Background(), func(f file) error {
 		stale := func(c backend.Condition) bool {
 			w, ok := changed[c.Key]
 			if !ok {
@@ -37,6 +37,7 @@ func (s *store) flush(group []*commit) error {
 				changed.add(c.txn, revision)
 			}
 		}
+		return nil
 	})
 	if err != nil || revision == s.revision {
 		return err
@@ -46,13 +47,16 @@ func (s *store) flush(group []*commit) error {
 			return explainFull(err)
 		}
 	}
-	if err := s.journal.append(changed, revision); errors.Is(err, errUnflushed) {
-		s.stop()
+	err = s.journal.append(changed, revision)
+	if s.journal.unflushed {
+		s.stop(err)
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		return explainFull(err)
 	}
 	s.revision = revision
+	_ = receipt{s.id, revision}.writeTo(s.receipt) // one that is behind shows less, but nothing false
 	s.publish(changed)
 	return nil
 }
@@ -68,34 +72,52 @@ func (s *store) publish(changed writes) {
 	s.watches.send(changed)
 }
 
-// checkpoint moves the recent writes into the database, and starts the journal afresh under mark, or ends it if that is nil.
+// checkpoint moves the recent writes into the database. It starts the journal afresh under mark, or ends it if that
+// is nil.
 func (s *store) checkpoint(mark []byte) error {
-	if err := s.journal.open(); err != nil {
+	err := s.journal.open()
+	if err != nil {
 		return err
 	}
 	var id int
-	err := s.db.Update(func(tx *bolt.Tx) error {
-		id = tx.ID()
-		f := fileOf(tx)
-		for _, key := range slices.Sorted(maps.Keys(s.recent)) {
-			if err := f.store([]byte(key), s.recent[key]); err != nil {
-				return err
+	sum := s.total
+	err = s.guarded(func() error {
+		return s.db.Update(func(tx *bolt.Tx) error {
+			id = tx.ID()
+			f := fileOf(tx)
+			for _, key := range slices.Sorted(maps.Keys(s.recent)) {
+				growth, err := f.store([]byte(key), s.recent[key])
+				if err != nil {
+					return err
+				}
+				sum += growth
 			}
-		}
-		return errors.Join(f.keys.SetSequence(uint64(s.revision)), setMark(tx, mark))
+			sealErr := tx.Bucket(metaBucket).Put(sealKey, sum.seal(s.id, mark, s.revision))
+			return errors.Join(sealErr, f.keys.SetSequence(uint64(s.revision)), setMark(tx, mark))
+		})
 	})
 	if err != nil {
 		// If the transaction shows in memory all the same, its last flush failed, and nobody knows which mark is on disk.
-		if s.db.View(func(tx *bolt.Tx) error { id -= tx.ID(); return nil }) != nil || id <= 0 {
-			s.stop()
+		if !errors.Is(err, backend.ErrDamaged) && (!s.isBefore(id) || errors.Is(err, syscall.EIO)) {
+			s.stop(fmt.Errorf("%w: %w", errUnflushed, err))
 		}
 		return err
 	}
+	s.total = sum
 	s.journal.mark, s.journal.end = mark, 0
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	clear(s.recent)
 	return nil
+}
+
+// isBefore reports whether the database surely lacks that transaction.
+func (s *store) isBefore(transaction int) (before bool) {
+	err := s.db.View(func(tx *bolt.Tx) error {
+		before = tx.ID() < transaction
+		return nil
+	})
+	return err == nil && before
 }
 
 // explainFull compares by text, since bbolt flattens the error of growing its file.

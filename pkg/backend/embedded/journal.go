@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"os"
 	"path/filepath"
 
@@ -34,6 +33,8 @@ type journal struct {
 	mark   []byte
 	end    int
 	buffer []byte
+	// blank is set if a replay found nothing but zeros, and unflushed once nobody knows whether a frame is on disk.
+	blank, unflushed bool
 }
 
 func newMark() []byte {
@@ -42,34 +43,56 @@ func newMark() []byte {
 	return mark
 }
 
-func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
-
 // replay reads the frames that have mark into recent, and returns the revision of the last one, or 0.
+// It changes nothing. If it fails, it has still read the frames before the fault.
 func (j *journal) replay(mark []byte, recent writes) (revision backend.Revision, err error) {
-	if j.mark = mark; mark == nil {
+	j.mark = mark
+	if mark == nil {
 		return 0, nil
 	}
 	data, err := os.ReadFile(j.path)
+	for frame := j.frameAt(data, 0); frame != nil; frame = j.frameAt(data, j.end) {
+		err := recent.decode(frame[frameHeader:])
+		if err != nil {
+			return revision, fmt.Errorf("%s is damaged at byte %d: %w", journalName, j.end, err)
+		}
+		revision = backend.Revision(order.Uint64(frame[frameHeader-8:]))
+		j.end += len(frame)
+	}
 	if err == nil && len(data) != journalBytes {
-		err = fmt.Errorf("%s has %d of its %d bytes", j.path, len(data), journalBytes)
+		err = fmt.Errorf("%s has %d of its %d bytes", journalName, len(data), journalBytes)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("the store was not closed, so its last commits are in its journal; keep the folder's files together: %w", err)
-	}
-	for frame := j.frameAt(data, 0); frame != nil; frame = j.frameAt(data, j.end) {
-		if err := recent.decode(frame[frameHeader:]); err != nil {
-			return 0, fmt.Errorf("%s is damaged at byte %d: %w", j.path, j.end, err)
-		}
-		revision, j.end = backend.Revision(order.Uint64(frame[frameHeader-8:])), j.end+len(frame)
+		return revision, fmt.Errorf("the store was not closed, so its last commits are in its journal; "+
+			"keep the folder's files together: %w", err)
 	}
 	// A power cut can tear only the last frame, which nobody was told of. One that others follow was acknowledged.
 	for at := j.end; at < len(data); at++ {
 		if data[at] == mark[0] && j.frameAt(data, at) != nil {
-			return 0, fmt.Errorf("%s is damaged at byte %d, and later commits depend on that one: restore a backup", j.path, j.end)
+			return revision, fmt.Errorf("%s is damaged at byte %d, and later commits depend on that one", journalName, j.end)
 		}
 	}
-	// A process that was killed may have written a frame and not flushed it.
-	return revision, j.open()
+	j.blank = bytes.Count(data, []byte{0}) == len(data)
+	return revision, nil
+}
+
+// resume puts the replayed frames on disk. It writes them again, since after a flush that failed the kernel keeps
+// showing pages that it will never write.
+func (j *journal) resume() error {
+	if j.mark == nil {
+		return nil
+	}
+	err := j.open()
+	if err != nil {
+		return err
+	}
+	frames := make([]byte, j.end)
+	_, err = j.file.ReadAt(frames, 0)
+	if err != nil {
+		return err
+	}
+	_, _ = j.file.WriteAt(frames, 0) // a full disk that copies on write may refuse, and the store must open even then
+	return syncData(j.file)
 }
 
 // frameAt returns nil unless a whole frame starts at offset.
@@ -130,7 +153,9 @@ func (j *journal) append(ws writes, revision backend.Revision) error {
 	if _, err := j.file.WriteAt(frame, int64(j.end)); err != nil {
 		return err
 	}
-	if err := syncData(j.file); err != nil {
+	err := syncData(j.file)
+	if err != nil {
+		j.unflushed = true
 		return fmt.Errorf("%w: %w", errUnflushed, err)
 	}
 	j.end += len(frame)

@@ -100,8 +100,14 @@ func TestStoreMatchesAMapThroughCheckpointsAndCrashes(t *testing.T) {
 
 func TestTornLastCommitIsDroppedWhole(t *testing.T) {
 	dir := t.TempDir()
-	putAll(t, mustOpen(t, dir), "a", "b", "torn")
+	source := mustOpen(t, dir)
+	putAll(t, source, "a", "b")
+	// A commit that a power cut tears is never acknowledged, so it has no receipt.
+	before, err := os.ReadFile(filepath.Join(dir, receiptName))
+	must(t, err)
+	putAll(t, source, "torn")
 	dir = crashed(t, dir)
+	must(t, os.WriteFile(filepath.Join(dir, receiptName), before, 0o600))
 	editJournal(t, dir, func(data []byte) []byte { return bytes.Replace(data, []byte("of torn"), make([]byte, 7), 1) })
 	s := mustOpen(t, dir)
 	wantKeys(t, s, "a", "b")

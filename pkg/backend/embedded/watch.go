@@ -39,8 +39,8 @@ func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.I
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.closing:
-			return errClosed
+		case <-s.life.Done():
+			return context.Cause(s.life)
 		case <-w.ready:
 			if changes := s.watches.take(w); len(changes) > 0 {
 				apply(changes)

@@ -9,14 +9,15 @@ import (
 
 const threshold = 4 << 10
 
-// Bytes returns the size of the large values that txn adds. A commit that deletes something adds none,
-// and nor does a put that replaces what the commit has read.
+// Bytes returns the size of the values that txn adds, if they are large or it is marked as bulk. A commit that
+// deletes something adds none, and nor does a put that replaces what the commit has read.
 func Bytes(txn backend.Txn) (total int) {
 	if len(txn.Deletes) > 0 {
 		return 0
 	}
 	for _, put := range txn.Puts {
-		if len(put.Value) >= threshold && !slices.ContainsFunc(txn.If, func(c backend.Condition) bool { return c.Key == put.Key }) {
+		replaces := slices.ContainsFunc(txn.If, func(c backend.Condition) bool { return c.Key == put.Key })
+		if (txn.Bulk || len(put.Value) >= threshold) && !replaces {
 			total += len(put.Value)
 		}
 	}
