@@ -99,7 +99,7 @@ func (a *acquisition) run(ctx context.Context) (*Lease, error) {
 		case !failed, tries.exhausted(o) && (!waiting || !a.queued.Load()):
 			return nil, err
 		default:
-			pause(ctx, retryPause)
+			pause(ctx, tries.after(o))
 		}
 	}
 }

@@ -24,7 +24,6 @@ const (
 	// patience is how long a call is repeated while a daemon fails, and startPatience while none even listens.
 	patience      = 10 * time.Second
 	startPatience = 2 * time.Second
-	retryPause    = 100 * time.Millisecond
 	maxAnswer     = 64 << 20
 )
 
@@ -74,7 +73,11 @@ type outage struct {
 	error
 	// unsent is set if the call never left, as when nothing listens at the address.
 	unsent bool
+	// retryAfter is the pause that the answer asked for, if any.
+	retryAfter time.Duration
 }
+
+func unsent(err error) outage { return outage{error: err, unsent: true} }
 
 func (o outage) Unwrap() error { return o.error }
 
@@ -111,7 +114,7 @@ func (c *Client) repeat(ctx context.Context, request call, read reader) error {
 	for {
 		err := c.once(ctx, request, read)
 		o, failed := errors.AsType[outage](err)
-		if !failed || (request.unrepeatable && !o.unsent) || tries.exhausted(o) || !pause(ctx, retryPause) {
+		if !failed || (request.unrepeatable && !o.unsent) || tries.exhausted(o) || !pause(ctx, tries.after(o)) {
 			return err
 		}
 	}
@@ -119,12 +122,15 @@ func (c *Client) repeat(ctx context.Context, request call, read reader) error {
 
 // tries decides when to give up on a run of outages. Every daemon gets one try, however slow the others were.
 type tries struct {
+	backoff
 	first    time.Time
 	left     int
 	patience time.Duration
 }
 
-func (c *Client) newTries() *tries { return &tries{left: len(c.addrs), patience: startPatience} }
+func (c *Client) newTries() *tries {
+	return &tries{backoff: c.newBackoff(), left: len(c.addrs), patience: startPatience}
+}
 
 func (t *tries) exhausted(o outage) bool {
 	if t.first.IsZero() {
@@ -168,11 +174,11 @@ func (c *Client) exchange(ctx context.Context, addr string, request call, shown 
 	}
 	response, err := c.http.Do(r)
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
-		return outage{fmt.Errorf("no lockd daemon at %s: %w; start one with `lockd serve`, or set LOCKD_ADDR", addr, dial.Err), true}
+		return unsent(fmt.Errorf("no lockd daemon at %s: %w; start one with `lockd serve`, or set LOCKD_ADDR", addr, dial.Err))
 	} else if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return outage{fmt.Errorf("the certificate of %s is not trusted: %w; name its CA's file with --ca-cert or LOCKD_CA_CERT", addr, untrusted.Err), true}
+		return unsent(fmt.Errorf("the certificate of %s is not trusted: %w; name its CA's file with --ca-cert or LOCKD_CA_CERT", addr, untrusted.Err))
 	} else if errors.Is(err, http.ErrSchemeMismatch) {
-		return outage{fmt.Errorf("the server at %s does not use TLS; start its address with http://", addr), true}
+		return unsent(fmt.Errorf("the server at %s does not use TLS; start its address with http://", addr))
 	} else if err != nil {
 		return outage{error: fmt.Errorf("no answer from the daemon at %s: %w", addr, errors.Unwrap(err))}
 	}
@@ -209,13 +215,12 @@ func refusalOf(addr string, response *http.Response) error {
 			return &lease.GoneError{Name: p.Name, Lease: p.Lease}
 		case http.StatusTooManyRequests:
 			if p.Detail == lease.ErrCrowded.Error() {
-				return outage{error: lease.ErrCrowded}
+				return outage{error: lease.ErrCrowded, retryAfter: retryAfter(response)}
 			}
-			return outage{error: errors.New(p.Detail)}
 		}
 	}
-	if status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout {
-		return outage{error: errors.New(p.Detail)}
+	if status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout {
+		return outage{error: errors.New(p.Detail), retryAfter: retryAfter(response)}
 	}
 	return errors.New(p.Detail)
 }

@@ -25,7 +25,7 @@ type renewal struct {
 // given up for lost, since a run that is stopping should keep its lease if it can.
 func (l *Lease) beat(renewed time.Time) {
 	ttl := time.Duration(l.TTL)
-	retry := min(ttl/30, time.Second)
+	retries := l.renewalBackoff()
 	next, lost := time.NewTimer(time.Until(renewed.Add(ttl/2))), time.NewTimer(time.Until(renewed.Add(ttl/10*9)))
 	defer next.Stop()
 	defer lost.Stop()
@@ -44,7 +44,7 @@ func (l *Lease) beat(renewed time.Time) {
 			}
 			target := daemon % int64(len(l.client.addrs))
 			l.background.Go(func() { l.renew(target, answers) })
-			next.Reset(retry)
+			next.Reset(min(retries.after(failure), retries.longest))
 		case answer := <-answers:
 			if _, gone := errors.AsType[*lease.GoneError](answer.err); gone {
 				l.beating.cancel(answer.err)
@@ -52,6 +52,7 @@ func (l *Lease) beat(renewed time.Time) {
 				failure = answer.err
 			} else if answer.sent.After(renewed) {
 				renewed, daemon, failure = answer.sent, -1, errors.New("no answer")
+				retries = l.renewalBackoff()
 				l.client.current.Store(answer.daemon)
 				l.learn(answer.lease)
 				next.Reset(time.Until(renewed.Add(ttl / 2)))
@@ -59,6 +60,12 @@ func (l *Lease) beat(renewed time.Time) {
 			}
 		}
 	}
+}
+
+// renewalBackoff leaves at least eight tries before the lease is given up, whatever pause a daemon asks for.
+func (l *Lease) renewalBackoff() backoff {
+	ttl := time.Duration(l.TTL)
+	return backoff{step: min(ttl/30, time.Second), longest: min(ttl/20, 5*time.Second), daemons: len(l.client.addrs)}
 }
 
 func (l *Lease) renew(daemon int64, answers chan<- renewal) {
@@ -83,6 +90,8 @@ const (
 // listen hears of a stop or a revocation at once, instead of at the next renewal.
 func (l *Lease) listen() {
 	var revision uint64
+	fresh := backoff{step: 5 * listenPause, longest: 40 * listenPause, daemons: len(l.client.addrs)}
+	retries := fresh
 	for wait := time.Duration(0); l.beating.Err() == nil; pause(l.beating, wait) {
 		show := on(http.MethodGet, "locks", l.Name)
 		show.secret, show.blocks = l.Secret, listenRound
@@ -90,10 +99,10 @@ func (l *Lease) listen() {
 		var status lease.Status
 		err := l.client.once(l.beating, show, into(&status))
 		if _, gone := errors.AsType[*lease.GoneError](err); err != nil && !gone {
-			wait = 5 * listenPause
+			wait = retries.after(err)
 			continue
 		}
-		revision, wait = status.Revision, listenPause
+		revision, wait, retries = status.Revision, listenPause, fresh
 		if i := slices.IndexFunc(status.Holders, func(h lease.Lease) bool { return h.ID == l.ID }); i >= 0 {
 			l.learn(status.Holders[i])
 			continue

@@ -64,7 +64,8 @@ func (c *Client) resume(ctx context.Context, grant lease.Grant) (*Lease, error) 
 			return c.keep(ctx, grant, sent), nil
 		}
 		tries.patience = patience // the daemon was there a moment ago
-		if o, failed := errors.AsType[outage](err); !failed || tries.exhausted(o) || !pause(ctx, retryPause) {
+		o, failed := errors.AsType[outage](err)
+		if !failed || tries.exhausted(o) || !pause(ctx, tries.after(o)) {
 			return nil, err
 		}
 	}
@@ -144,6 +145,7 @@ func (l *Lease) Finish(ctx context.Context, outcome lease.Outcome) error {
 		return nil
 	}
 	var failure error
+	pauses := l.client.newBackoff()
 	for ctx.Err() == nil {
 		// A daemon that hangs must leave time to tell another.
 		attempt, cancel := context.WithTimeout(ctx, max(time.Duration(l.TTL)/4, time.Second))
@@ -154,7 +156,7 @@ func (l *Lease) Finish(ctx context.Context, outcome lease.Outcome) error {
 		if failure == nil || ctx.Err() == nil {
 			failure = err
 		}
-		pause(ctx, retryPause)
+		pause(ctx, pauses.after(err))
 	}
 	return fmt.Errorf("the lease was not released, and will expire: %w", cmp.Or(failure, ctx.Err()))
 }
