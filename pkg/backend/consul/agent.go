@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -32,6 +33,8 @@ type client struct {
 	*api.Client
 	names     names
 	transport *http.Transport
+	// strict is set once the agent has refused a key in a URL.
+	strict *atomic.Bool
 }
 
 func newAgent(endpoint string, n names, options Options) (*agent, error) {
@@ -74,7 +77,7 @@ func newClient(endpoint *url.URL, n names, options Options, connections int) (cl
 		config.Token, config.TokenFile = options.Token, ""
 	}
 	c, err := api.NewClient(config)
-	return client{c, n, transport}, err
+	return client{c, n, transport, new(atomic.Bool)}, err
 }
 
 func (a *agent) String() string { return "Consul at " + a.endpoint }

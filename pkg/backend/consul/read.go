@@ -102,7 +102,15 @@ func above(after string, sorted []string) []string {
 
 // keys returns the keys under prefix in their own order, which is not that of their names.
 func (c client) keys(ctx context.Context, prefix string) (keys []string, err error) {
+	if c.strict.Load() {
+		pairs, err := c.tree(ctx, prefix)
+		return slices.Sorted(maps.Keys(c.names.entries(pairs))), err
+	}
 	listed, meta, err := c.KV().Keys(c.names.prefix(prefix), "", consistent(ctx))
+	if refusesName(err) {
+		c.strict.Store(true)
+		return c.keys(ctx, prefix)
+	}
 	if err != nil {
 		return nil, err
 	}

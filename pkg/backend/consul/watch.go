@@ -67,8 +67,15 @@ func (a *agent) view(ctx context.Context, prefix string, index uint64) (view, er
 	ctx, cancel := context.WithTimeout(ctx, 2*blockFor)
 	defer cancel()
 	c, query := a.watches, consistent(ctx)
+	if c.strict.Load() {
+		return a.strictView(ctx, prefix, index)
+	}
 	query.WaitIndex, query.WaitTime = index, blockFor
 	pairs, meta, err := c.KV().List(c.names.prefix(prefix), query)
+	if refusesName(err) {
+		c.strict.Store(true)
+		return a.strictView(ctx, prefix, index)
+	}
 	if err != nil {
 		return view{}, err
 	}
