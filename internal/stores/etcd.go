@@ -53,6 +53,7 @@ func etcdOptions(at location) (etcd.Options, error) {
 	if at.hosts == nil {
 		at.hosts = []string{"127.0.0.1"}
 	}
+	options.MetricsURLs = parse.List(os.Getenv("LOCKD_ETCD_METRICS_URL"))
 	var err error
 	options.Endpoints, err = endpointURLs(at.hosts, scheme, etcdPort)
 	return options, err

@@ -31,6 +31,8 @@ type Options struct {
 	TLS *tls.Config
 	// User and Password are those of an etcd user. An empty User means not to log in.
 	User, Password string
+	// MetricsURLs are where the members serve /metrics, which tell their quota. Nil means at the endpoints.
+	MetricsURLs []string
 }
 
 type store struct {
@@ -56,7 +58,8 @@ func Open(ctx context.Context, options Options) (backend.Store, error) {
 	if len(options.Endpoints) == 0 {
 		return nil, errors.New("no etcd endpoint was given")
 	}
-	s := &store{root: root, room: newRoom(options.Endpoints, options.TLS)}
+	s := &store{root: root}
+	s.room = newRoom(options, s.status)
 	for _, endpoint := range options.Endpoints {
 		m, err := s.newMember(endpoint, options)
 		if err != nil {
