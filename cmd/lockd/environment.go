@@ -11,8 +11,12 @@ import (
 	"github.com/lockd/lockd/internal/parse"
 )
 
-// variableAnnotation gives a flag another variable than its name implies.
-const variableAnnotation = "variable"
+const (
+	// variableAnnotation gives a flag another variable than its name implies.
+	variableAnnotation = "variable"
+	// noVariable is the variable of a flag that has none.
+	noVariable = ""
+)
 
 // flagsFromEnvironment fills each flag that was not given from its variable: --soft-timeout from LOCKD_SOFT_TIMEOUT.
 func flagsFromEnvironment(flags *pflag.FlagSet) error {

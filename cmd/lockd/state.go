@@ -15,7 +15,7 @@ func stateCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(stateListCommand(), stateVersionsCommand(), stateGetCommand(), statePutCommand(), stateRestoreCommand(),
-		stateDiffCommand(), stateRekeyCommand())
+		stateDiffCommand(), stateRekeyCommand(), statePurgeCommand())
 	return cmd
 }
 

@@ -30,7 +30,9 @@ func (s *Server) backUp(c *call) error {
 
 func (s *Server) restoreBackup(c *call) error {
 	c.uploading = true
-	err := c.states.Restore(c.Context(), &bodyReader{call: c, cutOff: "the backup was cut off"})
+	body := s.upload(c, "the backup was cut off")
+	defer body.end()
+	err := c.states.Restore(c.Context(), body)
 	if err != nil {
 		s.options.Log.Warn("a restore failed", "error", err)
 		return err

@@ -20,7 +20,9 @@ import (
 
 const (
 	maxJSONBytes = 64 << 10
-	jsonTimeout  = 30 * time.Second
+	// bodyTimeout is for a JSON body to arrive, and answerTimeout for an answer to be taken.
+	bodyTimeout   = 10 * time.Second
+	answerTimeout = 30 * time.Second
 
 	secretHeader         = "Lease-Secret"
 	minSecret, maxSecret = 16, 256
@@ -30,10 +32,11 @@ const (
 type call struct {
 	*http.Request
 	*core
-	w     http.ResponseWriter
-	name  string
-	query url.Values
-	lanes *lanes
+	w           http.ResponseWriter
+	name        string
+	query       url.Values
+	lanes       *lanes
+	connections *connections
 
 	// rules is nil with no access control.
 	rules  *auth.Rules
@@ -53,7 +56,7 @@ type call struct {
 
 // hurryReader gives the caller a limited time to take what is written next.
 func (c *call) hurryReader() {
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(jsonTimeout)) // only a test's recorder cannot
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(answerTimeout)) // only a test's recorder cannot
 }
 
 // secret returns the caller's secret, which may be empty only if it is optional.
@@ -113,7 +116,10 @@ func readJSON[T any](c *call, strict bool) (value T, err error) {
 	if c.ContentLength == 0 {
 		return value, nil
 	}
+	// Renewals and releases are in no pool, so nothing else bounds those that stall here.
+	keepAgain := c.connections.letGo(c)
 	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, maxJSONBytes))
+	keepAgain()
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return value, refusal{http.StatusRequestEntityTooLarge, "the body is too large: the limit is 64 KiB"}
 	} else if err != nil {

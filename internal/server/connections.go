@@ -95,18 +95,29 @@ func (t *connections) remove(conn net.Conn) {
 
 // keep spares the call's connection until done is called.
 func (t *connections) keep(c *call) (done func()) {
+	t.setKept(c, true)
+	return func() { t.setKept(c, false) }
+}
+
+// letGo lets a connection that is kept be closed like an idle one, until keepAgain is called.
+func (t *connections) letGo(c *call) (keepAgain func()) {
+	wasKept := t.setKept(c, false)
+	return func() { t.setKept(c, wasKept) }
+}
+
+func (t *connections) setKept(c *call, kept bool) (was bool) {
 	conn, _ := c.Context().Value(connKey{}).(net.Conn)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	place := t.open[conn]
-	if place == nil {
-		return func() {}
-	}
-	t.spare.Remove(place)
-	t.open[conn] = nil
-	return func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
+	place, open := t.open[conn]
+	was = place == nil
+	switch {
+	case !open || kept == was:
+	case kept:
+		t.spare.Remove(place)
+		t.open[conn] = nil
+	default:
 		t.open[conn] = t.spare.PushBack(conn)
 	}
+	return was
 }

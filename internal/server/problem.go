@@ -75,7 +75,7 @@ func problemOf(err error) problem {
 		p.Status = http.StatusNotFound
 	case errors.Is(err, state.ErrTooLarge):
 		p.Status = http.StatusRequestEntityTooLarge
-	case errors.Is(err, state.ErrDamaged):
+	case errors.Is(err, state.ErrDamaged), errors.Is(err, backend.ErrDamaged):
 		p.Status = http.StatusInternalServerError
 	case errors.Is(err, backend.ErrFull):
 		p.Status = http.StatusInsufficientStorage
@@ -89,6 +89,13 @@ func problemOf(err error) problem {
 
 func (s *Server) fail(c *call, err error) {
 	p := problemOf(err)
+	s.failures.note(c, p)
+	if errors.Is(err, lease.ErrShutdown) {
+		// The caller's next try may then reach another daemon, and the log has said once that this one is stopping.
+		c.w.Header().Set("Connection", "close")
+		sendProblem(c, p)
+		return
+	}
 	// A stranger must not be able to flood the log, and denials have been logged.
 	if c.need.kind == credential || c.rules == nil || !isRefusal(err) && s.denialLog.Allow() {
 		s.logProblem(c, p)
@@ -107,6 +114,9 @@ func (s *Server) logProblem(c *call, p problem) {
 func sendProblem(c *call, p problem) {
 	p.Type, p.Title, p.Name = "about:blank", http.StatusText(p.Status), c.name
 	c.w.Header().Set("Content-Type", "application/problem+json")
+	if p.Status == http.StatusTooManyRequests {
+		c.w.Header().Set("Retry-After", "1")
+	}
 	if c.uploading {
 		interruptUpload(c, p)
 	} else {

@@ -59,6 +59,8 @@ type Server struct {
 	connections                 connections
 	working, queueing, watching pool
 	lanes                       lanes
+	uploads, downloads          transfers
+	failures                    failures
 }
 
 // core is what needs the store, or the reason that there is none yet.
@@ -76,6 +78,7 @@ func New(options Options) *Server {
 		connections: connections{limit: limit, open: map[net.Conn]*list.Element{}},
 		working:     newPool("under way", limit), queueing: newPool("queueing for locks", limit), watching: newPool("waiting for changes", limit),
 	}
+	s.uploads.grace, s.downloads.grace = uploadGrace, downloadGrace
 	s.access.Store(options.Access)
 	s.serving, s.drain = context.WithCancel(context.Background())
 	s.routes = s.routeTable()
@@ -91,16 +94,30 @@ func (s *Server) Attach(leases *lease.Manager, states *state.Store) {
 // Unavailable sets the cause that calls are given in place of an answer.
 func (s *Server) Unavailable(cause error) { s.core.Store(&core{absent: cause}) }
 
-// Drain sends away the calls that are waiting, so that the daemon can stop once the others are done.
+// Drain sends away the calls that are waiting, and from now on all new ones but renewals, releases and probes.
 func (s *Server) Drain() { s.drain() }
+
+// AwaitDrained returns once the calls that were under way at [Server.Drain] have ended, or with ctx.
+func (s *Server) AwaitDrained(ctx context.Context) error {
+	poll := time.NewTicker(10 * time.Millisecond)
+	defer poll.Stop()
+	for len(s.working.seats)+len(s.queueing.seats) > 0 {
+		select {
+		case <-poll.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	c := &call{Request: r, core: s.core.Load(), rules: s.access.Load(), w: w, lanes: &s.lanes}
+	c := &call{Request: r, core: s.core.Load(), rules: s.access.Load(), w: w, lanes: &s.lanes, connections: &s.connections}
 	if r.ContentLength != 0 {
 		// This also bounds the HTTP server's wait for a body that no handler reads.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(jsonTimeout)) // only a test's recorder cannot
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // only a test's recorder cannot
 	}
 	defer c.hurryReader()
 	if err := s.dispatch(c); err != nil {

@@ -31,9 +31,9 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 		after time.Duration
 	}{
 		"half a header":            {"GET /healthz HTTP/1.1\r\nHo", true, headerTimeout},
-		"half a body":              {"LOCK /tf/a HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{", true, jsonTimeout},
-		"a body that nobody reads": {"POST /tf/a HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{", true, jsonTimeout},
-		"an answer left unread":    {"GET /openapi.yaml HTTP/1.1\r\nHost: x\r\n\r\n", false, jsonTimeout},
+		"half a body":              {"LOCK /tf/a HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{", true, bodyTimeout},
+		"a body that nobody reads": {"POST /tf/a HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{", true, bodyTimeout},
+		"an answer left unread":    {"GET /openapi.yaml HTTP/1.1\r\nHost: x\r\n\r\n", false, answerTimeout},
 		"an idle connection":       {"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n", true, idleTimeout},
 	} {
 		t.Run(name, func(t *testing.T) {

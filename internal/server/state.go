@@ -14,13 +14,18 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lockd/lockd/internal/parse"
 	"github.com/lockd/lockd/internal/state"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// stallTimeout ends a transfer of state that makes no progress.
-const stallTimeout = 2 * time.Minute
+const (
+	// stallTimeout ends a transfer of state that makes no progress.
+	stallTimeout = 2 * time.Minute
+	// smallState fits a socket's buffer, so its download holds no memory for long, and need not queue.
+	smallState = 16 << 10
+)
 
 func (s *Server) terraformRead(c *call) error {
 	content, err := c.terraformState()
@@ -66,6 +71,14 @@ func (s *Server) sendState(c *call, content state.Content) error {
 		"Content-Length": {strconv.FormatInt(content.Size, 10)},
 		"State-Version":  {strconv.FormatUint(content.Number, 10)},
 	}}
+	if content.Size > smallState {
+		var err error
+		body.transfer, err = s.admit(c, &s.downloads, c.states.TransferBytes(), http.NewResponseController(c.w).SetWriteDeadline)
+		if err != nil {
+			return err
+		}
+		defer body.transfer.end()
+	}
 	err := content.Send(c.Context(), body)
 	if err != nil && body.started {
 		s.options.Log.Warn("a read of state broke off", "name", c.name, "version", content.Number, "error", err)
@@ -79,6 +92,8 @@ type bodyWriter struct {
 	*call
 	headers http.Header
 	started bool
+	// transfer is nil unless the download has queued for its memory.
+	transfer *transfer
 }
 
 func (w *bodyWriter) Write(p []byte) (int, error) {
@@ -87,12 +102,15 @@ func (w *bodyWriter) Write(p []byte) (int, error) {
 		w.started = true
 		maps.Copy(w.w.Header(), w.headers)
 	}
+	if w.transfer != nil {
+		return w.transfer.move(p, w.w.Write)
+	}
 	_ = http.NewResponseController(w.w).SetWriteDeadline(time.Now().Add(stallTimeout)) // only a test's recorder cannot
 	return w.w.Write(p)
 }
 
 func (s *Server) terraformWrite(c *call) error {
-	number, err := writeState(c)
+	number, err := s.writeState(c)
 	return s.answerWrite(c, number, err)
 }
 
@@ -118,6 +136,27 @@ func (s *Server) rekey(c *call) error {
 	}{count}, err)
 }
 
+func (s *Server) purge(c *call) error {
+	version, versionErr := c.number("version")
+	keep, keepErr := c.number("keep")
+	refused, err := parse.Switch(cmp.Or(c.query.Get("refused"), "false"))
+	if err != nil {
+		return invalid("refused: %v", err)
+	}
+	err = cmp.Or(versionErr, keepErr)
+	if err != nil {
+		return err
+	}
+	if c.query.Has("version") && (version == 0 || len(c.query) > 1) {
+		return invalid("version is a number from 1 up, and goes with neither keep nor refused")
+	}
+	purged, err := c.states.Purge(c.Context(), c.name, state.Purge{Version: version, Keep: int(keep), Refused: refused})
+	if purged.Versions > 0 {
+		s.options.Log.Info("state purged", "name", c.name, "versions", purged.Versions, "identity", c.caller.Identity())
+	}
+	return answer(c, purged, err)
+}
+
 func (s *Server) answerWrite(c *call, number uint64, err error) error {
 	s.options.Metrics.Wrote(err)
 	if _, refused := errors.AsType[*lease.HeldError](err); refused {
@@ -135,7 +174,7 @@ func (s *Server) answerWrite(c *call, number uint64, err error) error {
 	return err
 }
 
-func writeState(c *call) (uint64, error) {
+func (s *Server) writeState(c *call) (uint64, error) {
 	c.uploading = true
 	if err := c.states.CheckSize(c.ContentLength); err != nil {
 		return 0, err
@@ -143,7 +182,8 @@ func writeState(c *call) (uint64, error) {
 	if encoding := c.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return 0, invalid("the state has Content-Encoding %.20q; send it as it is", encoding)
 	}
-	body := &bodyReader{call: c, cutOff: "the state was cut off, so nothing was stored", md5: md5.New()}
+	body := s.upload(c, "the state was cut off, so nothing was stored")
+	defer body.end()
 	if header := c.Header.Get("Content-MD5"); header != "" {
 		var err error
 		if body.want, err = base64.StdEncoding.DecodeString(header); err != nil || len(body.want) != md5.Size {
@@ -156,28 +196,56 @@ func writeState(c *call) (uint64, error) {
 // bodyReader ends cleanly only if the whole body came, and matches its Content-MD5.
 type bodyReader struct {
 	*call
+	server *Server
 	cutOff string
 	md5    hash.Hash
 	want   []byte
+	// transfer is nil until the upload has its turn.
+	transfer *transfer
+}
+
+// upload returns the call's body, which the caller ends.
+func (s *Server) upload(c *call, cutOff string) *bodyReader {
+	return &bodyReader{call: c, server: s, cutOff: cutOff, md5: md5.New()}
+}
+
+// AwaitTurn implements [state.Queued].
+func (r *bodyReader) AwaitTurn() (err error) {
+	if r.transfer == nil {
+		setDeadline := http.NewResponseController(r.w).SetReadDeadline
+		r.transfer, err = r.server.admit(r.call, &r.server.uploads, r.states.TransferBytes(), setDeadline)
+	}
+	return err
+}
+
+func (r *bodyReader) end() {
+	if r.transfer != nil {
+		r.transfer.end()
+	}
 }
 
 func (r *bodyReader) Read(p []byte) (int, error) {
+	err := r.AwaitTurn()
+	if err != nil {
+		return 0, err
+	}
 	r.lanes.transfers.pass()
-	deadlines := http.NewResponseController(r.w)
-	_ = deadlines.SetReadDeadline(time.Now().Add(stallTimeout)) // only a test's recorder cannot
-	n, err := r.Body.Read(p)
+	n, err := r.transfer.move(p, r.Body.Read)
 	if r.want != nil {
 		r.md5.Write(p[:n])
 	}
-	switch r.uploading = err == nil; {
+	r.uploading = err == nil
+	switch {
 	case err == nil:
 		return n, nil
+	case isRefusal(err):
+		return n, err
 	case err != io.EOF:
 		return n, invalid("%s: %v", r.cutOff, err)
 	case r.want != nil && !bytes.Equal(r.md5.Sum(nil), r.want):
 		return n, invalid("the state does not match its Content-MD5, so nothing was stored")
 	}
-	_ = deadlines.SetReadDeadline(time.Time{})
+	_ = r.transfer.setDeadline(time.Time{}) // only a test's recorder cannot
 	return n, io.EOF
 }
 

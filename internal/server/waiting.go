@@ -22,13 +22,15 @@ func newPool(kind string, connections int) pool {
 
 // seat moves a call into a pool.
 func (s *Server) seat(c *call, p pool) error {
+	if s.serving.Err() != nil {
+		return lease.ErrShutdown
+	}
 	select {
 	case p.seats <- struct{}{}:
 		c.leavePool()
 		c.seats = p.seats
 		return nil
 	default:
-		c.w.Header().Set("Retry-After", "1")
 		return s.deny(c, "busy", refusal{http.StatusTooManyRequests,
 			fmt.Sprintf("this daemon has its limit of %d calls %s; try again, or raise its --max-connections", cap(p.seats), p.kind)})
 	}

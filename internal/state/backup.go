@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/lockd/lockd/internal/backup"
-	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -26,12 +25,15 @@ func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error
 	if err != nil {
 		return err
 	}
-	err = lease.Export(ctx, v.backend, headKey, func(a lease.Archive, headItem backend.Item) error {
-		h, err := decode[head](headItem)
-		if err != nil {
-			return err
+	err = v.eachName(ctx, func(a lease.Archive, h head, lost error) error {
+		if lost != nil && skipDamaged {
+			// A current version with no content reads as an error, where no version would read as an empty state.
+			return file.Name(backup.Name{Archive: a, Current: 1, Versions: []backup.Version{{Version: lease.Version{Number: 1}}}})
 		}
-		err = v.backUpName(ctx, file, backup.Name{Archive: a, Current: h.Current}, h.Entries, skipDamaged)
+		err := lost
+		if err == nil {
+			err = v.backUpName(ctx, file, backup.Name{Archive: a, Current: h.Current}, h.Entries, skipDamaged)
+		}
 		if errors.Is(err, ErrDamaged) {
 			return fmt.Errorf("%w; to back up all the rest, add --skip-damaged", err)
 		}

@@ -12,9 +12,10 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/lockd/lockd/internal/awsclient"
 )
 
 // bucketTimeout bounds the transfer of one object, with the SDK's retries.
@@ -22,7 +23,7 @@ const bucketTimeout = time.Minute
 
 // Bucket is a place in S3 for the chunks of state.
 type Bucket struct {
-	client       *s3.Client
+	clients      *awsclient.Clients
 	name, prefix string
 }
 
@@ -37,22 +38,14 @@ func OpenBucket(ctx context.Context, address string) (*Bucket, error) {
 	if prefix = strings.Trim(prefix, "/"); prefix != "" {
 		prefix += "/"
 	}
-	settings, err := config.LoadDefaultConfig(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("reading the AWS settings: %w", err)
-	}
-	client := s3.NewFromConfig(settings, func(o *s3.Options) {
-		// Not every server that speaks S3 knows the newer checksums, or has a host name for each bucket.
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-		if o.UsePathStyle = o.BaseEndpoint != nil; o.UsePathStyle && o.Region == "" {
-			o.Region = "us-east-1"
-		}
-	})
-	if client.Options().Region == "" {
+	err := awsclient.CheckEnvironment(ctx)
+	if errors.Is(err, awsclient.ErrNoRegion) {
 		return nil, errors.New("--state-s3 needs the bucket's region in AWS_REGION, or a server in AWS_ENDPOINT_URL_S3")
 	}
-	return &Bucket{client, name, prefix}, nil
+	if err != nil {
+		return nil, err
+	}
+	return &Bucket{awsclient.Standalone(""), name, prefix}, nil
 }
 
 func (b *Bucket) String() string { return strings.TrimSuffix("s3://"+b.name+"/"+b.prefix, "/") }
@@ -67,8 +60,12 @@ func (b *Bucket) failed(err error) error {
 func (b *Bucket) put(ctx context.Context, key string, data []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
+	client, err := b.clients.S3(ctx)
+	if err != nil {
+		return b.failed(err)
+	}
 	sum := md5.Sum(data)
-	_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
+	_, err = client.PutObject(ctx, &s3.PutObjectInput{
 		Bucket: &b.name, Key: new(b.prefix + key), Body: bytes.NewReader(data), ContentMD5: new(base64.StdEncoding.EncodeToString(sum[:])),
 	})
 	return b.failed(err)
@@ -78,7 +75,11 @@ func (b *Bucket) put(ctx context.Context, key string, data []byte) error {
 func (b *Bucket) get(ctx context.Context, key string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
-	object, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
+	client, err := b.clients.S3(ctx)
+	if err != nil {
+		return nil, b.failed(err)
+	}
+	object, err := client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
 	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
 		return nil, nil
 	} else if err != nil {
@@ -95,7 +96,11 @@ func (b *Bucket) get(ctx context.Context, key string) ([]byte, error) {
 func (b *Bucket) delete(ctx context.Context, key string) error {
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
-	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
+	client, err := b.clients.S3(ctx)
+	if err != nil {
+		return b.failed(err)
+	}
+	_, err = client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
 	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
 		return nil
 	}

@@ -1,10 +1,12 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -41,7 +43,9 @@ func (v *Vault) pin(ctx context.Context, id string) (done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	go every(ctx, garbageGrace/4, func() {
 		_, err := v.commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + id, TTL: garbageGrace}}})
-		v.warn(ctx, "cannot protect state that is in transfer", err)
+		if !errors.Is(err, errors.ErrUnsupported) { // nothing collects in a store that is only being read
+			v.warn(ctx, "cannot protect state that is in transfer", err)
+		}
 	})
 	return cancel
 }
@@ -70,17 +74,32 @@ func (v *Vault) Collect(ctx context.Context) {
 	every(ctx, garbageGrace/2, func() { v.warn(ctx, "cannot collect unused state", v.collectDue(ctx)) })
 }
 
+// collectDue goes on past a blob that it cannot collect, and returns the first such failure.
 func (v *Vault) collectDue(ctx context.Context) error {
-	return v.walk(ctx, garbagePrefix, func(mark backend.Item) error {
-		g, err := decode[garbage](mark)
-		if err != nil || !time.Now().After(g.After) {
-			return err
+	var first error
+	err := v.walk(ctx, garbagePrefix, func(mark backend.Item) error {
+		g, err := decodeMark(mark)
+		if err == nil && time.Now().After(g.After) {
+			err = v.collect(ctx, mark, g)
 		}
-		return v.collect(ctx, mark, g)
+		if err != nil && first == nil {
+			first = fmt.Errorf("%s: %w", mark.Key, err)
+		}
+		return ctx.Err()
 	})
+	return cmp.Or(err, first)
 }
 
-// discard collects an upload that has failed, at once. If the upload became a version after all, its mark is gone.
+// decodeMark refuses a mark that does not describe its own blob, by which another's chunks could be deleted.
+func decodeMark(mark backend.Item) (garbage, error) {
+	g, err := decode[garbage](mark)
+	if err == nil && (g.markKey() != mark.Key || g.Stored > LocalLimits.Stored+objectBytes) {
+		return g, fmt.Errorf("%w: key %q does not describe its blob", ErrDamaged, mark.Key)
+	}
+	return g, err
+}
+
+// discard collects a blob at once, without its grace. If an upload became a version after all, its mark is gone.
 func (v *Vault) discard(ctx context.Context, markKey string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
@@ -88,11 +107,11 @@ func (v *Vault) discard(ctx context.Context, markKey string) {
 	if err != nil || !marks[0].Exists() {
 		return // the next collection gets whatever is left
 	}
-	g, err := decode[garbage](marks[0])
+	g, err := decodeMark(marks[0])
 	if err == nil {
 		err = v.collect(ctx, marks[0], g)
 	}
-	v.warn(ctx, "cannot discard a failed upload yet", err)
+	v.warn(ctx, "cannot discard unused state yet", err)
 }
 
 // collect first rewrites the mark. An upload adds to its blob and publishes it only while the mark is unchanged,

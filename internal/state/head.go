@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/base64"
+	"fmt"
 	"slices"
 	"time"
 
@@ -21,6 +22,8 @@ type head struct {
 	// Current is the version that is the state, or 0.
 	Current uint64  `json:"current"`
 	Entries []entry `json:"entries"`
+	// Highest is the last number that had been given when versions were purged, so that none is given twice.
+	Highest uint64 `json:"highest,omitempty"`
 }
 
 type entry struct {
@@ -42,9 +45,9 @@ func writeOf(k key, digest, leaseID string) string {
 
 func (h *head) next() uint64 {
 	if len(h.Entries) == 0 {
-		return 1
+		return h.Highest + 1
 	}
-	return h.Entries[len(h.Entries)-1].Number + 1
+	return max(h.Highest, h.Entries[len(h.Entries)-1].Number) + 1
 }
 
 func (h *head) find(match func(entry) bool) (entry, bool) {
@@ -102,4 +105,8 @@ func (e entry) sketch(name string) info {
 		about.Refused = "the reason is lost"
 	}
 	return about
+}
+
+func lostHead(name string) error {
+	return fmt.Errorf("%w: %s has a state, and its list of versions is missing", ErrDamaged, name)
 }

@@ -28,6 +28,9 @@ func (s *Store) List(ctx context.Context, prefix, after string, limit int, wante
 			if err != nil {
 				return nil, err
 			}
+			if len(h.Entries) == 0 {
+				continue // all were purged
+			}
 			state, err := s.summarise(ctx, after, h)
 			if states = append(states, state); err != nil || len(states) == limit {
 				return states, err

@@ -123,7 +123,11 @@ func decode[T stored](item backend.Item) (value T, err error) {
 func (v *Vault) get(ctx context.Context, keys ...string) ([]backend.Item, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	return v.backend.Get(ctx, keys...)
+	items, err := v.backend.Get(ctx, keys...)
+	if errors.Is(err, backend.ErrDamaged) {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return items, err
 }
 
 func (v *Vault) commit(ctx context.Context, txn backend.Txn) (backend.Revision, error) {

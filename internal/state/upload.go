@@ -38,8 +38,28 @@ func (v *Vault) newUpload(ctx context.Context, name string) *upload {
 	return &upload{blob: b, vault: v, ctx: ctx, name: name, marked: backend.Condition{Key: b.markKey()}, keys: &Keys{}}
 }
 
+// Queued is a body that waits for its turn before memory is spent on it. The wait is part of the write, so that
+// a repeat which overtakes it meanwhile is noticed.
+type Queued interface {
+	io.Reader
+	AwaitTurn() error
+}
+
+// TransferBytes is about the most memory that one upload takes: a compressor, and two chunks. A download takes less.
+func (v *Vault) TransferBytes() int {
+	const compressorBytes = 1536 << 10
+	return compressorBytes + 2*int(blob{S3: v.bucket != nil}.chunkSize())
+}
+
 // fill compresses, encrypts and stores a state.
 func (u *upload) fill(body io.Reader) (err error) {
+	queued, mustWait := body.(Queued)
+	if mustWait {
+		err = queued.AwaitTurn()
+	}
+	if err != nil {
+		return err
+	}
 	if u.keys, err = u.vault.keysToWrite(u.ctx); err != nil {
 		return err
 	}
@@ -100,9 +120,13 @@ func (u *upload) add(chunk []byte) (err error) {
 }
 
 func (u *upload) markWith(puts ...backend.Put) error {
-	revision, err := u.vault.commit(u.ctx, backend.Txn{If: []backend.Condition{u.marked}, Puts: append(puts, u.mark(u.name))})
+	txn := backend.Txn{If: []backend.Condition{u.marked}, Puts: append(puts, u.mark(u.name)), Bulk: len(puts) > 0}
+	revision, err := u.vault.commit(u.ctx, txn)
 	if errors.Is(err, backend.ErrConflict) {
 		return errStalled
+	}
+	if errors.Is(err, backend.ErrFull) {
+		return fmt.Errorf("%w; %s", err, howToPurge)
 	}
 	u.marked.Revision = revision
 	return err

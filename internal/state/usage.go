@@ -46,6 +46,9 @@ func (v *Vault) Usage(ctx context.Context) (used, limit int64, err error) {
 	return used, v.limits.Total, err
 }
 
+const howToPurge = "`lockd state purge NAME` removes old versions"
+
 func (v *Vault) overQuota(used int64) error {
-	return fmt.Errorf("%w: state takes %d of the %d MiB allowed; raise --state-quota", backend.ErrFull, used>>20, v.limits.Total>>20)
+	return fmt.Errorf("%w: state takes %d of the %d MiB allowed; raise --state-quota, or %s",
+		backend.ErrFull, used>>20, v.limits.Total>>20, howToPurge)
 }

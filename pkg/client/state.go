@@ -56,8 +56,47 @@ func (l *Lease) WriteState(ctx context.Context, content *io.SectionReader) (uint
 	}
 	body.md5 = base64.StdEncoding.EncodeToString(sum.Sum(nil))
 	write := on(http.MethodPost, "state", l.Name)
-	write.path, write.upload = "/tf"+strings.TrimPrefix(write.path, "/v1/state"), body
+	write.path, write.upload = terraformPath(write), body
 	return l.addVersion(ctx, write)
+}
+
+func terraformPath(onState call) string { return "/tf" + strings.TrimPrefix(onState.path, "/v1/state") }
+
+// DeleteState leaves the lease's name with no state. Its versions are kept.
+func (l *Lease) DeleteState(ctx context.Context) error {
+	remove := on(http.MethodDelete, "state", l.Name)
+	remove.path, remove.secret = terraformPath(remove), l.Secret
+	return l.client.repeat(ctx, remove, func(*http.Response) error { return nil })
+}
+
+// PurgeOptions says which versions [Client.Purge] removes. The zero value means all that are older than the current.
+type PurgeOptions struct {
+	// Version, unless it is zero, is the only one to remove.
+	Version uint64
+	// Keep is otherwise how many of the old versions stay, the newest first.
+	Keep uint
+	// Refused also removes the refused versions that came after the last accepted write.
+	Refused bool
+}
+
+// Purged counts the versions that were removed, and the bytes that they took in the store.
+type Purged struct {
+	Versions int   `json:"versions"`
+	Bytes    int64 `json:"bytes"`
+}
+
+// Purge removes versions of a name's state for good, but never the current one. It needs the role admin.
+func (c *Client) Purge(ctx context.Context, name string, options PurgeOptions) (Purged, error) {
+	purge := on(http.MethodPost, "purge", name)
+	purge.blocks = transferTime
+	purge.query = url.Values{
+		"keep":    {strconv.FormatUint(uint64(options.Keep), 10)},
+		"refused": {strconv.FormatBool(options.Refused)},
+	}
+	if options.Version != 0 {
+		purge.query = url.Values{"version": {strconv.FormatUint(options.Version, 10)}}
+	}
+	return fetch[Purged](ctx, c, purge)
 }
 
 // RestoreState is [Lease.WriteState] with the content of an earlier version. It needs the role admin.
