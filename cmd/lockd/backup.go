@@ -26,17 +26,14 @@ func backupCommand() *cobra.Command {
 	}
 	var storage daemon.Storage
 	var options client.BackupOptions
-	cmd.Flags().StringVar(&storage.Store, "store", "", "read this store itself, as when its daemons have been stopped for a move")
-	// Beside a daemon LOCKD_STORE is often set, and that daemon has the folder locked.
-	cmd.Flag("store").Annotations = map[string][]string{variableAnnotation: {"LOCKD_BACKUP_STORE"}}
-	cmd.Flags().StringVar(&storage.StateS3, "state-s3", "", "with --store, the `s3://BUCKET/PREFIX` that its daemons have")
+	readStoreFlags(cmd, &storage, "LOCKD_BACKUP_STORE", "read this store itself, as when its daemons have been stopped for a move")
 	cmd.Flags().BoolVar(&options.SkipDamaged, "skip-damaged", false, "leave out the content of damaged versions, which otherwise fail the backup")
 	return takingFile(calling(cmd, func(c caller, args []string) error {
 		ctx, stop := interruptible(c.ctx)
 		defer stop()
 		source := func(w io.Writer) error { return c.Backup(ctx, w, options) }
 		if storage.Store != "" {
-			source = func(w io.Writer) error { return backUpStore(ctx, storage, w, options) }
+			source = func(w io.Writer) error { return c.backUpStore(ctx, storage, w, options) }
 		}
 		var summary backup.Summary
 		save := func(w io.Writer) (err error) {
@@ -62,6 +59,14 @@ func backupCommand() *cobra.Command {
 	}))
 }
 
+// readStoreFlags is for a command that reads through the daemon unless it is given a store.
+func readStoreFlags(cmd *cobra.Command, storage *daemon.Storage, variable, usage string) {
+	cmd.Flags().StringVar(&storage.Store, "store", "", usage)
+	// Beside a daemon LOCKD_STORE is often set, and that daemon has the folder locked.
+	cmd.Flag("store").Annotations = map[string][]string{variableAnnotation: {variable}}
+	cmd.Flags().StringVar(&storage.StateS3, "state-s3", "", "with --store, the `s3://BUCKET/PREFIX` that its daemons have")
+}
+
 // checkEmptyBackup keeps a store that has been lost, or misspelt, from taking the last good backup with it.
 func checkEmptyBackup(storage daemon.Storage, path string) error {
 	if storage.Store != "" {
@@ -76,11 +81,16 @@ func checkEmptyBackup(storage daemon.Storage, path string) error {
 	return nil
 }
 
-func backUpStore(ctx context.Context, storage daemon.Storage, w io.Writer, options client.BackupOptions) error {
-	if err := storage.CheckExists(); err != nil {
-		return err
-	}
-	return storage.WithVault(ctx, func(v *state.Vault) error { return v.Backup(ctx, w, options.SkipDamaged) })
+func (c caller) backUpStore(ctx context.Context, from daemon.Storage, w io.Writer, options client.BackupOptions) error {
+	return from.Inspect(ctx, func(v *state.Vault, faults []error) error {
+		if len(faults) > 0 && !options.SkipDamaged {
+			return fmt.Errorf("the store is damaged: %w; to back up what is still whole, add --skip-damaged", faults[0])
+		}
+		if len(faults) > 0 {
+			c.note("the store is damaged, so names and recent writes may be missing from this backup: %v", faults[0])
+		}
+		return v.Backup(ctx, w, options.SkipDamaged)
+	})
 }
 
 func restoreCommand() *cobra.Command {

@@ -4,6 +4,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -23,7 +24,9 @@ import (
 const (
 	// shutdownTimeout is for writes of state that are under way, within Kubernetes' default grace of 30 s.
 	shutdownTimeout = 25 * time.Second
-	openTimeout     = 5 * time.Second
+	// closeTimeout is for the last answers to leave. No renewal is taken meanwhile.
+	closeTimeout = 200 * time.Millisecond
+	openTimeout  = 5 * time.Second
 )
 
 // Options says what to serve, and where.
@@ -50,7 +53,9 @@ type daemon struct {
 	metrics  *metrics.Metrics
 	watcher  *process.Watcher
 	server   *server.Server
-	vault    *state.Vault
+	// store is not measured, so that what else it can do shows.
+	store backend.Store
+	vault *state.Vault
 	// firstKeys is what the key file held at the start.
 	firstKeys *state.Keys
 }
@@ -69,12 +74,11 @@ func Run(ctx context.Context, options Options) error {
 	if d.firstKeys, err = d.loadKeys(); err != nil {
 		return err
 	}
-	store, vault, err := d.open(ctx, d.metrics.Measure, d.Log)
+	err = d.openStore(ctx)
 	if err != nil {
 		return err
 	}
-	d.vault = vault
-	defer store.Close()
+	defer d.closeStore()
 	listener, url, err := endpoint.listen()
 	if err != nil {
 		return err
@@ -87,7 +91,7 @@ func Run(ctx context.Context, options Options) error {
 		Version: d.Version, Log: d.Log, Metrics: d.metrics, Watcher: d.watcher,
 		Page: page.Handler(), Access: d.settings.access, MaxConnections: endpoint.connections,
 	})
-	return d.serve(ctx, listener, url, store)
+	return d.serve(ctx, listener, url, d.metrics.Measure(d.store))
 }
 
 func (d *daemon) serve(ctx context.Context, listener net.Listener, url string, store backend.Store) error {
@@ -112,17 +116,39 @@ func (d *daemon) serve(ctx context.Context, listener net.Listener, url string, s
 	var err error
 	select {
 	case err = <-failed:
+	case <-d.storeLife().Done():
+		// Only opening the store again can tell what is on its disk, and whoever runs the daemon restarts one that fails.
+		err = fmt.Errorf("the store has stopped: %w", context.Cause(d.storeLife()))
+		return errors.Join(err, web.Close())
 	case <-ctx.Done():
 	}
 	d.Log.Info("shutting down; leases stay as they are")
+	return errors.Join(err, d.shutDown(life, web))
+}
+
+// shutDown keeps listening while the calls under way end, so that live runs renew their leases to the last.
+func (d *daemon) shutDown(ctx context.Context, web *http.Server) error {
 	d.server.Drain()
-	patience, cancel := context.WithTimeout(life, shutdownTimeout)
+	draining, cancel := context.WithTimeout(ctx, shutdownTimeout)
 	defer cancel()
-	if web.Shutdown(patience) != nil {
+	err := d.server.AwaitDrained(draining)
+	if err != nil {
 		d.Log.Warn("cut off calls that did not end in time")
-		err = errors.Join(err, web.Close())
 	}
-	return err
+	closing, cancel := context.WithTimeout(ctx, closeTimeout)
+	defer cancel()
+	err = web.Shutdown(closing)
+	if err != nil {
+		return web.Close()
+	}
+	return nil
+}
+
+func (d *daemon) closeStore() {
+	err := d.store.Close()
+	if err != nil {
+		d.Log.Warn("the store was not closed cleanly; keep all of its files", "error", err)
+	}
 }
 
 // keepLeases opens the lease manager, as soon as the store answers, and runs it until ctx ends.
@@ -146,6 +172,7 @@ func (d *daemon) keepLeases(ctx context.Context, store backend.Store, attached c
 	var collector sync.WaitGroup
 	defer collector.Wait()
 	collector.Go(func() { states.Collect(ctx) })
+	collector.Go(func() { d.warnOfStore(ctx) })
 	measure(ctx)
 	return nil
 }
