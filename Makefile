@@ -36,10 +36,8 @@ test: tools
 	cd integration && $(TEST) -count=1 -p 1 -parallel 6 ./deploy ./page
 	cd integration && $(RACE) -count=1 -parallel 8 ./adapters
 
-# Pulumi's 1,400 packages would double the time, so its stand-in gets only the linters that need no types.
 lint: tools
 	for module in . integration; do (cd $$module && go vet ./... && golangci-lint run) || exit 1; done
-	cd integration/adapters/pulumi && golangci-lint run --fast-only
 
 cross:
 	for platform in $(PLATFORMS); do \

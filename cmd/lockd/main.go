@@ -2,15 +2,18 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/internal/run"
-	"github.com/lockd/lockd/internal/run/launch"
+	"github.com/lockd/lockd/internal/shim"
+	"github.com/lockd/lockd/internal/supervise/launch"
 	"github.com/lockd/lockd/internal/text"
 )
 
@@ -18,8 +21,8 @@ func main() {
 	if os.Args[0] == launch.KeeperName {
 		os.Exit(run.Keeper())
 	}
-	if run.IsUnit(os.Args[0]) {
-		os.Exit(run.Unit())
+	if shim.Is(os.Args[0]) {
+		os.Exit(run.Shim(shimSpec))
 	}
 	os.Exit(execute(rootCommand()))
 }
@@ -40,10 +43,11 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(serveCommand(), runCommand(), statusCommand(), historyCommand(), policyCommand(),
 		holdCommand(), releaseCommand(), cancelCommand(), envCommand(), stateCommand(), backupCommand(), restoreCommand(),
-		tokenCommand(), lintCommand(), explainCommand())
+		tokenCommand(), lintCommand(), explainCommand(), shimCommand(), doctorCommand(), versionCommand())
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
+	useSwitchFlags(root)
 	return root
 }
 
@@ -60,13 +64,31 @@ func execute(root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	if status, ok := errors.AsType[exitStatus](err); ok {
+	status, saidAll := errors.AsType[exitStatus](err)
+	if saidAll {
 		return int(status)
+	}
+	code := max(1, failureCodes[cmd.Name()])
+	if wantsJSON(cmd) {
+		_ = json.NewEncoder(root.ErrOrStderr()).Encode(jsonError{err.Error(), code}) // as with any other line of output
+		return code
 	}
 	prefix := "lockd: "
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
 		fmt.Fprintln(root.ErrOrStderr(), prefix+text.Printable(strings.ReplaceAll(line, "\t", "  ")))
 		prefix = "  "
 	}
-	return max(1, failureCodes[cmd.Name()])
+	return code
+}
+
+// jsonError is how a command fails under --json.
+type jsonError struct {
+	Error    string `json:"error"`
+	ExitCode int    `json:"exit_code"`
+}
+
+// wantsJSON also looks at the words themselves, since a bad flag ends the parsing before those that follow it.
+func wantsJSON(cmd *cobra.Command) bool {
+	flag := cmd.Flags().Lookup("json")
+	return flag != nil && (flag.Value.String() == "true" || slices.Contains(os.Args, "--json"))
 }

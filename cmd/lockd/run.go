@@ -2,10 +2,11 @@ package main
 
 import (
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/lockd/lockd/internal/run"
 	"github.com/lockd/lockd/pkg/client"
@@ -13,66 +14,106 @@ import (
 )
 
 func runCommand() *cobra.Command {
-	spec := run.Spec{Started: time.Now()}
-	var grace time.Duration
-	var deadline string
-	var daemon *client.Options
 	cmd := &cobra.Command{
 		Use:   "run [NAME] [flags] -- COMMAND...",
-		Short: "Run a command under a lease",
-		Long: `Wait for the lease on NAME, run COMMAND, and release the lease when it ends or dies.
-An empty backend "http" {} keeps its state in lockd, under NAME.
+		Short: "Run a command with locks that free themselves",
+		Long: `Run COMMAND: terraform, tofu, terragrunt or pulumi, or a script or Makefile that starts them. Each state's lock,
+in the backend that it has, lasts while the run is alive and frees itself if the run dies. No daemon is needed; with
+one, runs also queue fairly and follow its policies. On any other backend the command keeps its own locking.
 
-Without NAME, COMMAND must be terraform, tofu, terragrunt or pulumi. lockd then takes the name from the folder's
-own backend (S3, Pulumi's file:// or s3://, or this lockd), and makes that backend's lock free itself too.
+With NAME, wait for the daemon's lease on that name too. An empty backend "http" {} keeps its state in lockd, under NAME.
 
 On SIGINT, SIGTERM or SIGHUP, at the soft timeout, on lockd cancel, or if the lease is lost, the command gets one
 SIGINT and time to finish. Whatever is left is killed at --timeout or after --grace (with neither, 30 minutes).
 
-Exit codes: the command's own; 75 the lease was not granted in time; 123 it was lost; 124 soft timeout;
-137 killed; 125 lockd failed; 126 the command cannot be run; 127 it was not found.`,
-		Example:               "  lockd run prod/network --soft-timeout 15m --timeout 20m -- terraform apply\n  lockd run -- terraform apply",
+Exit codes: the command's own; 75 the lock was not granted in time; 123 it was lost; 124 soft timeout;
+137 killed; 125 lockd failed or refused; 126 the command cannot be run; 127 it was not found.`,
+		Example: `  lockd run -- terraform apply
+  lockd run --timeout 50m -- make deploy
+  lockd run prod/network --soft-timeout 15m --timeout 20m -- terraform apply`,
 		DisableFlagsInUseLine: true,
 		Args:                  nameAndCommand,
 		ValidArgsFunction:     completeName,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			dash := cmd.ArgsLenAtDash()
-			if spec.Argv = args[dash:]; dash > 0 {
-				spec.Name = args[0]
-			}
-			spec.Addr, spec.Token, spec.Audience, spec.CACert = daemon.Addr, daemon.Token, daemon.Audience, daemon.CACert
-			if !cmd.Flags().Changed("wait") {
-				spec.Wait = client.Forever
-			}
-			if cmd.Flags().Changed("grace") {
-				spec.Grace = &grace
-			}
-			if deadline != "" {
-				if spec.Deadline, err = time.Parse(time.RFC3339, deadline); err != nil {
-					return fmt.Errorf("the deadline (LOCKD_DEADLINE) is %q; it must be an RFC 3339 time such as 2026-01-02T15:04:05Z", deadline)
-				}
-			}
-			code, err := run.Front(spec)
-			if err == nil && code != 0 {
-				return exitStatus(code)
-			}
-			return err
-		},
 	}
-	daemon = daemonFlags(cmd)
-	durationVar(cmd, &spec.TTL, "ttl", "how long the lease outlasts a lost machine (default 2m, or the policy's)")
-	durationVar(cmd, &spec.Wait, "wait", "how long to queue; 0s for not at all (default for ever)")
+	readSpec := runFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spec, dash := readSpec(), cmd.ArgsLenAtDash()
+		spec.Argv = args[dash:]
+		if dash > 0 && spec.Mode == run.NoDaemon {
+			return errors.New("a NAME is a lease on a daemon, which --no-daemon (LOCKD_NO_DAEMON) rules out; " +
+				"leave the NAME out, and each state's own lock is used")
+		}
+		if dash > 0 {
+			spec.Name, spec.Mode = args[0], run.WithDaemon
+		}
+		code, err := run.Front(spec)
+		if err == nil && code != 0 {
+			return exitStatus(code)
+		}
+		return err
+	}
+	return cmd
+}
+
+// timeoutFlags cover a run as a whole, and so are not handed down to its shims.
+var timeoutFlags = []string{"soft-timeout", "timeout", "soft-deadline", "deadline"}
+
+// runFlags gives cmd the flags of a run, and returns the function that reads them once they are parsed.
+func runFlags(cmd *cobra.Command) (read func() run.Spec) {
+	spec := run.Spec{Started: time.Now()}
+	var grace time.Duration
+	readDaemon := modeFlags(cmd)
+	durationVar(cmd, &spec.TTL, "ttl", "how long the lock outlasts a lost machine (default 2m, or the policy's)")
+	durationVar(cmd, &spec.Wait, "wait", "how long to wait for it; 0s for not at all (default for ever)")
 	durationVar(cmd, &spec.SoftTimeout, "soft-timeout", "stop the command gently this long after lockd run started")
 	durationVar(cmd, &spec.Timeout, "timeout", "kill it this long after lockd run started")
 	durationVar(cmd, &grace, "grace", "kill it this long after a stop began")
+	timeVar(cmd, &spec.SoftDeadline, "soft-deadline", "stop it gently at this RFC 3339 `TIME`, which several steps can share")
+	timeVar(cmd, &spec.Deadline, "deadline", "kill it at this RFC 3339 `TIME`, which several steps can share")
 	flags := cmd.Flags()
-	flags.StringVar(&deadline, "deadline", "", "kill it at this RFC 3339 `TIME`, which several steps can share")
 	flags.BoolVar(&spec.Shared, "shared", false, "run beside other shared runs; for plans")
+	flags.BoolVar(&spec.Strict, "strict", false, "exit 125 where a dead run would leave a lock that lockd cannot free")
+	flags.BoolVar(&spec.AllowOtherModule, "allow-other-module", false, "go on though the state seems to be another root module's")
 	flags.StringVar(&spec.Who, "who", "", "the holder's name (default user@host)")
 	flags.StringVar(&spec.Operation, "operation", "", "what the run does, such as plan or apply (default from the command)")
 	flags.StringVar(&spec.Reason, "reason", "", "why, for those who wait")
 	flags.StringVar(&spec.URL, "url", "", "where the run can be followed (default the CI run's)")
-	return cmd
+	return func() run.Spec {
+		spec.Daemon = readDaemon()
+		if !flags.Changed("wait") {
+			spec.Wait = client.Forever
+		}
+		if flags.Changed("grace") {
+			spec.Grace = &grace
+		}
+		flags.Visit(func(flag *pflag.Flag) {
+			value := flag.Value.String()
+			if value == "" && flag.Value.Type() == "duration" {
+				value = "0s"
+			}
+			if !slices.Contains(timeoutFlags, flag.Name) {
+				spec.Flags = append(spec.Flags, "--"+flag.Name+"="+value)
+			}
+		})
+		return spec
+	}
+}
+
+// modeFlags gives cmd the flags that say whether there is a daemon, and where.
+func modeFlags(cmd *cobra.Command) (read func() run.Daemon) {
+	options := daemonFlags(cmd)
+	noDaemon := cmd.Flags().Bool("no-daemon", false,
+		"use only the backend's own lock; =false insists on a daemon (default: use one if it listens)")
+	return func() run.Daemon {
+		d := run.Daemon{Addr: options.Addr, Token: options.Token, Audience: options.Audience, CACert: options.CACert}
+		switch {
+		case *noDaemon:
+			d.Mode = run.NoDaemon
+		case cmd.Flags().Changed("no-daemon"), cmd.Flags().Changed("addr"):
+			d.Mode = run.WithDaemon
+		}
+		return d
+	}
 }
 
 func nameAndCommand(cmd *cobra.Command, args []string) error {

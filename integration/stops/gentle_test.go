@@ -8,7 +8,7 @@ import (
 	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
 	"github.com/lockd/lockd/internal/process"
-	"github.com/lockd/lockd/internal/run/launch"
+	"github.com/lockd/lockd/internal/supervise/launch"
 	"github.com/lockd/lockd/pkg/lease"
 )
 

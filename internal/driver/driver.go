@@ -43,6 +43,8 @@ type Target struct {
 	Lock leaser.Lock
 	// ReplacesLock is set if Lock is held in the tool's place, which so must run with -lock=false.
 	ReplacesLock bool
+	// LeaseDecides is set if Lock has no heartbeat, so that with a daemon it is only as good as the lease.
+	LeaseDecides bool
 	// StartPaused keeps the tool paused while [leaser.Session.Started] is called, which may then block for seconds.
 	StartPaused bool
 	// Env holds variables to give the command.

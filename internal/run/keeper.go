@@ -6,72 +6,89 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"os/signal"
 	"strconv"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lockd/lockd/internal/process"
-	"github.com/lockd/lockd/internal/run/launch"
-	"github.com/lockd/lockd/pkg/lease"
+	"github.com/lockd/lockd/internal/supervise"
+	"github.com/lockd/lockd/internal/supervise/launch"
 )
 
 // Keeper is the main function of the process named [launch.KeeperName].
 func Keeper() int {
-	signals := catchSignals()
+	signals := supervise.CatchSignals()
 	fd, err := strconv.Atoi(os.Args[len(os.Args)-1])
 	if err != nil {
-		return exitFailed
+		return supervise.ExitFailed
 	}
 	syscall.CloseOnExec(fd)
 	l := newLink(fd)
 	first := (<-l.received).Start
 	if first == nil {
-		return exitFailed
+		return supervise.ExitFailed
 	}
 	for i, arg := range first.Argv {
 		first.Spec.Argv[i] = string(arg)
 	}
-	s := &supervisor{
-		spec: first.Spec, out: newNotices(), signals: signals, front: l.received,
-		share: func(p progress) { l.send(message{Progress: &p}) },
-	}
-	flushOutput := carryOutput(first.Pipes)
-	code := s.keep(first)
+	syscall.CloseOnExec(first.Lifeline[0])
+	syscall.CloseOnExec(first.Lifeline[1])
+	r := newRunner(first.Spec, progress{Enclosing: enclosingFolders(first.Spec.Shim)}, signals, first.Lifeline[0])
+	r.listenTo(l)
+	flushOutput := supervise.CarryOutput(first.Pipes)
+	code := r.keep(first)
 	flushOutput()
-	s.out.flush()
+	r.out.Flush()
 	l.send(message{Exit: &code})
 	return code
 }
 
-// failure is an error with the exit code that it ends the run with.
-type failure struct {
-	error
-	code int
+func (r *runner) listenTo(l link) {
+	var unheard atomic.Int64
+	r.tell = func(p progress) {
+		unheard.Add(1)
+		l.send(message{Progress: &p})
+	}
+	r.frontIsBehind = func() bool { return unheard.Load() > 0 }
+	signals := make(chan syscall.Signal, 16)
+	r.supervisor.Front = signals
+	go func() {
+		defer close(signals)
+		for m := range l.received {
+			if m.Heard {
+				unheard.Add(-1)
+			} else {
+				signals <- m.Signal
+			}
+		}
+	}()
 }
 
-func (s *supervisor) keep(first *start) int {
-	ctx, whichSignal := s.untilSignalled()
-	command, err := s.prepare(ctx)
-	if sig := whichSignal(); sig != 0 {
-		err = failure{fmt.Errorf("got %s; the command was not started", unix.SignalName(sig)), exitFor(sig)}
+func (r *runner) keep(first *start) int {
+	ctx, whichSignal := r.supervisor.UntilSignalled()
+	command, err := r.prepare(ctx)
+	sig := whichSignal()
+	if sig != 0 {
+		err = notStarted(supervise.ExitFor(sig), "got %s", unix.SignalName(sig))
 	}
 	if err == nil {
 		if first.TrackingID != "" {
 			command.env[launch.TrackingVariable] = first.TrackingID
 		}
-		err = s.spawn(command, commandFiles(first.Pipes))
+		err = r.spawn(command, first.Pipes)
 	}
-	if closeWriters(first.Pipes); err == nil {
-		return s.supervise()
+	supervise.CloseWriters(first.Pipes)
+	if err == nil {
+		return r.see()
 	}
-	f, ok := errors.AsType[failure](err)
-	if !ok {
-		f = failure{err, exitFailed}
+	f, hasCode := errors.AsType[failure](err)
+	if !hasCode {
+		f.code = supervise.ExitFailed
 	}
-	s.out.say("%v", err)
-	s.release(lease.Outcome{ExitCode: f.code})
+	r.out.Say("%v", err)
+	r.release(ending{ExitCode: f.code})
 	return f.code
 }
 
@@ -80,47 +97,41 @@ type command struct {
 	path string
 	argv []string
 	env  environment
-}
-
-func findProgram(name string) (string, error) {
-	path, err := exec.LookPath(name)
-	if err != nil && !errors.Is(err, exec.ErrDot) { // a shell, too, runs what PATH finds in "."
-		return "", cannotRun(name, errors.Unwrap(err))
-	}
-	return path, nil
+	// startPaused is as in driver.Target.
+	startPaused bool
 }
 
 func cannotRun(name string, cause error) error {
-	f := failure{fmt.Errorf("cannot run %s: %w", name, cause), exitCannotRun}
+	f := failure{fmt.Errorf("cannot run %s: %w", name, cause), supervise.ExitCannotRun}
 	if errors.Is(cause, exec.ErrNotFound) || errors.Is(cause, fs.ErrNotExist) {
-		f.code = exitNotFound
+		f.code = supervise.ExitNotFound
 	}
 	return f
 }
 
-func (s *supervisor) spawn(c command, files []uintptr) error {
-	if err := process.AdoptOrphans(); err != nil {
-		return err
+func (r *runner) spawn(c command, pipes []supervise.Pipe) error {
+	r.Halt.At = r.place.Situation().SafeUntil
+	r.Fenced = r.Halt.At.IsZero()
+	if !r.Fenced {
+		_, _ = unix.FcntlInt(uintptr(r.lifeline), unix.F_SETFD, 0) // the command inherits it; guardTool reports a failure
 	}
-	s.share(s.progress)
-	// The command inherits the ignoring of SIGHUP, which would kill Terraform uncleanly; it gets a gentle stop instead.
-	underNohup := signal.Ignored(syscall.SIGHUP)
-	signal.Ignore(syscall.SIGHUP)
-	pid, err := syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{Env: c.env.list(), Files: files})
-	if !underNohup {
-		signal.Notify(s.signals, syscall.SIGHUP)
-	}
+	r.SpawnedAt = time.Now()
+	r.report(nil)
+	err := r.supervisor.Start(supervise.Command{Path: c.path, Argv: c.argv, Env: c.env.list(), Pipes: pipes})
 	if err != nil {
-		return cannotRun(s.spec.Argv[0], err)
+		return cannotRun(r.spec.Argv[0], err)
 	}
-	// A run that is suspended at a terminal is alive, and keeps its lease.
-	signal.Ignore(syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
-	s.Main = pid
-	s.share(s.progress)
-	for len(s.signals) > 0 {
-		if sig, ok := asStopSignal(<-s.signals); ok {
-			s.begin(stopFor(sig, false)) // it may have been sent before the command was there to get it
-		}
+	syscall.CloseOnExec(r.lifeline)
+	r.guardTool(r.Main)
+	session := r.place.Session()
+	if session == nil {
+		return nil
 	}
+	if c.startPaused {
+		_ = syscall.Kill(r.Main, syscall.SIGSTOP)   // it is a child that has not been collected
+		defer syscall.Kill(r.Main, syscall.SIGCONT) //nolint:errcheck // likewise
+	}
+	session.Started(r.Main)
+	r.share()
 	return nil
 }

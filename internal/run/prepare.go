@@ -3,190 +3,177 @@ package run
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
+	"maps"
+	"os/exec"
+	"strings"
 	"time"
 
-	"github.com/lockd/lockd/internal/describe"
-	"github.com/lockd/lockd/internal/text"
+	"github.com/lockd/lockd/internal/driver/drivers"
+	"github.com/lockd/lockd/internal/identity"
+	"github.com/lockd/lockd/internal/leaser"
+	"github.com/lockd/lockd/internal/shim"
+	"github.com/lockd/lockd/internal/supervise"
 	"github.com/lockd/lockd/pkg/client"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// prepare checks all that can be checked, and only then waits for the lease.
-func (s *supervisor) prepare(ctx context.Context) (cmd command, err error) {
-	if _, _, err := s.spec.timeouts(lease.DefaultPolicy()); err != nil {
-		return cmd, err
-	}
-	if cmd.path, err = findProgram(s.spec.Argv[0]); err != nil {
-		return cmd, err
-	}
-	j, err := s.chooseJob(ctx)
+// prepare checks all that can be checked, and only then waits for the lease and the lock.
+func (r *runner) prepare(ctx context.Context) (cmd command, err error) {
+	spec := r.spec
+	_, _, err = spec.timeouts(lease.DefaultPolicy())
 	if err != nil {
 		return cmd, err
 	}
-	cmd.argv, cmd.env, s.Name, s.spec.Name = j.argv, ownEnvironment(), j.name, j.name
-	if !s.spec.Deadline.IsZero() { // it may have come as a flag, and nested runs inherit it
-		cmd.env["LOCKD_DEADLINE"] = s.spec.Deadline.Format(time.RFC3339Nano)
+	r.Grace = spec.Grace
+	r.place.Holder = leaser.Holder{
+		ID: "lockd-" + strings.ToLower(rand.Text()), TTL: spec.ttl(),
+		Who: cmp.Or(spec.Who, identity.Who()), Reason: spec.Reason, URL: cmp.Or(spec.URL, identity.RunURL()),
 	}
-	if j.name != "" {
-		return cmd, s.prepareLease(ctx, j, cmd.env)
+	cmd = command{argv: spec.Argv, env: ownEnvironment()}
+	// They may have come as flags, and nested runs inherit them.
+	deadlines := map[string]time.Time{"LOCKD_DEADLINE": spec.Deadline, "LOCKD_SOFT_DEADLINE": spec.SoftDeadline}
+	for variable, deadline := range deadlines {
+		if !deadline.IsZero() {
+			cmd.env[variable] = deadline.Format(time.RFC3339Nano)
+		}
 	}
-	if _, err = s.setLimits(lease.DefaultPolicy()); err == nil && j.isTerragrunt {
-		err = s.prepareUnits(ctx, &cmd)
+	program := spec.Argv[0]
+	if spec.Shim == nil && !drivers.IsTool(program) {
+		cmd.path, err = exec.LookPath(program)
+		if err != nil && !errors.Is(err, exec.ErrDot) { // a shell, too, runs what PATH finds in "."
+			return cmd, cannotRun(program, errors.Unwrap(err))
+		}
+		err = r.prepareScript(ctx, &cmd)
+		return cmd, err
 	}
+	cmd.path, err = shim.Real(program)
+	if err != nil {
+		return cmd, cannotRun(program, err)
+	}
+	err = r.prepareTool(ctx, &cmd)
 	return cmd, err
 }
 
-func (s *supervisor) prepareLease(ctx context.Context, j job, env environment) (err error) {
-	if s.client, err = s.spec.client(); err != nil {
-		return err
-	}
-	policy, err := s.client.Policy(ctx, s.Name)
+// prepareTool is for a command that is Terraform, OpenTofu or Pulumi itself.
+func (r *runner) prepareTool(ctx context.Context, cmd *command) error {
+	job := drivers.Inspect(cmd.argv)
+	r.Work = workOf(job)
+	stored, err := r.findStored(ctx, job, cmd.env)
 	if err != nil {
 		return err
 	}
-	request, err := s.setLimits(policy)
-	if err != nil {
-		return err
+	cover, uncovered := drivers.Cover{Argv: job.Argv}, stored.conflict
+	if !stored.isOpened && uncovered == nil {
+		cover, uncovered = job.Cover(r.spec.ttl())
 	}
-	backend := backendUse{foreign: true}
-	if j.lock.get() == nil {
-		env.dropEnclosingBackend()
-		if backend, err = s.inspectBackend(ctx, s.client, j.terraform, env); err != nil {
-			return err
-		}
+	if cover.Lock != nil && r.spec.Name != "" && r.spec.Name != cover.Name {
+		return r.prepareToolUnderName(ctx, cmd)
 	}
-	request.Operation = cmp.Or(s.spec.Operation, text.Clip(j.terraform.Operation, lease.MaxOperation))
-	if err := s.takeLease(ctx, s.client, request, env.secretOf(s.Name)); err != nil {
-		return err
-	}
-	env.addLease(s.lease.Grant)
-	if !backend.foreign {
-		return s.pointTerraform(ctx, s.client, env, backend)
-	}
-	return s.takeLock(ctx, j.lock)
-}
-
-// timeouts returns the limits that a run has under a policy, counted from its start.
-func (s Spec) timeouts(p lease.Policy) (soft, hard time.Duration, err error) {
-	soft, hard, err = p.Timeouts(s.SoftTimeout, s.Timeout)
-	if err != nil || s.Deadline.IsZero() {
-		return soft, hard, err
-	}
-	left := s.Deadline.Sub(s.Started).Truncate(time.Millisecond)
+	r.Direct = true
+	cmd.env["PATH"] = shim.Without(cmd.env["PATH"])
+	maps.Copy(cmd.env, cover.Env)
+	err = r.passThrough(uncovered, job)
 	switch {
-	case left <= 0:
-		return 0, 0, failure{fmt.Errorf("the deadline passed %s ago; the command was not started", describe.Span(-left)), exitNotGranted}
-	case hard > 0 && hard <= left:
-		return soft, hard, nil
+	case err != nil:
+		return err
+	case cover.Lock != nil:
+		return r.takeBackendLock(ctx, job, cover, cmd)
+	case stored.name != "":
+		return r.takeName(ctx, stored, job.Terraform, cmd.env)
+	case r.spec.Shim == nil && job.MayLock():
+		err = r.requireDaemon(ctx)
 	}
-	if soft, hard, err = p.Timeouts(s.SoftTimeout, left); err != nil {
-		err = fmt.Errorf("LOCKD_DEADLINE is the hard limit here: %w", err)
-	}
-	return soft, hard, err
-}
-
-func (s *supervisor) setLimits(policy lease.Policy) (client.Request, error) {
-	spec := s.spec
-	soft, hard, err := spec.timeouts(policy)
 	if err != nil {
-		return client.Request{}, err
-	}
-	if soft > 0 {
-		s.SoftAt = spec.Started.Add(soft)
-	}
-	if hard > 0 {
-		s.HardAt = spec.Started.Add(hard)
-	}
-	if spec.SoftTimeout == 0 && soft != time.Duration(policy.SoftTimeout.Value) {
-		s.out.say("the hard timeout is %s, so the soft timeout is %s; choose another with --soft-timeout", describe.Span(hard), describe.Span(soft))
-	}
-	s.KillOnLoss = policy.OnLoss.Value == lease.LossKill
-	// The daemon counts from the grant, so its limits come no sooner than these. They are for a lockd run that hangs.
-	return client.Request{
-		TTL: spec.TTL, Wait: spec.Wait, Shared: spec.Shared, SoftTimeout: soft, Timeout: hard,
-		Who: spec.Who, Reason: spec.Reason, URL: spec.URL,
-	}, nil
-}
-
-// takeLease joins the lease of an enclosing run, whose secret is inherited, or else queues for one.
-func (s *supervisor) takeLease(ctx context.Context, c *client.Client, r client.Request, inherited string) (err error) {
-	if inherited != "" {
-		s.lease, err = c.Resume(ctx, s.spec.Name, inherited)
-		gone, isGone := errors.AsType[*lease.GoneError](err)
-		switch s.Secret, s.Joined = inherited, err == nil; {
-		case s.Joined && s.lease.Shared && !r.Shared && r.Operation != lease.OperationPlan:
-			return errors.New("the enclosing run's lease is shared, and this run needs an exclusive one; add --shared here, or remove it there")
-		case !isGone:
-			return err
-		case gone.Lease != nil:
-			return failure{fmt.Errorf("cannot join the enclosing run: %w", err), exitLost}
-		}
-	}
-	if !s.SoftAt.IsZero() {
-		r.Wait = max(0, min(r.Wait, time.Until(s.SoftAt)))
-	}
-	waiting := &waitReport{out: s.out, name: s.spec.Name}
-	r.OnWait = waiting.show
-	s.lease, err = c.Acquire(ctx, s.spec.Name, r)
-	if held, ok := errors.AsType[*lease.HeldError](err); ok {
-		return failure{errors.New(describe.Refusal(held, s.howToWait(r.Wait < s.spec.Wait), time.Now()) + " The command was not started."), exitNotGranted}
-	}
-	if err != nil && waiting.shown() && ctx.Err() == nil {
-		return failure{fmt.Errorf("%w; the command was not started", err), exitNotGranted}
-	} else if err != nil {
 		return err
 	}
-	s.Secret = s.lease.Secret
-	if !s.SoftAt.IsZero() && time.Now().After(s.SoftAt) {
-		return failure{errors.New("the soft timeout has passed; the command was not started"), exitNotGranted}
-	}
-	if waiting.shown() {
-		s.out.say("got %s after %s", s.spec.Name, describe.Span(time.Since(s.spec.Started)))
-	}
-	if previous := s.lease.Previous; previous != nil {
-		s.out.warn("%s", describe.Previous(*previous, time.Now()))
-	}
-	if refused := s.lease.RefusedVersion; refused != 0 {
-		s.out.warn("%s", describe.Refused(s.spec.Name, refused))
+	_, err = r.setLimits(lease.DefaultPolicy())
+	return err
+}
+
+// passThrough lets a command run with the tool's own lock, which why says that lockd cannot look after.
+func (r *runner) passThrough(why error, job drivers.Job) error {
+	switch {
+	case why == nil || !job.MayLock():
+	case r.spec.Strict:
+		return notStarted(supervise.ExitFailed, "%w, so a dead run would leave its lock, which --strict refuses", why)
+	case r.once(why.Error()):
+		r.out.Warn("%v; the command runs with its own locking, so if it is killed its lock may be left behind", why)
 	}
 	return nil
 }
 
-func (s *supervisor) howToWait(timedOut bool) string {
-	if timedOut {
-		return "allow a longer timeout, which counts the wait too"
+// requireDaemon is for a run that takes no lease itself: a daemon that was asked for must be there all the same.
+func (r *runner) requireDaemon(ctx context.Context) error {
+	if r.spec.Mode != WithDaemon {
+		return nil
 	}
-	return "give a longer --wait, or none"
+	c, err := r.spec.Client("")
+	if err == nil {
+		_, err = c.StoreID(ctx)
+	}
+	return err
 }
 
-// waitReport tells a waiter's user whom it waits for, when that changes and every so often.
-type waitReport struct {
-	out  *notices
-	name string
-	// last is what the last line was about.
-	last   []string
-	lastAt time.Time
+// takeBackendLock takes the state's lease if there is a daemon, and then the backend's own lock.
+func (r *runner) takeBackendLock(ctx context.Context, job drivers.Job, cover drivers.Cover, cmd *command) error {
+	r.place.Name, r.Work.State = cover.Name, cover.Name
+	if drivers.Applies(job.Operation) && job.Terraform.IsTerraform() {
+		err := r.claimState(cover.Name, job.Terraform.ModuleFolder())
+		if err != nil {
+			return err
+		}
+	}
+	err := r.takeLeasesIfDaemon(ctx, cover, cmd.env)
+	if err != nil {
+		return err
+	}
+	r.Choice, r.place.LeaseDecides = cover.Choice, cover.LeaseDecides
+	err = r.takeLock(ctx, cover.Lock)
+	unsupported, isUnsupported := errors.AsType[*leaser.Unsupported](err)
+	if isUnsupported {
+		r.warnOfThePast(ctx, job.State.Planned)
+		return r.passThrough(unsupported, job)
+	}
+	if err != nil {
+		return err
+	}
+	now, err := drivers.Inspect(job.Argv).Cover(r.spec.ttl())
+	if err != nil || now.Name != cover.Name {
+		return notStarted(supervise.ExitFailed, "the folder's backend, workspace or stack changed while this run waited for %s", cover.Name)
+	}
+	cmd.argv, cmd.startPaused = cover.Argv, cover.StartPaused
+	maps.Copy(cmd.env, r.place.Session().Grant().Env)
+	if cover.ReplacesLock {
+		r.expected = &job
+	}
+	r.warnOfThePast(ctx, job.State.Planned)
+	return nil
 }
 
-const waitReminder = time.Minute
+// The TTL of a run with no daemon must leave time for a renewal to arrive.
+const shortestTTL = time.Second
 
-func (r *waitReport) shown() bool { return r.last != nil }
-
-func (r *waitReport) show(w client.Waiting) {
-	about := []string{strconv.Itoa(w.Place)}
-	for _, h := range w.Holders {
-		about = append(about, h.ID)
+func (r *runner) takeLeasesIfDaemon(ctx context.Context, cover drivers.Cover, env environment) error {
+	switch {
+	case r.spec.InUse():
+		err := r.takeLeases(ctx, env, cover.Name, cover.OtherNames...)
+		_, denied := errors.AsType[*client.AccessError](err)
+		// The token of an enclosing NAME need not reach every state's own name.
+		if !denied || r.spec.Shim == nil || env[nameVariable] == "" || r.place.Secret != "" {
+			return err
+		}
+		if r.once("no right to " + cover.Name) {
+			r.out.Say("this run has no right to the name %s, so it holds only the backend's own lock", cover.Name)
+		}
+	case r.spec.Mode == IfListening && r.once("no daemon"):
+		r.out.Say("no daemon listens at %s, so the backend's own lock is the lease (--no-daemon omits this line)", client.DefaultAddr)
 	}
-	if slices.Equal(about, r.last) && time.Since(r.lastAt) < waitReminder {
-		return
+	if r.spec.ttl() < shortestTTL || r.spec.ttl() > lease.MaxTTL {
+		return fmt.Errorf("the ttl is %v; it must be between %v and %v", r.spec.ttl(), shortestTTL, lease.MaxTTL)
 	}
-	if r.last, r.lastAt = about, time.Now(); w.Err != nil {
-		r.out.say("still waiting for %s: %v", r.name, w.Err)
-	} else {
-		r.out.say("waiting at place %d in the queue; %s", w.Place, describe.Holders(r.name, w.Holders, time.Now()))
-	}
+	_, err := r.setLimits(lease.DefaultPolicy())
+	return err
 }

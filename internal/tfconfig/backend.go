@@ -1,17 +1,13 @@
 package tfconfig
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclparse"
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -56,55 +52,24 @@ func (c Command) Backend() (Backend, error) {
 }
 
 func (b *Backend) readBlocks(dir string) error {
-	files, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // Terraform will say so
-	}
-	for _, file := range files {
-		name := strings.TrimSuffix(file.Name(), ".json")
-		if extension := filepath.Ext(name); (extension == ".tf" || extension == ".tofu") && !file.IsDir() && name[0] != '.' {
-			err = errors.Join(err, b.readBlocksOf(filepath.Join(dir, file.Name())))
+	blocks, err := backendBlocks(dir)
+	for _, block := range blocks {
+		b.Types = append(b.Types, block.Labels[0])
+		if block.Labels[0] == "http" {
+			b.readAttributes(block.Body)
 		}
 	}
 	return err
 }
 
-func (b *Backend) readBlocksOf(path string) error {
-	source, err := os.ReadFile(path)
-	if err != nil || !bytes.Contains(source, []byte("backend")) {
-		return err
-	}
-	body, err := parse(path, source)
-	if err != nil {
-		return err
-	}
-	for _, terraform := range blocksIn(body, hcl.BlockHeaderSchema{Type: "terraform"}) {
-		for _, backend := range blocksIn(terraform.Body, hcl.BlockHeaderSchema{Type: "backend", LabelNames: []string{"type"}}) {
-			if b.Types = append(b.Types, backend.Labels[0]); backend.Labels[0] == "http" {
-				b.readAttributes(backend.Body)
-			}
+func backendBlocks(dir string) (blocks hcl.Blocks, err error) {
+	bodies, err := readFolder(dir, "backend")
+	for _, body := range bodies {
+		for _, terraform := range blocksIn(body, hcl.BlockHeaderSchema{Type: "terraform"}) {
+			blocks = append(blocks, blocksIn(terraform.Body, hcl.BlockHeaderSchema{Type: "backend", LabelNames: []string{"type"}})...)
 		}
 	}
-	return nil
-}
-
-func parse(path string, source []byte) (hcl.Body, error) {
-	read := hclparse.NewParser().ParseHCL
-	if strings.HasSuffix(path, ".json") {
-		read = hclparse.NewParser().ParseJSON
-	}
-	file, diagnostics := read(source, path)
-	if diagnostics.HasErrors() {
-		// The detail may quote the file, which may hold a password.
-		return nil, fmt.Errorf("%s: %s", diagnostics[0].Subject, diagnostics[0].Summary)
-	}
-	return file.Body, nil
-}
-
-// blocksIn leaves it to Terraform to refuse malformed blocks.
-func blocksIn(body hcl.Body, header hcl.BlockHeaderSchema) hcl.Blocks {
-	content, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{header}})
-	return content.Blocks
+	return blocks, err
 }
 
 func (b *Backend) readAttributes(body hcl.Body) {
@@ -170,11 +135,7 @@ func (b *Backend) readArguments(c Command) (err error) {
 }
 
 func (b *Backend) readConfigFile(path string) error {
-	source, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	body, err := parse(path, source)
+	body, err := parseFile(path)
 	if err == nil {
 		b.readAttributes(body)
 	}

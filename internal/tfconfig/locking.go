@@ -2,8 +2,8 @@ package tfconfig
 
 import (
 	"errors"
-	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -49,7 +49,7 @@ func (c Command) Locking() Locking {
 			return OwnLock
 		}
 	case "console": // OpenTofu's locks, and has had no flag against it
-		if strings.Contains(filepath.Base(c.head[0]), "tofu") {
+		if c.IsOpenTofu() {
 			return OwnLock
 		}
 	}
@@ -63,6 +63,17 @@ func (c Command) IsInit() bool { return c.subcommand == "init" }
 // -lock=false does not turn off.
 func (c Command) CreatesWorkspace() bool {
 	return c.Locking() == Replaceable && c.subcommand != "workspace delete"
+}
+
+// DeclinesLock reports whether the user has asked, by -lock=false, that the command take none.
+func (c Command) DeclinesLock() (declines bool) {
+	for _, f := range c.flags {
+		if f.name == "lock" {
+			locks, err := strconv.ParseBool(f.value)
+			declines = err == nil && !locks
+		}
+	}
+	return declines
 }
 
 // HasDetailedExitCode reports whether exit code 2 means success.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -30,7 +32,11 @@ func readPlan(path string) (State, error) {
 		return State{}, err
 	}
 	defer archive.Close()
-	if info, err := fs.Stat(archive, "tfplan"); err == nil && info.Size() > maxPlan {
+	entry, err := fs.Stat(archive, "tfplan")
+	if err != nil {
+		return State{}, err
+	}
+	if entry.Size() > maxPlan {
 		return State{}, fmt.Errorf("it is larger than %d MiB", maxPlan>>20)
 	}
 	plan, err := fs.ReadFile(archive, "tfplan")
@@ -39,12 +45,23 @@ func readPlan(path string) (State, error) {
 	}
 	backend := field(plan, planBackend)
 	s := State{Type: string(field(backend, backendType)), Workspace: string(field(backend, backendWorkspace)), Source: path}
+	s.Planned = madeAt(path, entry.ModTime())
 	var config map[string]any // on its way to JSON
 	if s.Type == "" || msgpack.Unmarshal(field(field(backend, backendConfig), valueMsgpack), &config) != nil {
 		return State{}, errors.New("it names no backend")
 	}
 	s.Config, err = json.Marshal(config)
 	return s, err
+}
+
+// madeAt goes by the time inside the archive, since a download gives the file a new one. That time is cut to whole
+// seconds, so the file's own is taken where the two agree.
+func madeAt(path string, inside time.Time) time.Time {
+	file, err := os.Stat(path)
+	if err == nil && file.ModTime().Truncate(time.Second).Equal(inside) {
+		return file.ModTime()
+	}
+	return inside.Add(time.Second)
 }
 
 // field returns the bytes of a protobuf message's field, or nil if it has none or is damaged.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // DefaultWorkspace is the one that every backend has.
@@ -24,12 +25,14 @@ type State struct {
 	Workspace string `json:"-"`
 	// Source is the file that Type and Config come from.
 	Source string `json:"-"`
+	// Planned is when the saved plan was made, if the command applies one.
+	Planned time.Time `json:"-"`
 }
 
 // State finds it as Terraform will. The backend block does not count: Terraform refuses to run if that differs
 // from what init has saved.
 func (c Command) State() (State, error) {
-	workspace, err := c.workspace()
+	workspace, err := c.Workspace()
 	if err != nil {
 		return State{}, err
 	}
@@ -53,7 +56,8 @@ func (c Command) dataFile(name string) string {
 	return filepath.Join(inDir(c.Dir, cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")), name)
 }
 
-func (c Command) workspace() (string, error) {
+// Workspace returns the one that the command works on.
+func (c Command) Workspace() (string, error) {
 	if strings.HasPrefix(c.subcommand, "workspace ") && len(c.operands) > 0 {
 		return c.operands[0], nil
 	}

@@ -17,6 +17,10 @@ func TestOperationIsTheSubcommandAndNeverAnArgument(t *testing.T) {
 		"pulumi -s prod preview":                 "plan in .",
 		"terraform workspace select plan":        "terraform in .",
 		"./deploy.sh --password hunter2 plan":    "deploy.sh in .",
+		"make -C infra/terraform plan apply":     "make in .",
+		"terragrunt --working-dir plan apply":    "apply in .",
+		"tofu --chdir=infra apply":               "apply in infra",
+		"tofu -chdir plan apply":                 "apply in plan",
 		"terraform-docs markdown plan":           "terraform-docs in .",
 	} {
 		if c := Parse(strings.Fields(line)); c.Operation+" in "+c.Dir != want {

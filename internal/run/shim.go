@@ -1,0 +1,98 @@
+package run
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/lockd/lockd/internal/driver/drivers"
+	"github.com/lockd/lockd/internal/notice"
+	"github.com/lockd/lockd/internal/process"
+	"github.com/lockd/lockd/internal/shim"
+	"github.com/lockd/lockd/internal/supervise"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// ShimCall is how this program came to be started in a tool's place.
+type ShimCall struct {
+	// Folder is the shim's own.
+	Folder string
+	// HardAt is when an enclosing run will kill this one, or zero.
+	HardAt time.Time
+	// Terragrunt is the parent, if that is Terragrunt.
+	Terragrunt process.ID
+}
+
+// Shim is the main function of this program when it is started in a tool's place. specOf reads the flags that the
+// enclosing runs hand down, and the variables, as lockd run does.
+func Shim(specOf func(flags []string) (Spec, error)) int {
+	call := &ShimCall{Folder: shim.OwnFolder(os.Args[0])}
+	job, code, err := call.run(specOf)
+	if err != nil {
+		out := notice.NewWriter()
+		out.Say("%v", err)
+		out.Flush()
+		f, hasCode := errors.AsType[failure](err)
+		code = supervise.ExitFailed
+		if hasCode {
+			code = f.code
+		}
+	}
+	// Terragrunt takes any other code for success, as do the scripts that look only for 1 and 2.
+	if code > 2 && job.Terraform.HasDetailedExitCode() {
+		return 1
+	}
+	return code
+}
+
+func (c *ShimCall) run(specOf func(flags []string) (Spec, error)) (job drivers.Job, code int, err error) {
+	program, err := shim.Real(os.Args[0])
+	if err != nil {
+		return job, 0, cannotRun(os.Args[0], err)
+	}
+	job = drivers.Inspect(slices.Concat([]string{program}, os.Args[1:]))
+	enclosing := enclosingFolders(c)
+	var flags []string
+	for _, f := range slices.Backward(enclosing) {
+		s := f.settings()
+		// Terragrunt is not told of a stop, and goes on to its next units. What a script starts may be its cleaning up.
+		if f.has(stoppingFile) && (s.Terragrunt || job.Operation == lease.OperationApply) {
+			return job, 0, notStarted(supervise.ExitFailed, "the run is stopping")
+		}
+		flags = append(flags, s.Flags...)
+		if c.HardAt.IsZero() || (!s.HardAt.IsZero() && s.HardAt.Before(c.HardAt)) {
+			c.HardAt = s.HardAt
+		}
+	}
+	_, isHTTP := job.HTTPAddress()
+	if !job.MayLock() && (len(enclosing) == 0 || !isHTTP) { // within a run, an http backend may need its address
+		env := ownEnvironment()
+		env["PATH"] = shim.Without(env["PATH"])
+		return job, 0, cannotRun(program, syscall.Exec(program, job.Argv, env.list()))
+	}
+	spec, err := specOf(flags)
+	if err != nil {
+		return job, 0, err
+	}
+	spec.Argv, spec.Shim = job.Argv, c
+	if len(enclosing) > 0 {
+		spec.leaveTimeoutsTo(c.HardAt)
+	}
+	parent, err := process.Inspect(os.Getppid())
+	if err == nil && shim.IsTerragrunt(parent.Program()) {
+		c.Terragrunt = parent.ID
+	}
+	code, err = Front(spec)
+	return job, code, err
+}
+
+// leaveTimeoutsTo is for a run within one that keeps the time for the whole, and kills it at hardAt.
+func (s *Spec) leaveTimeoutsTo(hardAt time.Time) {
+	s.SoftTimeout, s.Timeout = 0, 0
+	s.SoftDeadline, s.Deadline = time.Time{}, time.Time{}
+	if s.Grace == nil && !hardAt.IsZero() {
+		s.Grace = new(time.Until(hardAt)) // so that this one kills no sooner
+	}
+}

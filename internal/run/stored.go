@@ -1,0 +1,167 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockd/lockd/internal/driver/drivers"
+	"github.com/lockd/lockd/internal/supervise"
+	"github.com/lockd/lockd/internal/tfconfig"
+	"github.com/lockd/lockd/internal/tfhttp"
+	"github.com/lockd/lockd/pkg/lease"
+)
+
+// stored is the name on the daemon that a command runs under, and under which lockd may store its state.
+type stored struct {
+	// name is empty if there is none.
+	name string
+	tfhttp.Use
+	// isOpened is set if the command is a Terraform that is known to open that state.
+	isOpened bool
+	// planned is as in [tfconfig.State].
+	planned time.Time
+	// inheritedAddress is set if the address is one that an enclosing run had set.
+	inheritedAddress bool
+	// conflict is why lockd leaves a state alone that it does store.
+	conflict error
+}
+
+// findStored takes the NAME that was given, or else that of an http backend which points at this lockd.
+func (r *runner) findStored(ctx context.Context, job drivers.Job, env environment) (s stored, err error) {
+	address, isHTTP := job.HTTPAddress()
+	addressVariable := tfconfig.VariableOf(tfconfig.Address)
+	s.name, s.planned = r.spec.Name, job.State.Planned
+	s.inheritedAddress = address == env[addressVariable] && slices.Contains(tfhttp.Inherited(env, env.secrets()), addressVariable)
+	if s.name == "" && isHTTP {
+		s.name, err = r.nameAt(ctx, address, s.inheritedAddress, env)
+	}
+	if s.name != "" || isHTTP {
+		env.dropInheritedBackend()
+	}
+	if s.name == "" || err != nil {
+		return stored{}, err
+	}
+	c, err := r.spec.Client(s.name)
+	if err != nil {
+		return s, err
+	}
+	s.Use, err = tfhttp.Inspect(ctx, c, s.name, job.Terraform, env)
+	_, conflicts := errors.AsType[tfhttp.Conflict](err)
+	if conflicts && r.spec.Name == "" {
+		return stored{conflict: err}, nil
+	}
+	s.isOpened = isHTTP && !s.Foreign
+	return s, err
+}
+
+// nameAt returns the name on this lockd that an http backend's address stands for, or "".
+func (r *runner) nameAt(ctx context.Context, address string, inherited bool, env environment) (string, error) {
+	if address == "" { // nobody has given one, so an enclosing NAME supplies it
+		return env[nameVariable], nil
+	}
+	daemon, name, couldBe := tfconfig.SplitAddress(address)
+	isName := lease.CheckName(name) == nil
+	if inherited {
+		return name, nil
+	}
+	if !couldBe || !isName || r.spec.Mode == NoDaemon {
+		return "", nil
+	}
+	own, err := r.spec.Client(name)
+	if err != nil || (daemon != own.Addr() && !r.spec.InUse()) {
+		return "", err
+	}
+	ours, err := tfhttp.SharesStore(ctx, own, daemon)
+	if !ours {
+		return "", err
+	}
+	return name, nil
+}
+
+// takeName takes the lease on a name, and points Terraform at its state unless that may be elsewhere.
+func (r *runner) takeName(ctx context.Context, s stored, terraform tfconfig.Command, env environment) error {
+	if s.Why != "" {
+		r.out.Say("%s, so lockd sets no TF_HTTP_* variable; the run has its lease, but lockd does not store or fence its state", s.Why)
+	}
+	locks := s.isOpened && terraform.Locking() >= tfconfig.OwnLock
+	if s.isOpened || !r.Direct {
+		r.Work.State = s.name
+	}
+	if locks {
+		err := r.claimState(s.name, terraform.ModuleFolder())
+		if err != nil {
+			return err
+		}
+	}
+	err := r.takeLeases(ctx, env, s.name)
+	if err != nil {
+		return err
+	}
+	r.warnOfThePast(ctx, s.planned)
+	if s.Foreign {
+		return nil
+	}
+	module := ""
+	if s.Declared && (locks || !r.place.Joined) {
+		module, err = r.checkStored(ctx, s, terraform, locks)
+	}
+	if err != nil {
+		return err
+	}
+	return r.pointTerraform(env, module)
+}
+
+// checkStored looks whether the state is the one that the user means. It returns the root module to record with what
+// the command writes: none if that would pass the state to a module by mistake.
+func (r *runner) checkStored(ctx context.Context, s stored, terraform tfconfig.Command, locks bool) (string, error) {
+	versions, err := r.place.Client.Versions(ctx, s.name, 0)
+	if err != nil {
+		return "", fmt.Errorf("looking whose state %s is: %w", s.name, err)
+	}
+	wrapper := tfhttp.WrapperVariable()
+	switch {
+	case versions.Current == 0 && s.inheritedAddress && wrapper != "" && !r.spec.AllowOtherModule:
+		return "", notStarted(supervise.ExitFailed, "%s is set, as for a state in GitLab, but Terraform has the address of %s "+
+			"in lockd, where there is no state, and would create everything again. Leave the NAME out, or export %[1]s "+
+			"before lockd run", wrapper, s.name)
+	case versions.Current == 0 && !r.place.Joined:
+		r.out.Say("%s has no state yet, so Terraform starts from nothing; if that is a surprise, check the name", s.name)
+	}
+	if !locks {
+		return "", nil
+	}
+	if r.spec.AllowOtherModule {
+		return terraform.Module(), nil
+	}
+	mismatch, err := tfhttp.CompareModule(ctx, r.place.Client, s.name, versions, terraform)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("looking whose state %s is: %w", s.name, err)
+	case mismatch.Message == "":
+		return terraform.Module(), nil
+	case mismatch.Sure && drivers.Applies(terraform.Operation):
+		return "", notStarted(supervise.ExitFailed, "%s. Check the NAME. If this is what you want, add --allow-other-module", mismatch.Message)
+	}
+	r.out.Warn("%s; check the NAME", mismatch.Message)
+	if drivers.Applies(terraform.Operation) {
+		return terraform.Module(), nil
+	}
+	return "", nil
+}
+
+func (r *runner) pointTerraform(env environment, module string) (err error) {
+	c := r.place.Client
+	daemon := c.Addr()
+	if strings.Contains(r.spec.Addr, ",") {
+		r.Relay, err = tfhttp.StartRelay("127.0.0.1:0", c)
+		daemon = "http://" + r.Relay
+	}
+	if err == nil {
+		r.StateURL, err = tfhttp.Point(env, daemon, r.place.Lease().Grant, module, r.spec.CACert)
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+package supervise
+
+import (
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/lockd/lockd/internal/process"
+)
+
+// Tool is a Terraform, OpenTofu or Pulumi that ran below this process, and not below a nested run.
+type Tool struct {
+	process.ID
+	Args []string
+	// Dir is its working directory when it was first seen, or "".
+	Dir string
+
+	// Status is how it ended, or nil if the system does not tell.
+	Status *syscall.WaitStatus
+	// LeftChildren is set if it went without ending what it had started, which it does only when it dies.
+	LeftChildren bool
+	// LostProvider is set if one of its providers died under it.
+	LostProvider bool
+}
+
+// ToolWatch notices the tools of a run, and how they end: a wrapper in between may hide that. It can miss one that
+// lives for less than the time between two looks. The zero value is ready.
+type ToolWatch struct {
+	tools map[process.ID]*watchedTool
+}
+
+type watchedTool struct {
+	Tool
+	exit      process.Exit
+	children  []process.ID
+	providers map[process.ID]process.Exit
+}
+
+// Look returns the tools that have started, and those that have ended, since the last look.
+func (w *ToolWatch) Look() (started, ended []Tool) {
+	for id, t := range w.tools {
+		if id.Alive() {
+			t.children = nil
+		} else if t.finish() {
+			ended = append(ended, t.Tool)
+			delete(w.tools, id)
+		}
+	}
+	// These are below a tool or a nested run, whose business they are.
+	skipped := map[int]bool{}
+	byPID := map[int]*watchedTool{}
+	for _, p := range process.Below(os.Getpid()) {
+		parent := byPID[p.Parent]
+		program := p.Program()
+		switch {
+		case parent != nil:
+			parent.seeChild(p.ID, program)
+			skipped[p.PID] = true
+		case skipped[p.Parent], isLockd(program):
+			skipped[p.PID] = true
+		case w.tools[p.ID] != nil:
+			byPID[p.PID] = w.tools[p.ID]
+		case program == "pulumi" || p.IsRealTerraform():
+			t := w.add(p.ID)
+			if t != nil {
+				byPID[p.PID] = t
+				started = append(started, t.Tool)
+			}
+		}
+	}
+	return started, ended
+}
+
+// add returns nil for a process that is just starting or ending, and shows no arguments.
+func (w *ToolWatch) add(id process.ID) *watchedTool {
+	args := id.Args()
+	if len(args) == 0 {
+		return nil
+	}
+	t := &watchedTool{
+		Tool: Tool{ID: id, Args: args, Dir: id.Dir()}, exit: process.WatchExit(id),
+		providers: map[process.ID]process.Exit{},
+	}
+	if w.tools == nil {
+		w.tools = map[process.ID]*watchedTool{}
+	}
+	w.tools[id] = t
+	return t
+}
+
+func (t *watchedTool) seeChild(id process.ID, program string) {
+	t.children = append(t.children, id)
+	_, known := t.providers[id]
+	if !known && strings.HasPrefix(program, "terraform-provider-") {
+		t.providers[id] = process.WatchExit(id)
+	}
+}
+
+// finish reports false while the tool's parent has yet to collect it.
+func (t *watchedTool) finish() bool {
+	for _, child := range t.children {
+		t.LeftChildren = t.LeftChildren || child.Alive()
+	}
+	status, pending := t.exit.Status()
+	if pending {
+		return false
+	}
+	t.Status = status
+	t.exit.Close()
+	for _, exit := range t.providers {
+		status, _ := exit.Status()
+		t.LostProvider = t.LostProvider || (status != nil && ShellCode(*status) != 0)
+		exit.Close()
+	}
+	return true
+}

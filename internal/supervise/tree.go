@@ -1,0 +1,138 @@
+package supervise
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/lockd/lockd/internal/process"
+	"github.com/lockd/lockd/internal/supervise/launch"
+)
+
+// role is how a process takes part in a stop.
+type role int
+
+const (
+	// other may pass a signal on, or may not.
+	other role = iota
+	// shell passes nothing on.
+	shell
+	// tool stops what is below it by itself, and does damage if it is signalled twice.
+	tool
+)
+
+var shells = strings.Fields("sh bash dash ash zsh ksh mksh fish busybox make gmake xargs time flock")
+
+func roleOf(p process.ID) role {
+	switch program := p.Program(); {
+	case process.IsTerraform(program), program == "pulumi", isLockd(program):
+		return tool
+	case slices.Contains(shells, program):
+		return shell
+	}
+	return other
+}
+
+var ownProgram = sync.OnceValue(func() string {
+	path, _ := os.Executable() // without it, a nested run is still known as "lockd"
+	return filepath.Base(path)
+})
+
+func isLockd(program string) bool { return program == "lockd" || program == ownProgram() }
+
+// node is a living process of the run.
+type node struct {
+	process.Info
+	role role
+	// deaf is set if it ignores SIGINT, as a shell's background jobs do.
+	deaf bool
+	// keeper is set for that of a nested run. It stops by itself when its front dies, and would take a signal
+	// for one that its command has had too.
+	keeper   bool
+	children tree
+}
+
+func newNode(info process.Info) *node {
+	n := &node{Info: info, role: roleOf(info.ID), deaf: info.Ignores(syscall.SIGINT)}
+	n.keeper = n.role == tool && info.Title() == launch.KeeperName
+	return n
+}
+
+// tree is some processes, each with all that is below it.
+type tree []*node
+
+// census keeps track of the run's processes. On Linux they are simply all that is below this one.
+type census struct {
+	// root is the process that they are below, or 0 for this one.
+	root  int
+	known map[process.ID]bool
+}
+
+func (c *census) take() (roots tree, err error) {
+	table, err := process.List()
+	from := []int{cmp.Or(c.root, os.Getpid())}
+	var all []process.Info
+	for id := range c.known {
+		if table.Has(id) {
+			from, all = append(from, id.PID), append(all, table[id.PID])
+		}
+	}
+	nodes := map[int]*node{}
+	c.known = map[process.ID]bool{}
+	for _, info := range append(all, table.Descendants(from...)...) {
+		if !c.known[info.ID] {
+			c.known[info.ID], nodes[info.PID] = true, newNode(info)
+		}
+	}
+	for _, n := range nodes {
+		if parent := nodes[n.Parent]; parent != nil {
+			parent.children = append(parent.children, n)
+		} else {
+			roots = append(roots, n)
+		}
+	}
+	for _, n := range roots.all().where(isProxy) {
+		n.role = other
+	}
+	return roots, err
+}
+
+// isProxy reports whether a process only bears Terraform's name, and has started the real one. Some swallow SIGINT
+// and some pass it on, so only a signal that goes round them is sure to arrive once.
+func isProxy(n *node) bool {
+	if n.role != tool || !process.IsTerraform(n.Program()) || n.IsRealTerraform() {
+		return false
+	}
+	return slices.ContainsFunc(n.children.all(), func(below *node) bool { return below.IsRealTerraform() })
+}
+
+// walk returns the roots, and whatever is below the nodes that descend allows; parents come first.
+func (t tree) walk(descend func(*node) bool) (found tree) {
+	for _, n := range t {
+		if found = append(found, n); descend(n) {
+			found = append(found, n.children.walk(descend)...)
+		}
+	}
+	return found
+}
+
+func (t tree) all() tree { return t.walk(func(*node) bool { return true }) }
+
+func (t tree) where(keep func(*node) bool) tree {
+	return slices.DeleteFunc(slices.Clone(t), func(n *node) bool { return !keep(n) })
+}
+
+func isTool(n *node) bool { return n.role == tool }
+
+// downToTools leaves out what is below a tool.
+func (t tree) downToTools() tree { return t.walk(func(n *node) bool { return n.role != tool }) }
+
+// tools returns the outermost ones.
+func (t tree) tools() tree { return t.downToTools().where(isTool) }
+
+// throughShells returns the processes that must each be signalled for all to hear of it once.
+func (t tree) throughShells() tree { return t.walk(func(n *node) bool { return n.role == shell }) }

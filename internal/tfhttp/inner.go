@@ -1,0 +1,63 @@
+package tfhttp
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lockd/lockd/internal/process"
+	"github.com/lockd/lockd/pkg/client"
+)
+
+// InnerWatch ends the lock of a Terraform that died inside a run, where the daemon cannot see that itself.
+// Otherwise a script's next Terraform would be locked out by its own run. The zero value is ready.
+type InnerWatch struct {
+	id string
+	// suspects is every Terraform that was alive when the lock was first seen. One of them took it.
+	suspects []process.ID
+}
+
+// Look is to be called every so often by the process that all of the run's are below. address is the state's.
+func (w *InnerWatch) Look(c *client.Client, l *client.Lease, address string) {
+	inner := l.Current().Inner
+	switch {
+	case inner == nil || inner.Watched:
+		*w = InnerWatch{}
+	case inner.ID != w.id:
+		*w = InnerWatch{id: inner.ID}
+		table, _ := process.List() // with no suspects, the lock lasts as long as the run
+		for _, p := range table.Descendants(os.Getpid()) {
+			if process.IsTerraform(p.Program()) {
+				w.suspects = append(w.suspects, p.ID)
+			}
+		}
+	case len(w.suspects) > 0 && !slices.ContainsFunc(w.suspects, process.ID.Alive):
+		w.suspects = nil
+		go forceUnlock(l.Held(), c.Transport(), address, l.Secret, inner.ID)
+	}
+}
+
+// forceUnlock does nothing to a lock that has been released meanwhile.
+func forceUnlock(ctx context.Context, transport http.RoundTripper, address, secret, id string) {
+	for ctx.Err() == nil {
+		r, err := http.NewRequestWithContext(ctx, "UNLOCK", address, strings.NewReader(`{"ID":"`+id+`"}`))
+		if err != nil {
+			return
+		}
+		r.Header.Set("Lease-Secret", secret)
+		response, err := transport.RoundTrip(r)
+		if err == nil {
+			response.Body.Close()
+			if response.StatusCode < http.StatusInternalServerError {
+				return
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}
