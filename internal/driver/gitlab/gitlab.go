@@ -34,7 +34,8 @@ func Open(request driver.Request) (driver.Target, error) {
 		return driver.Target{}, err
 	}
 	l := &lock{api: service, name: driver.Name("http/" + state.Host + state.Path), toolLocks: request.ToolLocks}
-	return driver.Target{Name: l.name, Lock: l, ReplacesLock: !request.ToolLocks, Check: service.check}, nil
+	holds := !request.ToolLocks
+	return driver.Target{Name: l.name, Lock: l, ReplacesLock: holds, LeaseDecides: holds, Check: service.check}, nil
 }
 
 // stateAddress returns the address if the settings are those that GitLab's documentation gives.
