@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/lockd/lockd/internal/config"
+	"github.com/lockd/lockd/internal/parse"
 )
 
 // tokenPrefix lets secret scanners, and the daemon, tell a token from other passwords.
@@ -52,15 +53,19 @@ func New(rules []config.Rule, previous *Rules) *Rules {
 		for _, hash := range rule.Tokens {
 			r.byToken[hash] = i
 		}
-		switch {
-		case rule.OIDC == nil:
-		case previous != nil && previous.issuers[rule.OIDC.Issuer] != nil:
-			r.issuers[rule.OIDC.Issuer] = previous.issuers[rule.OIDC.Issuer]
-		default:
-			r.issuers[rule.OIDC.Issuer] = newIssuer(rule.OIDC.Issuer)
+		if rule.OIDC != nil {
+			r.issuers[rule.OIDC.Issuer.URL] = previous.issuerFor(rule.OIDC.Issuer)
 		}
 	}
 	return r
+}
+
+// issuerFor returns the issuer that r, which may be nil, has for those settings, or else a new one.
+func (r *Rules) issuerFor(settings config.Issuer) *issuer {
+	if r != nil && r.issuers[settings.URL] != nil && r.issuers[settings.URL].Issuer == settings {
+		return r.issuers[settings.URL]
+	}
+	return newIssuer(settings)
 }
 
 // Proof is what a token has proved. It can be held against later rules, also after the token has expired.
@@ -75,6 +80,11 @@ func (r *Rules) Verify(ctx context.Context, token string) (Proof, error) {
 	proof := Proof{hash: sha256.Sum256([]byte(token))}
 	if _, known := r.byToken[proof.hash]; known {
 		return proof, nil
+	}
+	// Terraform sends its password as it is, with the final newline of the file that it came from.
+	trimmed := parse.Trim(token)
+	if trimmed != token {
+		return r.Verify(ctx, trimmed)
 	}
 	if !IsIDToken(token) {
 		return Proof{}, errors.New("the token is not one that this daemon knows")

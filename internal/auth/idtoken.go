@@ -43,7 +43,7 @@ func (r *Rules) verifyIDToken(ctx context.Context, raw string) (*idToken, error)
 }
 
 func (t *idToken) meets(rule *config.OIDC) bool {
-	return t.Issuer == rule.Issuer && slices.Contains(t.Audience, rule.Audience) && rule.Admits(t.valuesOf)
+	return t.Issuer == rule.Issuer.URL && slices.Contains(t.Audience, rule.Audience) && rule.Admits(t.valuesOf)
 }
 
 // valuesOf gives numbers and booleans as they are written, and each element of a list.

@@ -27,7 +27,7 @@ const (
 
 // issuer has the keys of one configured issuer, which it fetches when a token first needs them.
 type issuer struct {
-	url       string
+	config.Issuer
 	client    *http.Client
 	discovery singleflight.Group
 	// proven is the last set that verified a token.
@@ -41,9 +41,9 @@ type keySet struct {
 
 func (k *keySet) youngerThan(age time.Duration) bool { return k != nil && time.Since(k.found) < age }
 
-func newIssuer(url string) *issuer {
-	return &issuer{url: url, client: &http.Client{
-		Timeout: fetchTimeout, Transport: pacedTransport{rate.NewLimiter(1, 10)},
+func newIssuer(settings config.Issuer) *issuer {
+	return &issuer{Issuer: settings, client: &http.Client{
+		Timeout: fetchTimeout, Transport: issuerTransport{settings, rate.NewLimiter(1, 10)},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -66,7 +66,7 @@ func (i *issuer) checkSignature(ctx context.Context, token string) error {
 	case proven != keys && proven.youngerThan(keyLifeInOutage) && proven.check(ctx, token) == nil:
 		return nil
 	}
-	return fmt.Errorf("%w: %s: %.200s", ErrIssuerDown, i.url, err.Error())
+	return fmt.Errorf("%w: %s: %.200s", ErrIssuerDown, i.URL, err.Error())
 }
 
 func (k *keySet) check(ctx context.Context, token string) error {
@@ -91,7 +91,11 @@ func (i *issuer) keys() (*keySet, error) {
 
 func (i *issuer) discover() error {
 	ctx := oidc.ClientContext(context.Background(), i.client)
-	provider, err := oidc.NewProvider(ctx, i.url)
+	if i.KeysURL != "" {
+		i.newest.Store(&keySet{oidc.NewRemoteKeySet(ctx, i.KeysURL), time.Now()})
+		return nil
+	}
+	provider, err := oidc.NewProvider(ctx, i.URL)
 	if err != nil {
 		return err
 	}
@@ -103,19 +107,4 @@ func (i *issuer) discover() error {
 	}
 	i.newest.Store(&keySet{oidc.NewRemoteKeySet(ctx, document.Keys), time.Now()})
 	return nil
-}
-
-// pacedTransport keeps forged tokens, each of which asks for the keys again, from flooding an issuer.
-// It delays a fetch and never skips one, so a new key is not mistaken for a forgery.
-type pacedTransport struct{ pace *rate.Limiter }
-
-func (t pacedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if err := t.pace.Wait(r.Context()); err != nil {
-		return nil, err
-	}
-	response, err := http.DefaultTransport.RoundTrip(r)
-	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxDocument)
-	}
-	return response, err
 }

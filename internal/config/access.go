@@ -100,9 +100,20 @@ func readAccess(file yamlfile.File, list yamlfile.Node) (rules []Rule, err error
 		if err != nil {
 			return nil, err
 		}
+		other := slices.IndexFunc(rules, rule.disagreesOnIssuer)
+		if other >= 0 {
+			return nil, file.Errorf(item, "%s and %s have the same issuer, so they need the same jwks_url, ca_file and "+
+				"token_file; two clusters need two issuers", rules[other].Name, rule.Name)
+		}
 		rules = append(rules, rule)
 	}
 	return rules, nil
+}
+
+// disagreesOnIssuer finds two sources of keys for one issuer. A token that one had signed would meet the other's rules.
+func (r Rule) disagreesOnIssuer(other Rule) bool {
+	return r.OIDC != nil && other.OIDC != nil &&
+		r.OIDC.Issuer.URL == other.OIDC.Issuer.URL && r.OIDC.Issuer != other.OIDC.Issuer
 }
 
 func (a accessReader) readRule(item yamlfile.Node) (r Rule, err error) {

@@ -43,6 +43,12 @@ func TestBadAccessEntriesNameTheirLineAndCause(t *testing.T) {
 		{withClaims("https://x.test", "repository: []"), "the value is empty"},
 		{withClaims("https://x.test", "repository: a/b, repository: a/c"), "already set"},
 		{"- name: gh\n  oidc: {issuer: 'https://x.test', claims: {repository: a/b}}", ":3: oidc: audience is missing"},
+		{"- name: k\n  oidc: {jwks_url: 'http://x.test/keys'}", ":3: jwks_url: \"http://x.test/keys\" must use https"},
+		{"- name: k\n  oidc: {token_file: " + strings.Repeat("SECRET", 99) + "}", ":3: token_file: this takes the path"},
+		{
+			withClaims("https://x.test", "sub: a") + "- {name: k, oidc: {issuer: 'https://x.test', audience: a, claims: {sub: b}, ca_file: c}}",
+			":4: gh and k have the same issuer",
+		},
 		{"- name: gh\n  oidc: {audience: a, claims: {repository: a/b}}", ":3: oidc: issuer is missing"},
 	} {
 		_, err := Parse("c.yaml", []byte("access:\n"+c.entries))
@@ -64,6 +70,9 @@ func TestOIDCRuleMustPinAnOwner(t *testing.T) {
 		{github, "sub: 'repo:acme/infra:environment:prod'", true},
 		{"https://gitlab.com", "namespace_path: acme", true},
 		{cluster, "sub: 'system:serviceaccount:ci:runner'", true},
+		{cluster, "sub: 'system:serviceaccount:ci:*'", true},
+		{github, "sub: 'system:serviceaccount:ci:*'", false},
+		{cluster, "sub: 'system:*'", false},
 		{github, "", false},
 		{github, "ref: refs/heads/main, environment: prod", false},
 		{github, "repository: '*/infra'", false},
@@ -78,6 +87,29 @@ func TestOIDCRuleMustPinAnOwner(t *testing.T) {
 		_, err := Parse("c.yaml", []byte("access:\n"+withClaims(c.issuer, c.claims)))
 		if (err == nil) != c.pins || err != nil && !strings.Contains(err.Error(), "pin no repository or owner") {
 			t.Errorf("%s: got %v, want pinned = %v", c.claims, err, c.pins)
+		}
+	}
+}
+
+func TestSubjectFromAWSIsNotWidenedButWarnedOf(t *testing.T) {
+	const pullRequest, main = "repo:acme/infra:pull_request", "repo:acme/infra:ref:refs/heads/main"
+	for subject, want := range map[string]struct{ warns, pullRequest, main bool }{
+		"repo:acme/infra:*":                {true, true, false},
+		"repo:acme/*":                      {true, true, false},
+		"repo:acme/infra:ref:*":            {true, false, false},
+		"repo:acme/infra:*/**":             {false, true, true},
+		"repo:acme/*/**":                   {false, true, true},
+		"repo:acme/infra:ref:refs/heads/*": {false, false, true},
+		"repo:acme/infra:environment:*":    {false, false, false},
+		"repo:acme/infra-2:*/**":           {false, false, false},
+	} {
+		rules, _ := mustParse(t, "access:\n"+withClaims("https://x.test", "sub: '"+subject+"'")).Access()
+		o := rules[0].OIDC
+		admits := func(sub string) bool { return o.Admits(func(string) []string { return []string{sub} }) }
+		warning := strings.Join(o.Warnings, "")
+		warns := strings.Contains(warning, ":3: sub:") && strings.Contains(warning, "write '"+subject+"/**'")
+		if warns != want.warns || admits(pullRequest) != want.pullRequest || admits(main) != want.main {
+			t.Errorf("%s: admits a pull request: %v, main: %v; warns %q", subject, admits(pullRequest), admits(main), warning)
 		}
 	}
 }

@@ -3,18 +3,34 @@ package config
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/lockd/lockd/internal/config/yamlfile"
+	"github.com/lockd/lockd/internal/parse"
 )
 
 // OIDC says which ID tokens a rule admits.
 type OIDC struct {
-	Issuer, Audience string
-	claims           []claim
+	Issuer   Issuer
+	Audience string
+	// Warnings name the claims that do not mean what they seem to, with their lines.
+	Warnings []string
+	claims   []claim
+}
+
+// Issuer says where the keys that sign ID tokens come from. All but URL may be empty.
+type Issuer struct {
+	// URL is what a token has as its issuer.
+	URL string
+	// KeysURL serves the key set. Without it, the document under URL says where that is.
+	KeysURL string
+	// CAFile has the authorities to trust in place of the system's.
+	CAFile string
+	// TokenFile has the bearer token with which to ask.
+	TokenFile string
 }
 
 // claim is met by any one of its values.
@@ -49,7 +65,10 @@ var ownerClaims = []string{
 func (c claim) pinsOwner(issuer string) bool {
 	return !slices.ContainsFunc(c.values, func(value string) bool {
 		owner, _, _ := strings.Cut(value, "/")
+		github := strings.Contains(issuer, "token.actions.") || strings.HasSuffix(issuer, "/_services/token")
 		switch {
+		case c.name == "sub" && strings.HasPrefix(value, serviceAccounts) && !github:
+			return false // a cluster is its own issuer
 		case strings.Contains(owner, "*"):
 			return true
 		case c.name != "sub":
@@ -58,8 +77,24 @@ func (c claim) pinsOwner(issuer string) bool {
 			return false
 		}
 		// GitHub's customers choose what else their subjects hold. Other issuers' subjects name one caller.
-		return strings.Contains(value, "*") || strings.Contains(issuer, "token.actions.") || strings.HasSuffix(issuer, "/_services/token")
+		return strings.Contains(value, "*") || github
 	})
+}
+
+// serviceAccounts starts the subject of every token of a Kubernetes service account.
+const serviceAccounts = "system:serviceaccount:"
+
+// stopsBeforeBranch reports whether a GitHub subject ends in a star that was meant, as it is in AWS, to take in
+// "ref:refs/heads/main". Here it stops at the slash, so it admits pull requests and no branch.
+func stopsBeforeBranch(subject string) bool {
+	return strings.HasPrefix(subject, "repo:") && strings.HasSuffix(subject, "*") && !strings.HasSuffix(subject, "**") &&
+		!strings.Contains(subject, "refs/") && !strings.Contains(subject, ":environment:")
+}
+
+func branchWarning(file yamlfile.File, value yamlfile.Node) string {
+	return fmt.Sprintf("%s:%d: sub: '%s' admits no branch or tag, though it may admit pull requests, because * stops "+
+		"at a slash; write '%[3]s/**' to admit them all, or 'repo:OWNER/NAME:ref:refs/heads/main' for one branch",
+		file.Name, value.Line(), value.Text())
 }
 
 // CheckIssuerURL refuses an address from which keys could be forged on their way.
@@ -68,8 +103,7 @@ func CheckIssuerURL(address string) error {
 	if err != nil || u.Host == "" || u.User != nil {
 		return errors.New("this must be a URL with no password, such as https://token.actions.githubusercontent.com")
 	}
-	ip, _ := netip.ParseAddr(u.Hostname()) // a host name is no loopback address
-	if local := ip.IsLoopback() || u.Hostname() == "localhost"; u.Scheme != "https" && (u.Scheme != "http" || !local) {
+	if u.Scheme != "https" && (u.Scheme != "http" || !parse.IsLoopback(u.Hostname())) {
 		return fmt.Errorf("%.100q must use https", address)
 	}
 	return nil
@@ -78,50 +112,86 @@ func CheckIssuerURL(address string) error {
 func readOIDC(file yamlfile.File, mapping yamlfile.Node) (*OIDC, error) {
 	o := &OIDC{}
 	err := readKeys(file, mapping, "oidc", []key{
-		{"issuer", func(field yamlfile.Node) (err error) {
-			if o.Issuer, err = scalar(field); err != nil {
-				return err
-			}
-			return CheckIssuerURL(o.Issuer)
-		}},
+		urlKey("issuer", &o.Issuer.URL),
 		{"audience", func(field yamlfile.Node) (err error) { o.Audience, err = scalar(field); return err }},
-		{"claims", func(field yamlfile.Node) (err error) { o.claims, err = readClaims(file, field); return err }},
+		{"claims", func(field yamlfile.Node) error { return o.readClaims(file, field) }},
+		urlKey("jwks_url", &o.Issuer.KeysURL),
+		pathKey(file, "ca_file", &o.Issuer.CAFile),
+		pathKey(file, "token_file", &o.Issuer.TokenFile),
 	})
 	switch {
 	case err != nil:
 		return nil, err
-	case o.Issuer == "":
+	case o.Issuer.URL == "":
 		return nil, errors.New("issuer is missing; GitHub's is https://token.actions.githubusercontent.com, and GitLab's is its own URL")
 	case o.Audience == "":
 		return nil, errors.New("audience is missing; add audience: lockd")
-	case !slices.ContainsFunc(o.claims, func(c claim) bool { return c.pinsOwner(o.Issuer) }):
+	case !slices.ContainsFunc(o.claims, func(c claim) bool { return c.pinsOwner(o.Issuer.URL) }):
 		return nil, fmt.Errorf("the claims pin no repository or owner, so anyone's job could get such a token; "+
 			"add one of %s or sub, with no * before its first slash", strings.Join(ownerClaims, ", "))
 	}
 	return o, nil
 }
 
-func readClaims(file yamlfile.File, mapping yamlfile.Node) (claims []claim, err error) {
+func urlKey(name string, target *string) key {
+	return key{name, func(field yamlfile.Node) (err error) {
+		*target, err = scalar(field)
+		if err != nil {
+			return err
+		}
+		return CheckIssuerURL(*target)
+	}}
+}
+
+// pathKey takes a relative path to start at the configuration's folder.
+func pathKey(file yamlfile.File, name string, target *string) key {
+	return key{name, func(field yamlfile.Node) error {
+		path, err := scalar(field)
+		if err != nil {
+			return err
+		}
+		// The value is never quoted: it may be the token itself.
+		if path == "" || len(path) > maxPathBytes || strings.Contains(path, "\n") {
+			return errors.New("this takes the path of a file, not its text")
+		}
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(file.Name), path)
+		}
+		*target = path
+		return nil
+	}}
+}
+
+// maxPathBytes is less than any token of a service account has.
+const maxPathBytes = 400
+
+func (o *OIDC) readClaims(file yamlfile.File, mapping yamlfile.Node) error {
 	if !mapping.IsMap() {
-		return nil, errors.New("this must be a mapping, such as {repository: acme/infra}")
+		return errors.New("this must be a mapping, such as {repository: acme/infra}")
 	}
 	var keys []key
 	for _, field := range mapping.Fields() {
-		keys = append(keys, key{field.Key(), func(field yamlfile.Node) error {
-			c := claim{name: field.Key()}
-			err := eachValue(file, field, func(value yamlfile.Node) (err error) {
-				if c.values = append(c.values, value.Text()); strings.Contains(value.Text(), "*") {
-					_, err = parsePattern(value.Text())
-				}
-				return err
-			})
-			if err == nil && (len(c.values) == 0 || slices.Contains(c.values, "")) {
-				return errors.New("the value is empty; give one, or remove the claim")
-			}
-			claims = append(claims, c)
-			return err
-		}})
+		keys = append(keys, key{field.Key(), func(field yamlfile.Node) error { return o.readClaim(file, field) }})
 	}
-	err = readKeys(file, mapping, "claims", keys)
-	return claims, err
+	return readKeys(file, mapping, "claims", keys)
+}
+
+func (o *OIDC) readClaim(file yamlfile.File, field yamlfile.Node) error {
+	c := claim{name: field.Key()}
+	err := eachValue(file, field, func(value yamlfile.Node) error {
+		c.values = append(c.values, value.Text())
+		if !strings.Contains(value.Text(), "*") {
+			return nil
+		}
+		if c.name == "sub" && stopsBeforeBranch(value.Text()) {
+			o.Warnings = append(o.Warnings, branchWarning(file, value))
+		}
+		_, err := parsePattern(value.Text())
+		return err
+	})
+	if err == nil && (len(c.values) == 0 || slices.Contains(c.values, "")) {
+		return errors.New("the value is empty; give one, or remove the claim")
+	}
+	o.claims = append(o.claims, c)
+	return err
 }

@@ -38,6 +38,11 @@ func (s *settings) load() error {
 	if !present && s.access != nil {
 		return errors.New("the access section is gone; only a restart turns access control off")
 	}
+	err = auth.CheckFiles(rules)
+	if err != nil {
+		return err
+	}
+	s.warnOf(rules)
 	if present {
 		s.access = auth.New(rules, s.access)
 	}
@@ -46,6 +51,17 @@ func (s *settings) load() error {
 	}
 	s.current.Store(loaded)
 	return nil
+}
+
+func (s *settings) warnOf(rules []config.Rule) {
+	for _, rule := range rules {
+		if rule.OIDC == nil {
+			continue
+		}
+		for _, warning := range rule.OIDC.Warnings {
+			s.log.Warn(warning, "entry", rule.Name)
+		}
+	}
 }
 
 func (d *daemon) reloadOnSignal(ctx context.Context) {
