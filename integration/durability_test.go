@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -115,7 +116,11 @@ func TestDaemonKilledAtRandomLosesNothingThatItAcknowledged(t *testing.T) {
 		for _, ofWorker := range acks {
 			for i, ack := range ofWorker {
 				history := s.daemon.History(ack.name)
-				ended := history[len(history)-int(ack.token)]
+				place := slices.IndexFunc(history, func(e lease.Ended) bool { return e.Token == ack.token })
+				if place < 0 {
+					s.Fatalf("cycle %d of %s was acknowledged as %+v, and is not in the history", i, ack.name, ack)
+				}
+				ended := history[place]
 				if ended.ID != ack.id || ended.End != lease.EndReleased || sha256.Sum256([]byte(s.daemon.State(ack.name, ack.version))) != ack.digest {
 					s.Errorf("cycle %d of %s was acknowledged as %+v, and its lease is now %+v", i, ack.name, ack, ended)
 				}

@@ -35,6 +35,8 @@ type Header struct {
 	Key string `json:"key,omitempty"`
 	// Bytes is about the size of all the versions that follow.
 	Bytes int64 `json:"bytes"`
+	// Freezes were in force.
+	Freezes []lease.Freeze `json:"freezes,omitempty"`
 }
 
 // Name is one name as of one moment.

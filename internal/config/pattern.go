@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
+	"github.com/lockd/lockd/internal/glob"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -18,29 +17,11 @@ func parsePattern(text string) (pattern, error) {
 	if err := lease.CheckName(text); err != nil {
 		return "", fmt.Errorf("this pattern can match no name: %w", err)
 	}
-	if strings.ContainsAny(text, `?[]{}\“”‘’`) || strings.ContainsAny(text[:1], "!^") {
-		return "", fmt.Errorf(`the pattern %q has a character that lockd does not take; the only wildcards are * and **, `+
-			`so write one entry for each alternative, in plain quotes, with / between segments`, text)
-	}
-	segments := strings.Split(text, "/")
-	for _, segment := range segments {
-		if segment != "**" && strings.Contains(segment, "**") {
-			return "", fmt.Errorf(`in the pattern %q, ** is not a segment by itself; write prod/** for all that is below prod, `+
-				`or prod* to stay within one segment`, text)
-		}
-	}
-	segments = slices.CompactFunc(segments, func(a, b string) bool { return a == "**" && b == "**" })
-	return pattern(strings.Join(segments, "/")), nil
+	shortest, err := glob.Parse(text)
+	return pattern(shortest), err
 }
 
-func (p pattern) matches(name string) bool {
-	if doublestar.MatchUnvalidated(string(p), name) {
-		return true
-	}
-	// The library lets a final /** stand for nothing after plain text, but not after a star.
-	parent, ok := strings.CutSuffix(string(p), "/**")
-	return ok && doublestar.MatchUnvalidated(parent, name)
-}
+func (p pattern) matches(name string) bool { return glob.Match(string(p), name) }
 
 // sharedName returns a name that both patterns match, if it finds one.
 func (p pattern) sharedName(q pattern) (string, bool) {

@@ -13,10 +13,12 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/internal/metrics"
+	"github.com/lockd/lockd/internal/notify"
 	"github.com/lockd/lockd/internal/page"
 	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/server"
 	"github.com/lockd/lockd/internal/state"
+	"github.com/lockd/lockd/internal/stores"
 	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -153,7 +155,8 @@ func (d *daemon) closeStore() {
 
 // keepLeases opens the lease manager, as soon as the store answers, and runs it until ctx ends.
 func (d *daemon) keepLeases(ctx context.Context, store backend.Store, attached chan<- struct{}) error {
-	leases, err := d.openLeases(ctx, store)
+	outbox := d.newOutbox(store)
+	leases, err := d.openLeases(ctx, store, outbox)
 	if err != nil {
 		return err
 	}
@@ -172,13 +175,18 @@ func (d *daemon) keepLeases(ctx context.Context, store backend.Store, attached c
 	var collector sync.WaitGroup
 	defer collector.Wait()
 	collector.Go(func() { states.Collect(ctx) })
+	collector.Go(func() { outbox.Run(ctx) })
 	collector.Go(func() { d.warnOfStore(ctx) })
 	measure(ctx)
 	return nil
 }
 
-func (d *daemon) openLeases(ctx context.Context, store backend.Store) (*lease.Manager, error) {
-	options := lease.Options{Policy: d.settings.policy, Log: d.Log, OnEnd: d.metrics.Ended, OnRenew: d.metrics.Renewed}
+func (d *daemon) openLeases(ctx context.Context, store backend.Store, outbox *notify.Outbox) (*lease.Manager, error) {
+	options := lease.Options{
+		Policy: d.settings.policy, Log: d.Log, OnEnd: d.metrics.Ended, OnRenew: d.metrics.Renewed, Outbox: outbox.Entry,
+		// Nothing in etcd or Consul shows that it was put back to a snapshot of its own.
+		ClockTokens: stores.Shared(d.Store),
+	}
 	if d.watcher != nil {
 		options.Processes = d.watcher
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"net/http"
 	"strings"
@@ -13,10 +14,10 @@ const keptFailures = 1024
 
 // failure is an answer to Terraform whose cause its user does not get to see.
 type failure struct {
-	Method string    `json:"method"`
-	Status int       `json:"status"`
-	Detail string    `json:"detail"`
-	At     time.Time `json:"at"`
+	Method string    `json:"method,omitzero"`
+	Status int       `json:"status,omitzero"`
+	Detail string    `json:"detail,omitzero"`
+	At     time.Time `json:"at,omitzero"`
 }
 
 // failures remembers the last failure of each run's Terraform, so that the run can say why Terraform is retrying.
@@ -47,26 +48,15 @@ func (f *failures) note(c *call, p problem) {
 	f.young[failureKeyOf(c.name, c.runSecret())] = failure{c.Method, p.Status, p.Detail, time.Now().UTC()}
 }
 
-func (f *failures) last(key failureKey) (failure, bool) {
+// last returns the zero value if there was none.
+func (f *failures) last(key failureKey) failure {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	last, found := f.young[key]
-	if !found {
-		last, found = f.old[key]
-	}
-	return last, found
+	return cmp.Or(f.young[key], f.old[key])
 }
 
-// lastFailure needs no role: it repeats an answer that was given to the same secret.
+// lastFailure needs no role, so it answers while the store cannot judge a secret. It only repeats an answer that was
+// given to the same secret.
 func (s *Server) lastFailure(c *call) error {
-	secret, err := c.secret(false)
-	if err != nil {
-		return err
-	}
-	last, found := s.failures.last(failureKeyOf(c.name, secret))
-	if !found {
-		c.w.WriteHeader(http.StatusNoContent)
-		return nil
-	}
-	return sendJSON(c, http.StatusOK, last)
+	return sendJSON(c, http.StatusOK, s.failures.last(failureKeyOf(c.name, c.Header.Get(secretHeader))))
 }

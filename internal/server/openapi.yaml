@@ -391,6 +391,49 @@ paths:
                 properties:
                   rekeyed: {type: integer, description: How many were not before.}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/purge/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    post:
+      operationId: purge
+      summary: Remove old versions of a state for good, but never the current one
+      parameters:
+        - {name: version, in: query, description: Remove only this version., schema: {type: integer, minimum: 1}}
+        - {name: keep, in: query, description: Keep this many of the old versions., schema: {type: integer, minimum: 0}}
+        - name: refused
+          in: query
+          description: Also remove the refused writes that came after the last accepted one.
+          schema: {type: boolean}
+      responses:
+        "200":
+          description: What was removed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [versions, bytes]
+                properties: {versions: {type: integer}, bytes: {type: integer}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/failure/{name}:
+    parameters: [$ref: "#/components/parameters/name"]
+    get:
+      operationId: lastFailure
+      security: []
+      summary: Say why this daemon last failed a call to /tf/{name} that showed this secret
+      parameters:
+        - {name: Lease-Secret, in: header, schema: {type: string}}
+      responses:
+        "200":
+          description: The last 5xx, 429 or 413, or an empty object. It is kept only in this daemon's memory.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  method: {type: string}
+                  status: {type: integer}
+                  detail: {type: string}
+                  at: {type: string, format: date-time}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/backup:
     get:
       operationId: backup

@@ -62,6 +62,8 @@ func (s *Server) routeTable() []route {
 		{method: "GET", path: "/v1/states", need: signedIn, handle: s.listStates, query: []string{"prefix", "after", "limit"}},
 		{method: "POST", path: "/v1/restore/{name}", need: admin, handle: s.restoreVersion, query: []string{"version"}},
 		{method: "POST", path: "/v1/rekey/{name}", need: admin, handle: s.rekey},
+		{method: "POST", path: "/v1/purge/{name}", need: admin, handle: s.purge, query: []string{"version", "keep", "refused"}},
+		{method: "GET", path: "/v1/failure/{name}", need: public, handle: s.lastFailure, storeless: true},
 		{method: "GET", path: "/v1/backup", need: adminOfAll, handle: s.backUp, query: []string{"damaged"}},
 		{method: "PUT", path: "/v1/backup", need: adminOfAll, handle: s.restoreBackup},
 		{method: "GET", path: "/v1/daemon", need: signedIn, handle: s.describeDaemon},

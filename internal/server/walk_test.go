@@ -44,6 +44,7 @@ var promises = map[string]promise{
 
 	"POST /v1/restore/{name}": {role: config.Admin, withRole: 409, live: 403, spent: 410, query: "?version=1"},
 	"POST /v1/ack/{name}":     {role: config.Write, withRole: 200, live: 403, spent: 410, body: `{"reason":"r"}`},
+	"POST /v1/purge/{name}":   {role: config.Admin, withRole: 200, live: 403, spent: 410},
 	"POST /v1/rekey/{name}":   {role: config.Admin, withRole: 200, live: 403, spent: 410},
 
 	"GET /v1/locks/{name}": forReaders, "GET /v1/history/{name}": forReaders, "GET /v1/policy/{name}": forReaders,
@@ -66,7 +67,7 @@ var promises = map[string]promise{
 	"GET /v1/access/{name}": forCallers,
 
 	"GET /readyz": forAnybody, "GET /healthz": forAnybody, "GET /metrics": forAnybody, "GET /openapi.yaml": forAnybody,
-	"GET /": forAnybody, "GET /ui/{file}": forAnybody,
+	"GET /": forAnybody, "GET /ui/{file}": forAnybody, "GET /v1/failure/{name}": forAnybody,
 }
 
 // visitor is one kind of credential, with the status that it must get.

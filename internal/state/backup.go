@@ -21,7 +21,11 @@ func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error
 	if err = errors.Join(err, v.hasBucketFor(kept)); err != nil {
 		return err
 	}
-	file, err := backup.NewWriter(w, backup.Header{Key: kept.Key, Bytes: used})
+	freezes, err := lease.ExportFreezes(ctx, v.backend)
+	if err != nil {
+		return err
+	}
+	file, err := backup.NewWriter(w, backup.Header{Key: kept.Key, Bytes: used, Freezes: freezes})
 	if err != nil {
 		return err
 	}

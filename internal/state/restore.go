@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -47,7 +48,7 @@ func (r *restoration) run(add func(lease.Archive) error) error {
 	for {
 		name, err := r.file.Next()
 		if err == io.EOF { //nolint:errorlint // a broken connection wraps EOF too
-			return r.noteKey()
+			return errors.Join(r.addFreezes(), r.noteKey())
 		}
 		if err == nil {
 			err = r.addVersions(name)
@@ -141,6 +142,14 @@ func (r *restoration) upload(name string, version backup.Version) (*upload, erro
 		return nil, err
 	}
 	return u, chunks.Close()
+}
+
+func (r *restoration) addFreezes() error {
+	txn, err := lease.ImportFreezes(r.ctx, r.backend, r.file.Freezes)
+	if err != nil {
+		return err
+	}
+	return r.commit(txn)
 }
 
 // noteKey makes daemons that lack the backup's key keep off the state, as they did in its first store.

@@ -46,6 +46,8 @@ type Waiting struct {
 	Holders []lease.Lease
 	// Place is 1 for the next to be served.
 	Place int
+	// Freeze is set while that keeps the request out.
+	Freeze *lease.Freeze
 	// Err is set, and nothing else, while no daemon answers.
 	Err error
 }
@@ -137,7 +139,11 @@ func (a *acquisition) follow(ctx context.Context, askAgain func()) {
 		place := slices.IndexFunc(status.Waiters, func(w lease.Waiter) bool { return w.ID == id }) + 1
 		if place > 0 {
 			a.queued.Store(true)
-			a.tell(Waiting{Holders: status.Holders, Place: place})
+			waiting := Waiting{Holders: status.Holders, Place: place}
+			if status.Waiters[place-1].Frozen {
+				waiting.Freeze = status.Freeze
+			}
+			a.tell(waiting)
 			missing = 0
 		} else if err == nil && interval >= time.Second {
 			if missing++; missing == 2 {

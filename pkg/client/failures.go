@@ -45,12 +45,7 @@ func (l *Lease) pollFailures(ctx context.Context, addr string, found func(detail
 		var last struct {
 			Detail string `json:"detail"`
 		}
-		err := l.client.send(ctx, addr, ask, func(r *http.Response) error {
-			if r.StatusCode == http.StatusNoContent {
-				return nil
-			}
-			return into(&last)(r)
-		})
+		err := l.client.send(ctx, addr, ask, into(&last))
 		_, unknownRoute := errors.AsType[*lease.InvalidError](err)
 		if unknownRoute {
 			return // the daemon is older than this client

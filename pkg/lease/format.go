@@ -58,7 +58,8 @@ func (m *Manager) admit(ctx context.Context, s *snapshot) error {
 		return nil
 	}
 	found, item, err := m.wholeMeta(ctx)
-	s.floor, s.unchanged = found.TokenFloor, append(s.unchanged, item.Unchanged())
+	s.floor = max(s.floor, found.TokenFloor)
+	s.unchanged = append(s.unchanged, item.Unchanged())
 	if err == nil && s.Revision == 0 {
 		return CheckNewName(s.name)
 	}
