@@ -35,6 +35,8 @@ type backendState struct {
 	name string
 	// lock returns the lock as the service has it, or "" if plain Terraform could take it.
 	lock func() string
+	// freesItself, if set, reports whether the lock would lapse. Where lockd adopts the tool's lock, that takes a moment.
+	freesItself func() bool
 	// content returns the stored state.
 	content func() string
 }
@@ -127,7 +129,11 @@ func (st story) liveRunKeepsItsLock(live *rig.Process) {
 
 func (st story) lostMachineIsFollowed() {
 	flags := st.backend.doomedFlags(st.site, st.backend.shortestTTL())
-	st.atGate("lost", "exec lockd run "+flags+" -- "+apply).KillTree()
+	doomed := st.atGate("lost", "exec lockd run "+flags+" -- "+apply)
+	if st.state.freesItself != nil {
+		rig.Eventually(st.t, "a lock that frees itself", st.state.freesItself)
+	}
+	doomed.KillTree()
 	next := st.run("-- " + apply)
 	next.Expect(0)
 	if st.daemon != nil || !st.backend.forgetsEndings {
