@@ -82,5 +82,5 @@ func TestDeadlineIsSharedBySteps(t *testing.T) {
 	w.run(`-- sh -c 'trap "" INT; sleep 600'`).Expect(137, "the soft timeout has come", "the hard timeout has come")
 	w.run("-- true").Expect(75, "the deadline passed")
 	w.env = []string{"LOCKD_DEADLINE=tomorrow"}
-	w.run("-- true").Expect(125, "must be an RFC 3339 time")
+	w.run("-- true").Expect(125, "LOCKD_DEADLINE", "tomorrow")
 }

@@ -28,6 +28,11 @@ var Root = sync.OnceValue(func() string {
 })
 
 var build = sync.OnceValues(func() (string, error) {
+	// This is how to see that a story fails on an earlier release.
+	other := os.Getenv("LOCKD_UNDER_TEST")
+	if other != "" {
+		return other, nil
+	}
 	// The binary stays in the checkout's bin folder, so that the next run need not link it again.
 	path, flags, cgo := filepath.Join(Root(), "bin", "test", "lockd"), "-trimpath", "CGO_ENABLED=0"
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {

@@ -1,9 +1,8 @@
-package adapters
+package scripts
 
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,6 +10,7 @@ import (
 	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
+	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -39,6 +39,10 @@ func TestTerragrunt(t *testing.T) {
 		"a stop reaches each Terraform once":                    terragruntStop,
 		"Terragrunt or a unit's keeper is killed":               terragruntKilled,
 		"a kill at the end of the grace frees the units' locks": terragruntTimeout,
+		"two units with one key":                                sameKey,
+		"units under one NAME":                                  unitsUnderOneName,
+		"terraform_binary in an included file":                  includedBinary,
+		"a unit on a backend that lockd does not cover":         uncoveredUnit,
 		"the user's choice of program":                          usersProgram,
 		"a unit that is not granted fails a detailed plan":      detailedExitCode,
 	})
@@ -48,23 +52,21 @@ func TestTerragrunt(t *testing.T) {
 func (s *site) withUnits(configuration string, units ...string) {
 	programs.Find(s.t, "terragrunt")
 	programs.Find(s.t, "tofu")
-	s.using("terraform").write("root.hcl", fmt.Sprintf(`generate "backend" {
+	s.write("root.hcl", fmt.Sprintf(`generate "backend" {
   path      = "backend.tf"
   if_exists = "overwrite"
   contents  = <<END
 %sEND
 }
 inputs = { gate = "%s/${path_relative_to_include()}" }
-`, s.backend("${path_relative_to_include()}/state", s.minio.URL, ""), s.dir))
+`, s.s3Backend("${path_relative_to_include()}/state"), s.dir))
 	for _, unit := range units {
 		s.write(unit+"/terragrunt.hcl", "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n")
 		s.write(unit+"/main.tf", configuration)
 	}
-	mirror := fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", rig.Plugins(s.t))
-	s.env = append(s.env, "TF_CLI_CONFIG_FILE="+s.write("cli.tfrc", mirror), "TF_DISABLE_PLUGIN_TLS=1", "PLUGIN_UNIX_SOCKET_DIR=.")
+	s.withProvider()
 }
 
-func (s *site) unitName(unit string) string { return "s3/" + s.bucket + "/" + unit + "/state" }
 
 // applying starts lockd run, and returns when some units are at their gates.
 func (s *site) applying(rest string, units ...string) *rig.Process {
@@ -80,21 +82,21 @@ func (s *site) applying(rest string, units ...string) *rig.Process {
 func (s *site) expectGentleStop(p *rig.Process, unit string) {
 	s.t.Helper()
 	s.await(p, unit+".stopping")
-	s.marker(unit + "/state.tflock")
+	s.expectLocked(unit, true)
 	s.write(unit+".open", "")
-	s.expectEnd(s.unitName(unit), lease.EndReleased)
+	s.expectEnd(s.s3Name(unit), lease.EndReleased)
 	var state struct{ Resources []struct{ Name string } }
 	if content, _ := s.object(unit + "/state"); json.Unmarshal([]byte(content), &state) != nil || fmt.Sprint(state.Resources) != "[{a} {b}]" {
 		s.t.Errorf("the state of %s lists %v, want a and b", unit, state.Resources)
 	}
-	s.expectObject(unit+"/state.tflock", "")
+	s.expectLocked(unit, false)
 }
 
 func unitLeases(s *site) {
 	s.withUnits(slowThings, "one", "two")
 	p := s.applying("--ttl 2s --who ci -- "+applyAll, "one", "two")
 	for _, unit := range []string{"one", "two"} {
-		if held := s.AwaitHolder(s.unitName(unit)); held.Who != "ci" || held.Operation != "apply" {
+		if held := s.AwaitHolder(s.s3Name(unit)); held.Who != "ci" || held.Operation != "apply" {
 			s.t.Errorf("%s is held as %+v", unit, held)
 		}
 	}
@@ -102,9 +104,9 @@ func unitLeases(s *site) {
 	p.KillTree()
 	s.write("one.open", "")
 	s.write("two.open", "")
-	s.run("-- "+applyAll).Expect(0, "replaced the lock that ci left", "Apply complete")
-	s.expectObject("one/state.tflock", "")
-	s.expectObject("two/state.tflock", "")
+	s.run("-- "+applyAll).Expect(0, "did not finish", "Apply complete")
+	s.expectLocked("one", false)
+	s.expectLocked("two", false)
 }
 
 func terragruntStop(s *site) {
@@ -112,14 +114,14 @@ func terragruntStop(s *site) {
 	s.write("zero/terragrunt.hcl", "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n"+
 		"terraform {\n  before_hook \"late\" {\n    commands = [\"apply\"]\n"+
 		"    execute  = [\"sh\", \"-c\", \"touch $SITE/hook.reached; until [ -e $SITE/two.stopping ]; do sleep 0.05; done\"]\n  }\n}\n")
-	p := s.applying("-- "+applyAll+" --tf-path $TF", "one", "two", "hook")
+	p := s.applying("-- "+applyAll+" --tf-path $(command -v terraform)", "one", "two", "hook")
 	p.Signal(syscall.SIGTERM)
 	// The late unit is turned away, unless an interrupt gets to it first. No interrupt reaches one from outside the run.
 	s.await(p, "two.stopping")
 	s.sh("$TMPDIR/lockd-*/terraform apply").Expect(125, "the run is stopping")
 	s.expectGentleStop(p, "one")
 	s.expectGentleStop(p, "two")
-	if output := p.Output(); p.ExitCode() == 0 || strings.Count(output, "Interrupt received") != 2 || strings.Contains(output, "Two interrupts") || len(s.History(s.unitName("zero"))) > 0 {
+	if output := p.Output(); p.ExitCode() == 0 || strings.Count(output, "Interrupt received") != 2 || strings.Contains(output, "Two interrupts") || len(s.History(s.s3Name("zero"))) > 0 {
 		s.t.Errorf("want a failure, one signal for each of two units, and no third unit; got %d", p.ExitCode())
 	}
 	if left := s.sh("ls $TMPDIR").Expect(0); strings.Contains(left, "lockd-") {
@@ -150,9 +152,12 @@ func TestCtrlCOutlastsTerragruntsOwnKill(t *testing.T) {
 
 func terragruntKilled(s *site) {
 	s.withUnits(slowThings, "one", "two")
-	for unit, victim := range map[string]string{"one": "tool", "two": "keeper"} {
+	victims := map[string]func(*rig.Process) process.ID{
+		"one": func(p *rig.Process) process.ID { return p.Find("terragrunt") }, "two": youngestKeeper,
+	}
+	for unit, victim := range victims {
 		p := s.applying("--ttl 1h -- terragrunt --working-dir "+unit+" apply -auto-approve", unit)
-		s.kill(deaths[victim](p, "terragrunt"))
+		s.kill(victim(p))
 		s.expectGentleStop(p, unit)
 		s.awaitGone(p)
 	}
@@ -175,25 +180,20 @@ func terragruntTimeout(s *site) {
 	p := s.applying("--ttl 1h --grace 1s -- "+applyAll, "one")
 	p.Signal(syscall.SIGTERM)
 	p.Expect(137)
-	if holders := s.Status(s.unitName("one")).Holders; len(holders) > 0 {
+	if holders := s.Status(s.s3Name("one")).Holders; len(holders) > 0 {
 		s.t.Errorf("the unit's lease is still held: %+v", holders)
 	}
-	s.expectObject("one/state.tflock", "")
+	s.expectLocked("one", false)
 }
 
 func usersProgram(s *site) {
 	s.withUnits(gated, "one")
-	for _, name := range []string{"variable", "flag", "setting"} {
+	for _, name := range []string{"variable", "flag"} {
 		s.pretendTerraform("bin/"+name, `echo "`+name+` ran $*"`)
 	}
 	const command = "lockd run -- terragrunt --working-dir one --no-color plan"
 	s.sh("TG_TF_PATH=../bin/variable "+command).Expect(0, "variable ran plan -lock=false")
 	s.sh("TG_TF_PATH=../bin/variable "+command+" --tf-path=$SITE/bin/flag").Expect(0, "flag ran plan -lock=false")
-	root := string(rig.Must(os.ReadFile(s.path("root.hcl")))(s.t))
-	s.write("root.hcl", root+fmt.Sprintf("terraform_binary = %q\n", s.path("bin/setting")))
-	s.sh(command).Expect(0, "setting ran plan -lock=false")
-	s.write("root.hcl", root+"terraform_binary = get_env(\"TF\")\n")
-	s.sh(command).Expect(125, "is an expression", "set TG_TF_PATH")
 }
 
 func detailedExitCode(s *site) {
@@ -201,6 +201,53 @@ func detailedExitCode(s *site) {
 	s.env = append(s.env, "TG_TF_PATH="+s.pretendTerraform("bin/tf", "exit 2"))
 	const command = "--wait 0s -- terragrunt --working-dir one --no-color plan -detailed-exitcode"
 	s.run(command).Expect(2)
-	s.Lockd("hold", s.unitName("one"), "--for", "1h", "--reason", "freeze").Expect(0)
+	s.Lockd("hold", s.s3Name("one"), "--for", "1h", "--reason", "freeze").Expect(0)
 	s.run(command).Expect(1, "freeze")
+}
+
+func sameKey(s *site) {
+	s.withUnits(thing("a"), "one", "two")
+	s.write("root.hcl", strings.ReplaceAll(s.read("root.hcl"), "${path_relative_to_include()}/state", "same/state"))
+	s.write("two/main.tf", thing("b"))
+	s.write("two/terragrunt.hcl", s.read("two/terragrunt.hcl")+"dependencies {\n  paths = [\"../one\"]\n}\n")
+	for _, start := range []string{"lockd run -- ", `eval "$(lockd shim shims)"; `} {
+		p := s.sh(start + applyAll)
+		if p.ExitCode() == 0 || !strings.Contains(p.Output(), "Give each its own") {
+			s.t.Errorf("%s: the second unit was not refused", start)
+		}
+		s.expectListed(s.s3State("same"), "a")
+	}
+}
+
+func unitsUnderOneName(s *site) {
+	programs.Find(s.t, "terragrunt")
+	for unit, resource := range map[string]string{"one": "a", "two": "b"} {
+		s.write(unit+"/main.tf", httpBackend+thing(resource))
+	}
+	s.write("one/terragrunt.hcl", "")
+	s.write("two/terragrunt.hcl", "dependencies {\n  paths = [\"../one\"]\n}\n")
+	s.run("all -- "+applyAll).Expect(1, "Give each its own")
+	s.expectListed(s.State("all", 0), "a")
+}
+
+func includedBinary(s *site) {
+	s.withUnits(thing("a"), "live/one")
+	s.write("_common/base.hcl", "terraform_binary = \"terraform\"\n")
+	s.write("live/one/terragrunt.hcl", s.read("live/one/terragrunt.hcl")+"include \"base\" {\n  path = \"../../_common/base.hcl\"\n}\n")
+	output := s.sh("cd live/one; lockd run -- terragrunt --no-color apply -auto-approve").Expect(0, "Terraform will perform")
+	if strings.Contains(output, "OpenTofu") || len(s.History(s.s3Name("live/one"))) != 1 {
+		s.t.Error("want one apply by Terraform, under a lease")
+	}
+}
+
+func uncoveredUnit(s *site) {
+	s.withUnits(thing("a"), "one")
+	s.write("local/terragrunt.hcl", "")
+	s.write("local/main.tf", thing("b"))
+	s.write("web/terragrunt.hcl", "")
+	s.write("web/main.tf", s.otherServer().backend()+thing("c"))
+	output := s.run("-- " + applyAll).Expect(0)
+	if strings.Count(output, "Apply complete") != 3 || strings.Count(output, "its own locking") != 1 {
+		s.t.Error("want three applies, and a warning for one")
+	}
 }
