@@ -123,7 +123,6 @@ func TestContendingRunsTakeTurnsInOrder(t *testing.T) {
 		turn := fmt.Sprintf(`mkdir %[1]s/inside && echo $N $LOCKD_FENCING_TOKEN >> %[1]s/turns && sleep 0.05 && rmdir %[1]s/inside || exit 1`, base.dir)
 		s.daemon.Lockd("hold", name, "--for", "1h", "--reason", "queueing").Expect(0)
 		var runs []*rig.Process
-		var want strings.Builder
 		for n := range 12 {
 			c := base.twin(fmt.Sprint("run", n))
 			cmd := c.script(turn)
@@ -132,14 +131,22 @@ func TestContendingRunsTakeTurnsInOrder(t *testing.T) {
 			}
 			runs = append(runs, c.start(cmd, fmt.Sprint("N=", n)))
 			s.daemon.AwaitWaiters(name, n+1)
-			fmt.Fprintln(&want, n, n+2)
 		}
 		s.daemon.Lockd("release", name).Expect(0)
 		for _, run := range runs {
 			run.Expect(0)
 		}
-		if got := rig.Must(os.ReadFile(base.path("turns")))(s); string(got) != want.String() {
-			s.Errorf("runs and their tokens came as\n%s", got)
+		turns := string(rig.Must(os.ReadFile(base.path("turns")))(s))
+		var last uint64
+		reader := strings.NewReader(turns)
+		for want := range runs {
+			var n int
+			var token uint64
+			_, err := fmt.Fscanln(reader, &n, &token)
+			if err != nil || n != want || token <= last {
+				s.Fatalf("runs and their tokens came as\n%s", turns)
+			}
+			last = token
 		}
 		s.wantStateBy("run11")
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,7 @@ to the real program. Only programs that are on PATH get a shim, so call this aft
 		if !*all {
 			names = shim.Installed(names)
 		}
+		names = slices.Concat(names, shim.VersionedTools())
 		err = shim.Write(dir, names)
 		if err != nil {
 			return fmt.Errorf("writing the shims: %w", err)

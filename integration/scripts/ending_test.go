@@ -171,14 +171,15 @@ func secondInterrupt(s *site) {
 }
 
 func killedProvider(s *site) {
-	if !canSeeExits(s) {
-		s.t.Skip("it takes Linux 6.15 to learn how a provider ended")
-	}
 	p := s.slowly()
 	s.awaitSeen()
 	s.kill(p.Find("terraform-provider-slow"))
 	p.Expect(1)
-	s.expectUnclean("net", "a provider died")
+	if canSeeExits(s) {
+		s.expectUnclean("net", "a provider died")
+	} else { // the limit that the docs state
+		s.expectEnd(s.s3Name("net"), lease.EndReleased)
+	}
 }
 
 func nestedCrash(s *site) {

@@ -1,6 +1,7 @@
 package scripts
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net"
 	"os/exec"
@@ -90,9 +91,9 @@ func nestedRuns(s *site) {
 }
 
 func narrowToken(s *site) {
-	token, hash := s.newToken()
-	s.Daemon = rig.StartDaemon(s.t.(*testing.T), rig.DaemonOptions{Config: fmt.Sprintf(
-		"access:\n  tokens:\n    - {name: ci, sha256: %s, role: writer, names: [\"jobs/**\"]}\n", hash)})
+	const token = "a-token-for-this-test-only"
+	s.Daemon = rig.StartDaemon(s.t, rig.DaemonOptions{Config: fmt.Sprintf(
+		"access:\n  - {name: ci, token_sha256: %x, write: [\"jobs/**\"]}\n", sha256.Sum256([]byte(token)))})
 	s.onS3(gated, "net")
 	p := s.atGate("a", "cd net; exec lockd run jobs/deploy --token "+token+" -- sh -c '"+apply+"'")
 	s.expectLocked("net", true)
@@ -185,7 +186,7 @@ func TestDaemonAtTheDefaultAddressIsUsedIfItListens(t *testing.T) {
 	address := strings.TrimPrefix(client.DefaultAddr, "http://")
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		t.Skipf("something else has the default address: %v", err)
+		t.Fatalf("this test needs the default address; stop any daemon there: %v", err)
 	}
 	listener.Close()
 	s := newSite(t, cluster.StartMinIO(t))

@@ -3,7 +3,6 @@ package scripts
 import (
 	"fmt"
 	"strings"
-
 	"testing"
 
 	"github.com/lockd/lockd/integration/internal/programs"

@@ -67,7 +67,6 @@ inputs = { gate = "%s/${path_relative_to_include()}" }
 	s.withProvider()
 }
 
-
 // applying starts lockd run, and returns when some units are at their gates.
 func (s *site) applying(rest string, units ...string) *rig.Process {
 	s.t.Helper()

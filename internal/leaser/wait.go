@@ -39,7 +39,7 @@ func (r *waitReport) due(about ...string) bool {
 }
 
 func (r *waitReport) inQueue(w client.Waiting) {
-	about := []string{strconv.Itoa(w.Place)}
+	about := []string{strconv.Itoa(w.Place), strconv.FormatBool(w.Freeze != nil)}
 	for _, h := range w.Holders {
 		about = append(about, h.ID)
 	}
@@ -47,6 +47,8 @@ func (r *waitReport) inQueue(w client.Waiting) {
 	case !r.due(about...):
 	case w.Err != nil:
 		r.say("still waiting for %s: %v", r.name, w.Err)
+	case w.Freeze != nil:
+		r.say("waiting: %s", describe.Frozen(r.name, *w.Freeze, time.Now()))
 	default:
 		r.say("waiting at place %d in the queue; %s", w.Place, describe.Holders(r.name, w.Holders, time.Now()))
 	}

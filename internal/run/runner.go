@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"os"
 	"time"
 
@@ -85,6 +86,13 @@ func (r *runner) share() {
 // see returns the run's exit code once the command has gone, and its place has been given up.
 func (r *runner) see() int {
 	r.place.Watch()
+	l := r.place.Lease()
+	if r.StateURL != "" && l != nil && !r.place.Joined {
+		// Terraform shows no cause, and retries in silence for minutes.
+		go l.WatchStateFailures(context.Background(), func(cause string) {
+			r.out.Warn("a call for the state of %s failed: %s", l.Name, cause)
+		})
+	}
 	r.supervisor.Wait()
 	r.lookAtTools()
 	return r.finish()

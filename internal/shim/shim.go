@@ -43,6 +43,21 @@ func Installed(names []string) []string {
 	})
 }
 
+// VersionedTools returns the names on PATH such as terraform1.5.7, which Atlantis and terraform_binary may choose.
+// It reads every folder on PATH.
+func VersionedTools() (names []string) {
+	for _, dir := range filepath.SplitList(Without(os.Getenv("PATH"))) {
+		entries, _ := os.ReadDir(dir) // PATH often names folders that are not there
+		for _, entry := range entries {
+			name := entry.Name()
+			if strings.ContainsAny(name, "0123456789") && process.IsTerraform(name) && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return Installed(names)
+}
+
 // Write makes dir a folder of shims for exactly these names. It replaces nothing but the shims of an earlier call.
 func Write(dir string, names []string) error {
 	self, err := os.Executable()

@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/lockd/lockd/internal/process"
 )
 
 // TerragruntVariable tells Terragrunt which program to run as Terraform.
@@ -22,19 +20,6 @@ var (
 func IsTerragrunt(program string) bool {
 	name := filepath.Base(program)
 	return name == "terragrunt" || strings.HasPrefix(name, "terragrunt_")
-}
-
-// VersionedTools returns the names on PATH, such as terraform1.5.7, that terraform_binary may choose.
-func VersionedTools() (names []string) {
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		entries, _ := os.ReadDir(dir) // PATH often names folders that are not there
-		for _, entry := range entries {
-			if process.IsTerraform(entry.Name()) && !slices.Contains(names, entry.Name()) {
-				names = append(names, entry.Name())
-			}
-		}
-	}
-	return names
 }
 
 // TerragruntProgram returns the program that the user has told Terragrunt to run, or "" if it chooses for itself,
