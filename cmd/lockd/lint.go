@@ -8,18 +8,18 @@ import (
 
 func lintCommand() *cobra.Command {
 	var format string
-	var asJSON bool
+	var asJSON, fix bool
 	cmd := &cobra.Command{
 		Use:   "lint [PATH...]",
 		Short: "Find the timeouts that will orphan a lock",
-		Long: `Check GitHub workflows, GitLab CI files, Kubernetes manifests and lockd's configuration for time limits
-that kill a run while it holds a lock. A PATH is a file, a folder (default .) or - for standard input.
-It needs no daemon and no network.
+		Long: `Check GitHub workflows, GitLab CI files, Kubernetes manifests and lockd's configuration for what would kill
+an apply or leave its state unlocked. It follows each job into the repository's scripts, Makefiles and backends.
+A PATH is a file, a folder (default .) or - for standard input. It needs no daemon and no network.
 
 To silence a finding, put "# lockd:ignore RULE reason" on its line or above it.
 
-Exit codes: 0 clean, notes aside; 1 a warning or an error; 2 a named file could not be read.`,
-		Example: "  lockd lint\n  helm template ./chart | lockd lint -\n  lockd lint --format sarif > lockd.sarif",
+Exit codes: 0 clean, notes aside; 1 a warning or an error; 2 a named file could not be read, or fixed.`,
+		Example: "  lockd lint\n  lockd lint --fix\n  helm template ./chart | lockd lint -\n  lockd lint --format sarif > lockd.sarif",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if asJSON && !cmd.Flags().Changed("format") {
 				format = "json"
@@ -31,8 +31,18 @@ Exit codes: 0 clean, notes aside; 1 a warning or an error; 2 a named file could 
 			if len(paths) == 0 {
 				paths = []string{"."}
 			}
-			report, unreadable := lint.Run(paths, cmd.InOrStdin())
-			if err := write(cmd.OutOrStdout(), report); err != nil {
+			var report *lint.Report
+			var unreadable error
+			if fix {
+				report, unreadable = lint.Fix(paths, parseLine)
+			} else {
+				report, unreadable = lint.Run(paths, cmd.InOrStdin(), parseLine)
+			}
+			if report == nil {
+				return unreadable
+			}
+			err = write(cmd.OutOrStdout(), report)
+			if err != nil {
 				return err
 			}
 			if unreadable == nil && !report.Clean() {
@@ -43,5 +53,6 @@ Exit codes: 0 clean, notes aside; 1 a warning or an error; 2 a named file could 
 	}
 	cmd.Flags().StringVar(&format, "format", "text", "text, json or sarif")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "the same as --format json")
+	cmd.Flags().BoolVar(&fix, "fix", false, "make the fixes that are certain, and report the rest")
 	return cmd
 }

@@ -24,7 +24,7 @@ func TestLintAndExplain(t *testing.T) {
 	if err := os.WriteFile("ci.yml", []byte(lintWorkflow), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	const onlyANote = "apiVersion: v1\nkind: Pod\nspec: {containers: [{image: x, livenessProbe: {periodSeconds: 5}}]}\n"
+	const onlyANote = "apiVersion: v1\nkind: Pod\n# lockd:ignore\n"
 	for _, c := range []struct {
 		args, stdin    string
 		code           int
@@ -39,6 +39,9 @@ func TestLintAndExplain(t *testing.T) {
 		{"lint -", "", 2, "skipped", "the input is empty"},
 		{"lint missing.yml ci.yml", "", 2, "ci.yml:6:", "missing.yml: no such file"},
 		{"lint --format xml", "", 2, "", "use text, json or sarif"},
+		{"lint --fix -", "", 2, "", "cannot read standard input"},
+		{"lint --fix", "", 0, "ci.yml:6: fixed:", ""},
+		{"lint", "", 0, "0 warnings", ""},
 		{"explain", "", 0, "webhook-timeout-equals-caller  warning", ""},
 		{"explain --json", "", 0, `"rule": "grace-too-short"`, ""},
 		{"explain Grace-Too-Short", "", 0, "When to ignore it:", ""},
@@ -66,7 +69,34 @@ func TestLintJSONHasTheFieldsOfTheContract(t *testing.T) {
 	f := report.Findings[0]
 	if f.Rule != "hard-timeout-only" || f.Severity != "warning" || f.File != "<stdin>" || f.Line != 6 ||
 		!strings.Contains(f.Message, "20m") || !strings.Contains(f.Why, "lock") ||
-		!strings.HasSuffix(f.Fix, "\n      - run: exec lockd run STATE_NAME --timeout 18m -- terraform apply") {
+		!strings.HasSuffix(f.Fix, "/setup@main\n        with:\n          timeout: 18m") {
 		t.Errorf("got %+v", f)
+	}
+}
+
+func TestLintReadsALineWithLockdsOwnFlags(t *testing.T) {
+	for line, want := range map[string]string{
+		"lockd run --timeout 90 -- tofu plan":           "--timeout 90s -- tofu plan",
+		"LOCKD_TTL=90 exec lockd run -- tofu plan":      "LOCKD_TTL=90s exec",
+		"lockd run prod/a --shared tofu plan":           "prod/a --shared -- tofu plan",
+		"lockd run $NAME tofu plan":                     "put the command after --",
+		"lockd run a b -- tofu plan":                    "give one NAME",
+		"lockd run --timout 5m -- tofu plan":            "unknown flag: --timout",
+		"lockd run a/../b -- tofu plan":                 "does not start",
+		"lockd run --deadline tomorrow -- tofu plan":    "does not start",
+		`eval "$(lockd shim)"`:                          "give one DIR",
+		`eval "$(lockd shim dir --timeout 30)"`:         "--timeout 30s",
+		"exec lockd run --no-daemon --strict -- make":   "",
+		"exec lockd run --timeout 1d --shared=yes -- x": "",
+		"exec lockd run a/$ENV --wait $W $MORE -- x":    "",
+		`exec lockd run "$@"`:                           "",
+		"exec lockd run --help":                         "",
+		`eval "$(lockd shim "$(mktemp -d)" --all)"`:     "",
+	} {
+		code, stdout, _ := lintExecute("a:\n timeout: 2 days\n script: |\n  "+line+"\n", "lint", "-")
+		isRefused := code == 1 && strings.Contains(stdout, "[command-cannot-start]")
+		if isRefused != (want != "") || !strings.Contains(stdout, want) || want == "" && code != 0 {
+			t.Errorf("%s: got exit %d, want %q in\n%s", line, code, want, stdout)
+		}
 	}
 }

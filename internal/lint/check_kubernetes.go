@@ -48,10 +48,10 @@ func checkGrace(p pod) []problem {
 	}
 	seconds := p.grace.spell(offered + p.preStop)
 	return []problem{{
-		rule: graceTooShort, field: cmp.Or(p.grace.at.node, p.at), step: p.spec, limits: limits,
+		rule: graceTooShort, at: cmp.Or(p.grace.at.node, p.at).keySpot(), step: p.spec, limits: limits,
 		message: fmt.Sprintf("this pod %s, and %s%s is below %s", p.role, p.grace, left, need),
-		fix: fix{"Set `terminationGracePeriodSeconds: " + seconds + "` in the pod's spec; a pod that stops sooner does not wait for it.",
-			[]edit{setField(p.spec, "terminationGracePeriodSeconds", seconds)}},
+		fix: fix{"Set `terminationGracePeriodSeconds: " + seconds + "` in the pod's spec; a pod that stops sooner does " +
+			"not wait for it.", []edit{setField(p.spec, "terminationGracePeriodSeconds", seconds)}, true},
 	}}
 }
 
@@ -72,12 +72,17 @@ func checkProbes(p pod) []problem {
 			failures += " by default"
 		}
 		found := problem{
-			rule: probeTooTight, field: pr.node, limits: []limit{pr.period, pr.timeout}, fix: loosen(pr), severity: Note,
-			message: fmt.Sprintf("container %.63q is restarted when its answers take longer than %s for as little as %s (failureThreshold %s)",
-				pr.container, brief(pr.timeout.value), brief(stall), failures),
+			rule: probeTooTight, at: pr.node.keySpot(), limits: []limit{pr.period, pr.timeout}, fix: loosen(pr),
+			message: fmt.Sprintf("container %.63q is restarted when its answers take longer than %s for as little as %s "+
+				"(failureThreshold %s), and it ", pr.container, brief(pr.timeout.value), brief(stall), failures),
 		}
-		if p.role != ordinary {
-			found.severity, found.message = Warning, found.message+", and its pod "+p.role.String()
+		switch {
+		case pr.role == runsInfrastructure:
+			found.message += pr.role.String()
+		case pr.servesWebhook:
+			found.message += "serves an admission webhook"
+		default:
+			found.message, found.ifWebhookSelects = found.message+"serves an admission webhook", p.labels
 		}
 		problems = append(problems, found)
 	}
@@ -85,7 +90,7 @@ func checkProbes(p pod) []problem {
 }
 
 func loosen(pr probe) fix {
-	var f fix
+	f := fix{certain: true}
 	var settings []string
 	set := func(key, value string) {
 		settings, f.edits = append(settings, "`"+key+": "+value+"`"), append(f.edits, setField(pr.node, key, value))
@@ -108,14 +113,17 @@ func checkWebhook(w webhook) []problem {
 	t := w.timeout
 	seconds := t.spell(safeWebhookTimeout)
 	p := problem{
-		field: cmp.Or(t.at.node, w.node), step: w.node,
-		fix: fix{"Set `timeoutSeconds: " + seconds + "`, or less if the webhook is quick.", []edit{setField(w.node, "timeoutSeconds", seconds)}},
+		at: cmp.Or(t.at.node, w.node).keySpot(), step: w.node,
+		fix: fix{"Set `timeoutSeconds: " + seconds + "`, or less if the webhook is quick.",
+			[]edit{setField(w.node, "timeoutSeconds", seconds)}, true},
 	}
 	switch {
-	case t.origin == absent || isExpression(t.at.text):
+	case t.origin == absent || isExpression(t.at.node.Text()):
 		return nil
 	case !t.known || t.value < time.Second || t.value > maxWebhookTimeout || t.value%time.Second != 0:
-		p.rule, p.message = webhookTimeoutInvalid, fmt.Sprintf("timeoutSeconds is %.40s, but Kubernetes takes only a whole number from 1 to 30", t.at.text)
+		p.rule, p.fix.certain = webhookTimeoutInvalid, t.known && t.value > maxWebhookTimeout
+		p.message = fmt.Sprintf("timeoutSeconds is %.40s, but Kubernetes takes only a whole number from 1 to 30",
+			t.at.node.Text())
 	case t.value == maxWebhookTimeout:
 		caller := limit{}.orDefault("a caller's usual timeout", maxWebhookTimeout, "")
 		p.rule, p.limits = webhookTimeoutEqualsCaller, []limit{caller, t}

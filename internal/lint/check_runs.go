@@ -1,46 +1,96 @@
 package lint
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"time"
+	"strings"
 )
 
-// usualTimeout is offered when the limit to fit under is an expression.
-const usualTimeout = 20 * time.Minute
-
-func checkHardTimeoutOnly(r run) []problem {
-	explicit := slices.IndexFunc(r.limits, func(l limit) bool { return l.kind == hard && l.origin == written })
-	if !r.applies || r.soften == nil || explicit < 0 || slices.ContainsFunc(r.limits, func(l limit) bool { return l.kind == soft }) {
-		return nil
-	}
-	killer, tightest := r.limits[explicit], tightestAround(r.limits, values(r.limits), hard)
-	if tightest >= 0 && r.limits[tightest].origin == written {
-		killer = r.limits[tightest]
-	}
-	offered, caveat := usualTimeout, fmt.Sprintf(" Keep the timeout below %s.", killer.name)
-	if killer.known {
-		offered, caveat = fitUnder(r.limits[tightest].value, limit{kind: hard}), ""
-	}
-	f := r.soften(offered)
-	f.advice += caveat
-	// A wait for the lock has to fit inside the new soft timeout too.
-	softened := []limit{{kind: soft, value: softFor(offered), known: true}}
-	for _, l := range r.limits {
-		if l.kind == wait {
-			softened = append(softened, l)
+// groupBy returns the runs that have a key, in groups of the same key, in the order in which they first appear.
+func groupBy[K comparable](runs []run, key func(run) (K, bool)) [][]run {
+	var groups [][]run
+	index := map[K]int{}
+	for _, r := range runs {
+		k, ok := key(r)
+		if !ok {
+			continue
 		}
+		i, seen := index[k]
+		if !seen {
+			i, groups = len(groups), append(groups, nil)
+			index[k] = i
+		}
+		groups[i] = append(groups[i], r)
 	}
-	if waits := refit(softened); len(waits.edits) > 0 {
-		f.advice, f.edits = f.advice+" "+waits.advice, slices.Concat(f.edits, waits.edits)
+	return groups
+}
+
+// atRisk reports whether a kill of the run can cost something that the rule should speak of.
+func (r run) atRisk(rule string) bool {
+	return r.applies && r.stake().kind != throwaway && !r.silences(rule)
+}
+
+// stake is the run's state, as its own arguments and the lockd around it leave it.
+func (r run) stake() state {
+	st := r.state
+	switch {
+	case r.lease != nil && r.lease.named && st.kind >= undecided:
+		return state{} // whoever names a lock has something to guard
+	case r.noLock.text != "" && r.lease == nil && st.kind < runsRemotely:
+		st.kind = takesNoLock
 	}
-	return []problem{{
-		rule: hardTimeoutOnly, at: r.at, step: r.step, limits: r.limits, fix: f, oncePerFix: true,
-		message: fmt.Sprintf("%s is killed at %s, with no soft timeout before it", r.name, killer),
-	}}
+	return st
+}
+
+// mostAtRisk returns the runs that deserve a warning, worst first, or all of them if none does.
+func mostAtRisk(runs []run) []run {
+	runs = slices.Clone(runs)
+	slices.SortStableFunc(runs, func(a, b run) int { return int(a.stake().kind - b.stake().kind) })
+	end := slices.IndexFunc(runs, func(r run) bool { return r.stake().kind >= runsRemotely })
+	if end > 0 {
+		return runs[:end]
+	}
+	return runs
+}
+
+// weighed returns the problem as what is known of the state makes it. All notes of one reason are one finding.
+func (p problem) weighed(st state) problem {
+	const unsaved = "the state lacks whatever was created since it was last saved, and the next apply makes that again."
+	switch st.kind {
+	case keepsLock:
+		if st.backend != "" {
+			p.message += fmt.Sprintf("; the lock on its %s backend would stay behind", st.backend)
+		}
+	case takesNoLock:
+		p.message += "; it holds no lock, but its state would not be saved"
+		p.why = "A run that is killed cannot save. So " + unsaved
+	case freesLock:
+		p.message += fmt.Sprintf("; the lock on %s frees itself, but the state would not be saved",
+			cmp.Or(st.backend, "its backend"))
+		p.why = "This backend drops the lock of a run that is killed, so the next run starts with no warning. But " + unsaved
+	case runsRemotely:
+		p.severity, p.cause = Note, "remote"
+		p.message += "; this matters only if its workspace in HCP Terraform or the like executes locally"
+	default:
+		p.severity, p.cause = Note, st.doubt
+		p.message += "; whether its state is shared is not known, since " + st.doubt
+	}
+	return p
+}
+
+func spotsOf(runs []run) []spot {
+	var spots []spot
+	for _, r := range runs {
+		spots = append(spots, r.entry, r.at)
+	}
+	return spots
 }
 
 func checkNesting(r run) []problem {
+	if r.state.kind == throwaway && r.lease == nil {
+		return nil
+	}
 	var problems []problem
 	all := values(r.limits)
 	for i, inner := range r.limits {
@@ -50,38 +100,83 @@ func checkNesting(r run) []problem {
 		}
 		outer := r.limits[around]
 		p := problem{
-			rule: timeoutNotNested, at: inner.at, step: r.step, limits: r.limits[:i+1], fix: refit(r.limits),
+			rule: timeoutNotNested, at: inner.at, step: r.step.node, limits: r.limits[:i+1], fix: refit(r.limits),
 			message: fmt.Sprintf("%s is not below %s", inner, outer),
 		}
 		if outer.doubt != "" {
 			p.severity = Warning
 			p.fix.advice += " If the run really has longer, say so in the job."
 		}
-		problems = append(problems, p)
+		if !silences(timeoutNotNested, r.entry) {
+			problems = append(problems, p)
+		}
 	}
 	return problems
 }
 
-func checkCancellation(r run) []problem {
-	if !r.applies || r.cancel == nil {
-		return nil
+func checkCancellations(runs []run) []problem {
+	var each []run
+	for _, r := range runs {
+		for _, c := range r.cancels {
+			r.cancels = []*cancellation{c}
+			each = append(each, r)
+		}
 	}
-	setting := r.cancel.setting.Key()
-	if r.cancel.setting != r.cancel.at {
-		setting += fmt.Sprintf(" (from line %d)", r.cancel.setting.Line())
+	var problems []problem
+	for _, group := range groupBy(each, func(r run) (node, bool) { return r.cancels[0].at, r.atRisk(r.cancels[0].rule) }) {
+		group = mostAtRisk(group)
+		first, c := group[0], group[0].cancels[0]
+		message := fmt.Sprintf("%s that changes infrastructure: %s, on %s", c.message, first.name, first.at.describe(c.at.src))
+		p := problem{rule: c.rule, at: c.at.keySpot(), places: spotsOf(group), message: message, fix: c.fix}
+		problems = append(problems, p.weighed(first.stake()))
 	}
-	return []problem{{
-		rule: cancelInProgress, field: r.cancel.at, fix: r.cancel.fix, cause: r.at, causeName: r.name,
-		message: setting + " lets a newer run cancel a job that changes infrastructure",
-	}}
+	return problems
 }
 
-func checkSignal(r run) []problem {
-	if r.unreachable == nil {
+// checkLocking finds the backends, and the applies, that keep no other run out.
+func checkLocking(r run) []problem {
+	if !r.applies || r.lease != nil && r.lease.named || r.silences(stateNotLocked) {
 		return nil
 	}
-	return []problem{{
-		rule: signalNotDelivered, at: r.at, step: r.step, fix: *r.unreachable, oncePerFix: true,
-		message: "the stop signal goes to the shell, which does not pass it on to lockd run",
-	}}
+	var problems []problem
+	for _, b := range r.state.unlocked {
+		problems = append(problems, problem{
+			rule: stateNotLocked, at: b.at, places: []spot{r.entry, r.at}, fix: turnOnLocking(b),
+			message: fmt.Sprintf("this %s backend takes no lock, so two runs can write its state at once", b.kind),
+		})
+	}
+	if r.noLock.text != "" && problems == nil && r.lease == nil && r.state.kind < runsRemotely {
+		problems = append(problems, problem{
+			rule: stateNotLocked, at: r.noLock.at, places: []spot{r.entry},
+			message: r.name + " runs with " + r.noLock.text + ", so two runs can write its state at once",
+			fix: fix{
+				advice: "Wait for the lock instead, with `-lock-timeout=5m`. A lock that a dead run left has to be removed first.",
+				edits:  []edit{replace(r.noLock.part(r.noLock.text).at, "-lock-timeout=5m")},
+			},
+		})
+	}
+	return problems
+}
+
+func turnOnLocking(b *backend) fix {
+	switch b.kind {
+	case "http":
+		return fix{advice: "Set `lock_address` and `unlock_address`, and the methods that the server wants."}
+	case "consul":
+		return fix{advice: "Remove `lock = false`."}
+	case "oss":
+		return fix{advice: "Set `tablestore_endpoint` and `tablestore_table`."}
+	}
+	f := fix{advice: "Set `use_lockfile = true`, and run `init -reconfigure` where the folder is already initialised. " +
+		"It needs Terraform or OpenTofu 1.10, and the right to put and delete the object KEY.tflock. " +
+		"With an older version, set `dynamodb_table`."}
+	src, at := b.at.node.src, b.at.locate()
+	line := strings.TrimRight(src.line(at.line), " \t")
+	_, isSet := setting(b.settings, "use_lockfile")
+	if strings.HasPrefix(b.at.text, "backend") && strings.HasSuffix(line, "{") && !isSet {
+		brace := b.at.offset - at.offset + len(line) - 1
+		indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+		f.edits = []edit{replace(src.stretch(brace, brace+1).at, "{\n"+indent+"  use_lockfile = true")}
+	}
+	return f
 }

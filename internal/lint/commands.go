@@ -1,15 +1,10 @@
 package lint
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
-	"time"
 )
-
-// maxWrappers bounds how many shells and wrappers are followed into one another.
-const maxWrappers = 16
 
 type programKind int
 
@@ -19,6 +14,8 @@ const (
 	lockdProgram
 	timeoutProgram
 	shellProgram
+	makeProgram
+	atmosProgram
 	launcherProgram // runs another command that follows its own arguments
 )
 
@@ -26,7 +23,8 @@ const (
 func programName(text string) string {
 	name, _, _ := strings.Cut(path.Base(text), "@")
 	name, _, _ = strings.Cut(name, ":")
-	switch name = strings.TrimSuffix(name, ".exe"); name {
+	name = strings.TrimSuffix(name, ".exe")
+	switch name {
 	case "terraform-bin", "gitlab-terraform":
 		return "terraform"
 	case "tofu-bin", "gitlab-tofu", "opentofu":
@@ -36,7 +34,8 @@ func programName(text string) string {
 }
 
 func kindOf(text string) programKind {
-	switch programName(text) {
+	name := programName(text)
+	switch name {
 	case "terraform", "tofu", "terragrunt", "pulumi":
 		return toolProgram
 	case "lockd":
@@ -45,18 +44,16 @@ func kindOf(text string) programKind {
 		return timeoutProgram
 	case "sh", "bash", "dash", "ash", "zsh":
 		return shellProgram
-	case "env", "sudo", "time", "nice", "nohup", "command", "stdbuf", "unbuffer", "xargs", "find", "parallel", "retry",
-		"tini", "dumb-init", "docker", "podman", "docker-compose", "aws-vault", "chamber", "doppler", "op", "direnv", "dotenv",
-		"mise", "asdf", "devbox", "nix", "npx", "poetry", "pipenv", "uv", "tfcmt":
+	case "make", "gmake":
+		return makeProgram
+	case "atmos":
+		return atmosProgram
+	}
+	_, launches := launchers[name]
+	if launches {
 		return launcherProgram
 	}
 	return otherProgram
-}
-
-// mentionsTool is a quick test that spares most scripts from being parsed.
-func mentionsTool(text string) bool {
-	return slices.ContainsFunc([]string{"terraform", "tofu", "terragrunt", "pulumi", "lockd"},
-		func(name string) bool { return strings.Contains(text, name) })
 }
 
 // readCommand finds the runs in one command line.
@@ -64,11 +61,18 @@ func (s scope) readCommand(args []word) {
 	if len(args) == 0 {
 		return
 	}
-	if s.depth++; s.depth > maxWrappers {
-		s.giveUp(args[0].at, fmt.Sprintf("it nests more than %d commands", maxWrappers))
+	s, ok := s.reach(args[0].at).deeper(args[0].at)
+	if !ok {
 		return
 	}
-	switch kindOf(args[0].text) {
+	// Of a program that may be terraform or tofu, either will do.
+	args = slices.Concat([]word{{slices.Max(choices(args[0].text)), args[0].at}}, args[1:])
+	program := args[0].text
+	if strings.Contains(program, "/") && s.isScript(program) {
+		s.readScriptFile(args, false)
+		return
+	}
+	switch kindOf(program) {
 	case toolProgram:
 		s.readTool(args)
 	case lockdProgram:
@@ -76,56 +80,75 @@ func (s scope) readCommand(args []word) {
 	case timeoutProgram:
 		s.readTimeout(args)
 	case shellProgram:
-		if body, ok := inlineScript(args); ok {
-			s.readScript(programName(args[0].text) == "bash", body)
-		} else if args[len(args)-1].text == "{0}" {
-			body, s.stepScript = s.stepScript, word{}
-			s.readScript(false, body)
-		}
+		s.readShell(args)
+	case makeProgram:
+		s.readMake(args)
+	case atmosProgram:
+		s.readAtmos(args)
 	case launcherProgram:
 		s.readLauncher(args)
+	case otherProgram:
+		s.noteBackendFile(args)
 	}
 }
 
-// inlineScript returns the script of `sh -c SCRIPT`.
-func inlineScript(args []word) (word, bool) {
-	inline := false
+// isScript reports whether program is a shell script of the repository, and no mere stand-in for a tool.
+func (s scope) isScript(program string) bool {
+	if kindOf(program) == toolProgram {
+		return false
+	}
+	file := s.open(s.resolve(program))
+	return file != nil && isShellScript(file.src)
+}
+
+// noteBackendFile notices a command that puts a backend block in place.
+func (s scope) noteBackendFile(args []word) {
+	writes := slices.Contains([]string{"cp", "mv", "ln", "sed", "tee", "rm"}, args[0].text)
+	if writes && s.job != nil && slices.ContainsFunc(args, func(w word) bool { return isBackendFile(w.text) }) {
+		s.job.writesBackend = true
+	}
+}
+
+// readShell reads `sh -c SCRIPT` and `sh FILE`.
+func (s scope) readShell(args []word) {
+	operands, inline := shellOperands(args)
+	switch {
+	case len(operands) == 0:
+		body := s.stdin
+		s.stdin, s.args = word{}, nil
+		s.readScript(false, body)
+	case inline:
+		s.args = nil
+		if len(operands) > 1 {
+			s.args = operands[1:]
+		}
+		s.readScript(programName(args[0].text) == "bash", operands[0])
+	case operands[0].text == "{0}":
+		body := s.stepScript
+		s.stepScript = word{}
+		s.readScript(false, body)
+	default:
+		s.readScriptFile(operands, true)
+	}
+}
+
+// shellOperands returns what follows a shell's options, and whether one of them is -c.
+func shellOperands(args []word) (operands []word, inline bool) {
 	for i := 1; i < len(args); i++ {
 		switch arg := args[i].text; {
 		case strings.HasPrefix(arg, "--"):
+		case strings.HasPrefix(arg, "-") && strings.Contains(arg, "n"): // only checks the syntax
+			return nil, false
 		case strings.HasPrefix(arg, "-"):
 			inline = inline || strings.Contains(arg, "c")
 			if strings.Contains(arg, "o") { // -o pipefail
 				i++
 			}
 		default:
-			return args[i].part(arg), inline
+			return args[i:], inline
 		}
 	}
-	return word{}, false
-}
-
-// readLauncher skips a launcher's own arguments, which differ too much to parse, up to a program that matters.
-func (s scope) readLauncher(args []word) {
-	matters := func(i int) bool {
-		return i < len(args) && kindOf(args[i].text) != otherProgram && !strings.Contains(args[i].text, "=")
-	}
-	if name := programName(args[0].text); name == "dumb-init" || name == "tini" && len(args) > 1 && args[1].text == "-g" {
-		s.signal = signalForAll
-	}
-	takesValue := []string{"-u", "--user", "-v", "--volume", "-w", "--workdir", "--name", "-name", "-C", "--chdir", "-t", "--tag"}
-	for i := 1; i < len(args); i++ {
-		s.env = s.env.withAssignment(args[i])
-		if args[i].text == "echo" {
-			return
-		}
-		// Of two programs in a row, the first is an image or a profile: docker run alpine/terragrunt terragrunt apply.
-		namesImage := kindOf(args[i].text) == toolProgram && matters(i+1)
-		if matters(i) && !namesImage && !slices.Contains(takesValue, args[i-1].text) {
-			s.readCommand(args[i:])
-			return
-		}
-	}
+	return nil, false
 }
 
 // option reads the option at args[0], as `--name=value`, `--name value` or `-nvalue`, if it has one of names.
@@ -142,55 +165,23 @@ func option(args []word, names ...string) (value word, rest []word, ok bool) {
 	return word{}, args, false
 }
 
-// lastOption returns the value of the last option that has one of names.
-func lastOption(args []word, names ...string) (value word, found bool) {
+// allOptions returns the value of each option that has one of names.
+func allOptions(args []word, names ...string) []word {
+	var values []word
 	for i := range args {
-		if v, _, ok := option(args[i:], names...); ok {
-			value, found = v, true
+		value, _, ok := option(args[i:], names...)
+		if ok {
+			values = append(values, value)
 		}
 	}
-	return value, found
+	return values
 }
 
-// readTimeout reads timeout(1), which is a soft limit unless it sends a signal that kills.
-func (s scope) readTimeout(args []word) {
-	rest := args[1:]
-	for len(rest) > 0 && strings.HasPrefix(rest[0].text, "-") {
-		if _, after, ok := option(rest, "--signal", "-s", "--kill-after", "-k"); ok {
-			rest = after
-		} else {
-			rest = rest[1:]
-		}
+// lastOption returns the value of the last option that has one of names, or an empty word.
+func lastOption(args []word, names ...string) word {
+	values := allOptions(args, names...)
+	if len(values) == 0 {
+		return word{}
 	}
-	if len(rest) < 2 {
-		return
-	}
-	options := args[1 : len(args)-len(rest)]
-	stop := coreutilsLimit("timeout", soft, rest[0].part(rest[0].text))
-	if signal, ok := lastOption(options, "--signal", "-s"); ok && !isStopSignal(signal.text) && !isExpression(signal.text) {
-		stop.name, stop.kind = "timeout --signal="+signal.text, hard
-		if s.inCI && !s.leased {
-			s.soften = s.wrapInLockd(rest[1])
-		}
-		s.within(stop).readCommand(rest[1:])
-		return
-	}
-	killAfter, _ := lastOption(options, "--kill-after", "-k")
-	s.within(killLimit(stop, coreutilsLimit("--kill-after", hard, killAfter)), stop).readCommand(rest[1:])
-}
-
-func coreutilsLimit(name string, kind limitKind, w word) limit {
-	l := writtenLimit(name, kind, w, coreutilsDuration)
-	l.unit = time.Second // timeout(1) cannot read 1m30s
-	return l
-}
-
-// killLimit is the hard limit that a grace period makes by counting on from a soft one.
-func killLimit(stop, grace limit) limit {
-	if !stop.inForce() || !grace.inForce() {
-		return limit{}
-	}
-	grace.name = stop.name + " plus " + grace.name
-	grace.value, grace.known, grace.followsNext = stop.value+grace.value, stop.known && grace.known, true
-	return grace
+	return values[len(values)-1]
 }

@@ -8,26 +8,26 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/lockd/lockd/internal/config/yamlfile"
+	"github.com/lockd/lockd/internal/parse"
 )
 
 const day = 24 * time.Hour
 
-// parser reads one spelling of a duration.
-type parser func(text string) (time.Duration, bool)
+// durationParser reads one spelling of a duration.
+type durationParser func(text string) (time.Duration, bool)
 
 // writtenLimit is the limit that w sets. It is absent when w is empty.
-func writtenLimit(name string, kind limitKind, w word, parse parser) limit {
+func writtenLimit(name string, kind limitKind, w word, read durationParser) limit {
 	if w.text == "" {
 		return limit{}
 	}
-	value, known := parse(strings.TrimSpace(w.shortOnly().text))
-	return limit{name: name, kind: kind, origin: written, value: value, known: known, at: w.at}
+	value, known := read(strings.TrimSpace(w.shortOnly().text))
+	return limit{name: name, kind: kind, origin: written, value: value, known: known, at: w.shortOnly().part(w.text).at}
 }
 
-// numberLimit is the hard limit that a field sets as a number of units.
-func numberLimit(name string, field yamlfile.Node, unit time.Duration) limit {
-	l := writtenLimit(name, hard, scalarWord(field), func(text string) (time.Duration, bool) { return scale(text, unit) })
+// numberLimit is the hard limit that is written as a number of units.
+func numberLimit(name string, number word, unit time.Duration) limit {
+	l := writtenLimit(name, hard, number, func(text string) (time.Duration, bool) { return scale(text, unit) })
 	l.unit = unit
 	return l
 }
@@ -38,6 +38,12 @@ func (l limit) orDefault(name string, value time.Duration, doubt string) limit {
 		return l
 	}
 	return limit{name: name, origin: byDefault, value: value, known: true, unit: l.unit, doubt: doubt}
+}
+
+// covering returns l with what its clock runs for.
+func (l limit) covering(covers extent) limit {
+	l.covers = covers
+	return l
 }
 
 // inForce reports whether l limits anything. Wherever a run is concerned, zero means no limit.
@@ -78,6 +84,11 @@ func goDuration(text string) (time.Duration, bool) {
 	return d, err == nil
 }
 
+func lockdDuration(text string) (time.Duration, bool) {
+	d, err := parse.Duration(text)
+	return d, err == nil
+}
+
 // coreutilsDuration reads what timeout(1) and sleep(1) take: 90, 1.5h, 2d.
 func coreutilsDuration(text string) (time.Duration, bool) {
 	number := strings.TrimRight(text, "smhd")
@@ -88,7 +99,8 @@ func coreutilsDuration(text string) (time.Duration, bool) {
 
 // gitlabDuration reads "3600 seconds", "one hour", "3h 30m", "1 hour and 5 minutes" and "1:30:00".
 func gitlabDuration(text string) (time.Duration, bool) {
-	if clock := strings.Split(text, ":"); len(clock) == 3 {
+	clock := strings.Split(text, ":")
+	if len(clock) == 3 {
 		text = clock[0] + "h" + clock[1] + "m" + clock[2]
 	}
 	var spaced strings.Builder
@@ -110,7 +122,8 @@ func gitlabDuration(text string) (time.Duration, bool) {
 	numerals := strings.Fields("zero one two three four five six seven eight nine ten eleven twelve")
 	var total time.Duration
 	for pair := range slices.Chunk(words, 2) {
-		if i := slices.Index(numerals, pair[0]); i >= 0 {
+		i := slices.Index(numerals, pair[0])
+		if i >= 0 {
 			pair[0] = strconv.Itoa(i)
 		}
 		unit, ok := unitNamed(pair[1])

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/lockd/lockd/internal/config/yamlfile"
 )
 
 // Severity says how much a finding matters. Only notes leave a report clean.
@@ -19,7 +17,7 @@ const (
 	Note    Severity = "note"
 )
 
-// Finding is one fault in one place.
+// Finding is one fault, at the place where it is mended.
 type Finding struct {
 	Rule     string   `json:"rule"`
 	Severity Severity `json:"severity"`
@@ -31,46 +29,62 @@ type Finding struct {
 	Fix string `json:"fix"`
 	// Limits is the chain of limits that the finding is about, outermost first.
 	Limits []Limit `json:"limits,omitempty"`
-	// Patch is the fix as new lines, where the linter can write it.
+	// Patch is the fix as new lines of File, where the linter can write it.
 	Patch []Replacement `json:"patch,omitempty"`
+	// Places are the other lines that the same fault concerns.
+	Places []Place `json:"places,omitempty"`
 
 	advice, sourceLine string
+	certain            bool
+	// cause is the same for findings that are to be reported as one.
+	cause string
+	// ifWebhookSelects holds a pod's labels, if the finding counts only where a webhook's Service selects them.
+	ifWebhookSelects map[string]string
 }
 
 // Limit is one link in a finding's chain of limits.
 type Limit struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
-	// Line is zero for a default.
-	Line    int  `json:"line,omitempty"`
-	Default bool `json:"default,omitempty"`
+	// File is empty for the finding's own, and Line is zero for a default.
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+	Default bool   `json:"default,omitempty"`
 }
 
-// problem is a finding as a rule states it, before it has been placed in the file.
+// Place is a line of a file.
+type Place struct {
+	File string `json:"file"`
+	Line int    `json:"line"`
+}
+
+// problem is a finding as a rule states it, before it has been placed in its file.
 type problem struct {
 	rule     string
 	severity Severity // if not the rule's own
-	// It is reported at the key of field, or else at a spot.
-	field yamlfile.Node
-	at    spot
-	step  yamlfile.Node // an ignore comment may stand at its start too
-	// cause is a command elsewhere in the file that the message should point to.
-	cause     spot
-	causeName string
-	message   string
-	limits    []limit
-	fix       fix
-	// oncePerFix drops the problem if one that is already reported has the same fix.
-	oncePerFix bool
+	why      string   // if not the rule's own
+	at       spot
+	step     node // an ignore comment may stand at its start too
+	places   []spot
+	message  string
+	limits   []limit
+	fix      fix
+	// cause is the same for problems that are one. If it is empty, those at the same spot are.
+	cause            string
+	ifWebhookSelects map[string]string
 }
 
 func (m *model) problems() []problem {
-	var all []problem
+	all := slices.Concat(checkHardTimeouts(m.runs), checkSharedBudget(m.runs), checkCancellations(m.runs))
+	all = append(all, checkSignals(m.runs)...)
 	for _, r := range m.runs {
-		all = append(all, slices.Concat(checkNesting(r), checkHardTimeoutOnly(r), checkCancellation(r), checkSignal(r))...)
+		all = append(all, slices.Concat(checkNesting(r), checkTimer(r), checkLocking(r))...)
+	}
+	for _, r := range m.refusals {
+		all = append(all, problem{rule: commandCannotStart, at: r.at, step: r.step.node, message: r.message, fix: r.fix})
 	}
 	for _, p := range m.pods {
-		all = append(all, slices.Concat(checkProbes(p), checkGrace(p))...)
+		all = append(append(all, checkProbes(p)...), checkGrace(p)...)
 	}
 	for _, w := range m.webhooks {
 		all = append(all, checkWebhook(w)...)
@@ -78,60 +92,132 @@ func (m *model) problems() []problem {
 	return all
 }
 
-// findings places problems in the file, less the silenced ones. What several jobs share is reported once.
-func (src source) findings(problems []problem, silenced ignores) []Finding {
+// placeAll turns problems into findings, less the silenced ones.
+func placeAll(problems []problem) []Finding {
 	type identity struct {
-		position yamlfile.Position
-		line     int
-		offset   int
-		message  string
+		rule, message string
+		at            spot
 	}
 	var findings []Finding
-	seen, offered := map[identity]bool{}, map[edit]bool{}
+	seen := map[identity]bool{}
 	for _, p := range problems {
-		position, _ := cmp.Or(p.field, p.at.node).TextStart()
-		id := identity{position, p.field.Line(), p.at.offset, p.message}
-		sharesFix := p.oncePerFix && len(p.fix.edits) == 1
-		if seen[id] || sharesFix && offered[p.fix.edits[0]] {
-			continue
-		}
+		id := identity{p.rule, p.message, p.at}
+		again := seen[id] && len(p.places) == 0 // as when many jobs share a template
 		seen[id] = true
-		line := p.field.Line()
-		if line == 0 {
-			line = src.locate(p.at).line
-		}
-		if silenced.cover(p.rule, line, p.at.node.Line(), p.step.Line()) {
-			continue
-		}
-		findings = append(findings, src.finding(p, line))
-		if sharesFix {
-			offered[p.fix.edits[0]] = true
+		if !again && p.at.node.src != nil && (p.rule == ignoreInvalid || !silences(p.rule, p.at, p.step.keySpot())) {
+			findings = append(findings, p.finding())
 		}
 	}
 	return findings
 }
 
-func (src source) finding(p problem, line int) Finding {
+func (p problem) finding() Finding {
 	rule, _ := findRule(p.rule)
+	src, at := p.at.node.src, p.at.locate()
 	f := Finding{
-		Rule: p.rule, Severity: cmp.Or(p.severity, rule.severity), File: src.Name, Line: line, Message: p.message, Why: rule.why,
-		Fix: p.fix.advice, Patch: src.patch(p.fix.edits), advice: p.fix.advice, sourceLine: excerpt(src.line(line)),
+		Rule: p.rule, Severity: cmp.Or(p.severity, rule.severity), File: src.Name, Line: at.line, Message: p.message,
+		Why: cmp.Or(p.why, rule.why), advice: p.fix.advice,
+		sourceLine: excerpt(src.line(at.line)), ifWebhookSelects: p.ifWebhookSelects,
+		cause: p.rule + " " + cmp.Or(p.cause, p.at.identity()),
 	}
-	if p.causeName != "" {
-		f.Message += fmt.Sprintf(": %s, on line %d", p.causeName, src.locate(p.cause).line)
-	}
-	for _, r := range f.Patch {
-		f.Fix += fmt.Sprintf("\nReplace line %d with:\n%s", r.Line, r.Text)
-	}
+	f.setPatch(src.patch(p.fix.edits))
+	f.certain = p.fix.certain && f.Patch != nil && f.Severity != Note
 	for _, l := range p.limits {
-		link := Limit{Name: l.name, Value: l.shownValue(), Default: l.origin != written}
-		if l.origin == written {
-			link.Line = src.locate(l.at).line
+		link := Limit{Name: l.name, Value: l.shownValue(), Default: l.at.node.src == nil}
+		link.Line = l.at.locate().line
+		if !link.Default && l.at.node.src != src {
+			link.File = l.at.node.src.Name
 		}
 		f.Limits = append(f.Limits, link)
 	}
+	for _, other := range p.places {
+		if other.node.src != nil {
+			f.Places = append(f.Places, Place{other.node.src.Name, other.locate().line})
+		}
+	}
 	return f
 }
+
+// identity is the same for the same spot, however its file was reached.
+func (s spot) identity() string {
+	at := s.locate()
+	return fmt.Sprint(absolute(s.node.src.Name), ":", at.line, ":", at.offset)
+}
+
+// describe names a spot for a message about a line of from.
+func (s spot) describe(from *source) string {
+	if s.node.src == from || s.node.src == nil {
+		return fmt.Sprint("line ", s.locate().line)
+	}
+	return fmt.Sprintf("%s:%d", s.node.src.Name, s.locate().line)
+}
+
+// merge reports each cause once, with all its places, in the order of files and lines.
+func merge(findings []Finding) []Finding {
+	rank := func(f Finding) int { return slices.Index([]Severity{Error, Warning, Note}, f.Severity) }
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		return cmp.Or(rank(a)-rank(b), comparePlaces(a.place(), b.place()))
+	})
+	merged := []Finding{}
+	index := map[string]int{}
+	for _, f := range findings {
+		i, again := index[f.cause]
+		if !again {
+			index[f.cause], merged = len(merged), append(merged, f)
+			continue
+		}
+		merged[i].Places = append(append(merged[i].Places, f.place()), f.Places...)
+	}
+	merged = foldTwins(merged)
+	for i, f := range merged {
+		slices.SortFunc(f.Places, comparePlaces)
+		merged[i].Places = slices.DeleteFunc(slices.Compact(f.Places), func(p Place) bool { return p == f.place() })
+	}
+	slices.SortStableFunc(merged, func(a, b Finding) int { return comparePlaces(a.place(), b.place()) })
+	return merged
+}
+
+// foldTwins makes one finding of those in a file that say the same and are mended alike, as copied jobs are.
+func foldTwins(findings []Finding) []Finding {
+	type likeness struct {
+		file, message, advice string
+		patched, certain      bool
+	}
+	folded := []Finding{}
+	index := map[likeness]int{}
+	for _, f := range findings {
+		key := likeness{f.File, f.Message, f.advice, f.Patch != nil, f.certain}
+		i, isTwin := index[key]
+		patch := slices.Clone(f.Patch)
+		if isTwin {
+			patch = withoutRepeats(append(patch, folded[i].Patch...))
+		}
+		slices.SortFunc(patch, func(a, b Replacement) int { return a.Line - b.Line })
+		lines := slices.CompactFunc(slices.Clone(patch), func(a, b Replacement) bool { return a.Line == b.Line })
+		if !isTwin || len(lines) < len(patch) || len(patch) > maxFoldedLines {
+			index[key], folded = len(folded), append(folded, f)
+			continue
+		}
+		folded[i].Places = append(append(folded[i].Places, f.place()), f.Places...)
+		folded[i].setPatch(patch)
+	}
+	return folded
+}
+
+// maxFoldedLines bounds the patch of one finding.
+const maxFoldedLines = 200
+
+func (f *Finding) setPatch(patch []Replacement) {
+	var text strings.Builder
+	for _, r := range patch {
+		fmt.Fprintf(&text, "\nReplace line %d with:\n%s", r.Line, r.Text)
+	}
+	f.Patch, f.Fix = patch, f.advice+text.String()
+}
+
+func (f Finding) place() Place { return Place{f.File, f.Line} }
+
+func comparePlaces(a, b Place) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) }
 
 // excerpt copies the start of a line, so that a finding does not keep its whole file in memory.
 func excerpt(line string) string {

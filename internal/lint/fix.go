@@ -3,6 +3,7 @@ package lint
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,26 +14,69 @@ import (
 type fix struct {
 	advice string
 	edits  []edit
+	// certain means that the edits need no person's judgement, so that --fix may make them.
+	certain bool
 }
 
-// edit is one change to a file: to the text at a spot, or a new key for a mapping.
+// and returns the fix that does both.
+func (f fix) and(other fix) fix {
+	if !strings.Contains(f.advice, other.advice) {
+		f.advice = strings.TrimSpace(f.advice + " " + other.advice)
+	}
+	return fix{f.advice, slices.Concat(f.edits, other.edits), f.certain && other.certain}
+}
+
+// edit is one change to a file.
 type edit struct {
-	at      spot
-	keep    bool // put text before the spot, not in its place
-	mapping yamlfile.Node
-	key     string
-	text    string
+	kind editKind
+	// at is the text to change, or for a new key or item its mapping or list.
+	at spot
+	// keys lead from the mapping to the new value. The first goes above the key before, or below the key after.
+	keys          []string
+	before, after string
+	text          string
 }
 
-func replace(at spot, text string) edit      { return edit{at: at, text: text} }
-func insertBefore(at spot, text string) edit { return edit{at: at, keep: true, text: text} }
+type editKind int
 
-// setField gives a key of a mapping a new value, and adds the key if it is not there.
-func setField(mapping yamlfile.Node, key, value string) edit {
-	if field := mapping.Get(key); field.Exists() {
+const (
+	impossible editKind = iota // a part of a fix that a person has to write
+	replaceText
+	insertText
+	addField
+	addItem
+)
+
+func replace(at spot, text string) edit      { return edit{kind: replaceText, at: at, text: text} }
+func insertBefore(at spot, text string) edit { return edit{kind: insertText, at: at, text: text} }
+
+// prepend gives a list a new first item, which may have several lines.
+func prepend(list node, item string) edit { return edit{kind: addItem, at: list.keySpot(), text: item} }
+
+// setField gives a key of a mapping a new value, and adds the key if it is not there. A key such as env.NAME is in
+// a mapping further down.
+func setField(mapping node, key, value string) edit {
+	first, rest, nested := strings.Cut(key, ".")
+	field := mapping.Get(first)
+	switch {
+	case field.Exists() && nested:
+		return setField(field, rest, value)
+	case field.Exists():
 		return replace(scalarWord(field).at, value)
 	}
-	return edit{mapping: mapping, key: key, text: value}
+	return edit{kind: addField, at: mapping.keySpot(), keys: strings.Split(key, "."), text: value}
+}
+
+// above puts a new key above another, if the mapping has that.
+func (e edit) above(key string) edit {
+	e.before = key
+	return e
+}
+
+// below puts a new key below another, if that has a value of one line.
+func (e edit) below(key string) edit {
+	e.after = key
+	return e
 }
 
 // Replacement is new text, of one line or more, for one line of a file.
@@ -48,37 +92,112 @@ type splice struct {
 	text   string
 }
 
-// patch turns edits into whole lines to paste. It gives none unless it can place them all.
-func (src source) patch(edits []edit) []Replacement {
+// patch turns edits into whole lines to paste. It gives none unless it can place them all in this file.
+func (src *source) patch(edits []edit) []Replacement {
 	splices := make([]splice, len(edits))
 	for i, e := range edits {
-		if splices[i] = src.splice(e); !splices[i].exact {
+		if e.at.node.src != src {
+			return nil
+		}
+		splices[i] = src.splice(e)
+		if !splices[i].exact {
 			return nil
 		}
 	}
 	slices.SortStableFunc(splices, func(a, b splice) int { return cmp.Or(a.line-b.line, a.offset-b.offset) })
+	splices = withoutRepeats(splices)
 	var patch []Replacement
-	for _, s := range slices.Backward(slices.Compact(splices)) { // from the right, so that offsets stay true
+	for i, s := range slices.Backward(splices) { // from the right, so that offsets stay true
+		if i > 0 && splices[i-1].line == s.line && splices[i-1].offset+splices[i-1].length > s.offset {
+			return nil // two edits of the same text
+		}
 		if len(patch) == 0 || patch[0].Line != s.line {
 			patch = slices.Insert(patch, 0, Replacement{s.line, src.line(s.line)})
 		}
-		patch[0].Text = patch[0].Text[:s.offset] + s.text + patch[0].Text[min(s.offset+s.length, len(patch[0].Text)):]
+		line := patch[0].Text
+		patch[0].Text = line[:s.offset] + s.text + line[min(s.offset+s.length, len(line)):]
 	}
 	return patch
 }
 
-func (src source) splice(e edit) splice {
-	switch position, braces := e.mapping.FirstKey(); {
-	case e.key == "" && e.keep:
-		return splice{src.locate(e.at), 0, e.text}
-	case e.key == "":
-		return splice{src.locate(e.at), len(e.at.text), e.text}
-	case braces && strings.Contains(e.text, " "):
-		return splice{src.place(position), 0, fmt.Sprintf("%q: %q, ", e.key, e.text)}
-	case braces:
-		return splice{src.place(position), 0, fmt.Sprintf("%q: %s, ", e.key, e.text)}
-	default:
-		indent := strings.Repeat(" ", max(position.Column-1, 0))
-		return splice{src.place(position), 0, e.key + ": " + e.text + "\n" + indent}
+func (src *source) splice(e edit) splice {
+	switch e.kind {
+	case replaceText:
+		at := e.at.locate()
+		at.exact = at.exact && e.at.text != ""
+		return splice{at, len(e.at.text), e.text}
+	case insertText:
+		return splice{e.at.locate(), 0, e.text}
+	case addField:
+		return src.spliceField(e)
+	case addItem:
+		return src.spliceItem(e.at.node, e.text)
 	}
+	return splice{}
+}
+
+func (src *source) spliceField(e edit) splice {
+	mapping := e.at.node
+	position, braces := mapping.FirstKey()
+	if braces {
+		text := e.text
+		if strings.Contains(text, " ") {
+			text = fmt.Sprintf("%q", text)
+		}
+		for _, key := range slices.Backward(e.keys[1:]) {
+			text = fmt.Sprintf("{%q: %s}", key, text)
+		}
+		return splice{src.place(position), 0, fmt.Sprintf("%q: %s, ", e.keys[0], text)}
+	}
+	sibling := src.place(yamlfile.Position{Line: mapping.Get(e.before).Line(), Column: position.Column})
+	at := src.place(position)
+	if e.before != "" && sibling.line > at.line && strings.HasPrefix(src.line(sibling.line)[sibling.offset:], e.before) {
+		at = sibling
+	}
+	indent := strings.Repeat(" ", max(position.Column-1, 0))
+	text := e.keys[0] + ":"
+	for depth, key := range e.keys[1:] {
+		text += "\n" + indent + strings.Repeat("  ", depth+1) + key + ":"
+	}
+	text += " " + e.text
+	previous := mapping.Get(e.after)
+	line := src.line(previous.Line())
+	if e.after != "" && previous.IsScalar() && previous.Line() >= at.line && strings.Contains(line, previous.Text()) {
+		return splice{place{previous.Line(), len(line), at.exact}, 0, "\n" + indent + text}
+	}
+	return splice{at, 0, text + "\n" + indent}
+}
+
+var (
+	opensBlock  = regexp.MustCompile(`^[^#]*:\s*(&\S+\s*)?(\s#.*)?$`)
+	opensText   = regexp.MustCompile(`^[^#]*:\s*(&\S+\s*)?\|[+-]?\s*(\s#.*)?$`)
+	opensItem   = regexp.MustCompile(`^ *- +`)
+	opensScalar = regexp.MustCompile(`^(\s*)(\w+:)\s+[^\s&*!|>#\[{]`)
+)
+
+// spliceItem puts an item right below its list's key, so that comments stay with the items that they are about.
+// A GitLab script that is one text gets a line, or becomes a list.
+func (src *source) spliceItem(list node, item string) splice {
+	key := src.line(list.Line())
+	end := place{list.Line(), len(key), len(key) <= maxLineBytes}
+	next := ""
+	for _, line := range src.lines[min(list.Line(), len(src.lines)):] {
+		trimmed := strings.TrimSpace(line)
+		if trimmed != "" && !strings.HasPrefix(trimmed, "#") {
+			next = line
+			break
+		}
+	}
+	indent := next[:len(next)-len(strings.TrimLeft(next, " "))]
+	scalar, dash := opensScalar.FindStringSubmatch(key), opensItem.FindString(next+" ")
+	switch {
+	case list.IsList() && opensBlock.MatchString(key) && dash != "":
+		return splice{end, 0, "\n" + dash + strings.ReplaceAll(item, "\n", "\n"+strings.Repeat(" ", len(dash)))}
+	case list.IsScalar() && opensText.MatchString(key):
+		return splice{end, 0, "\n" + indent + item}
+	case list.IsScalar() && scalar != nil && len(indent) <= len(scalar[1]):
+		dash = "\n" + scalar[1] + "  -"
+		return splice{place{end.line, len(scalar[1] + scalar[2]), end.exact}, 0, dash + " " + item + dash}
+	}
+	return splice{}
 }

@@ -5,107 +5,154 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/lockd/lockd/internal/config/yamlfile"
 )
 
 // githubJobLimit is both the default of a job and the most that a GitHub-hosted runner allows.
 const githubJobLimit = 360 * time.Minute
 
-func isGitHub(root yamlfile.Node) bool {
-	hasRunner := func(job yamlfile.Node) bool { return job.Get("runs-on").Exists() }
+func isGitHub(root node) bool {
+	hasRunner := func(job node) bool { return job.Get("runs-on").Exists() }
 	jobs := root.Get("jobs")
-	return jobs.IsMap() && (root.Get("on").Exists() || slices.ContainsFunc(jobs.Fields(), hasRunner)) || root.Get("runs", "steps").IsList()
+	isWorkflow := jobs.IsMap() && (root.Get("on").Exists() || slices.ContainsFunc(jobs.Fields(), hasRunner))
+	return isWorkflow || root.Get("runs", "steps").IsList()
 }
 
-// readGitHub reads a workflow or a composite action.
-func (m *model) readGitHub(root yamlfile.Node) {
-	workflow := scope{model: m, inCI: true, env: variables{}.withFields(root.Get("env")), cancel: githubCancellation(root)}
-	workflow.readSteps(root.Get("runs", "steps"), word{})
-	workflowShell := root.Get("defaults", "run", "shell")
-	for _, job := range root.Get("jobs").Fields() {
-		s := workflow.within(githubJobLimits(job)...)
-		s.env = s.env.withFields(job.Get("container", "env")).withFields(job.Get("env"))
-		s.cancel = cmp.Or(githubCancellation(job), s.cancel)
-		shell := scalarWord(cmp.Or(job.Get("defaults", "run", "shell"), workflowShell))
-		if strings.HasPrefix(job.Get("runs-on").Text(), "windows") {
-			shell.text = cmp.Or(shell.text, "pwsh")
-		} else if job.Get("container").Exists() {
-			shell.text = cmp.Or(shell.text, "sh")
+// readGitHub reads a workflow once for each event that starts it, or a composite action as if from an unknown caller.
+// If called, its callers are read as well, so it is not read as called by an unknown one.
+func (m *model) readGitHub(root node, called bool) {
+	s := scope{model: m, dir: workspace}
+	for _, c := range githubEvents(root) {
+		switch {
+		case called && c.event == "":
+		case root.Get("jobs").Exists():
+			s.readWorkflow(root, c)
+		default:
+			s.job = &job{node: root}
+			s.readSteps(root.Get("runs", "steps"), c, stepDefaults{})
 		}
-		s.readSteps(job.Get("steps"), shell)
 	}
 }
 
-func githubJobLimits(job yamlfile.Node) []limit {
+func (s scope) readWorkflow(root node, c githubContext) {
+	s.env = (*variables)(nil).with("GITHUB_WORKSPACE", word{text: workspace})
+	s = s.withEnv(root.Get("env"), c)
+	s = s.cancelledBy(s.githubCancellation(root))
+	skipped := map[string]bool{}
+	for _, definition := range root.Get("jobs").Fields() {
+		if s.spend(definition.keySpot()) && !s.isSkipped(root.Get("jobs"), definition, skipped) {
+			s.readJob(root, definition, c)
+		}
+	}
+}
+
+// isSkipped reports whether a job surely does not run, for its own condition or that of a job that it needs.
+func (s scope) isSkipped(jobs, definition node, skipped map[string]bool) bool {
+	verdict, seen := skipped[definition.Key()]
+	if seen {
+		return verdict
+	}
+	skipped[definition.Key()] = false // ends a loop of needs
+	condition := definition.Get("if")
+	verdict = s.holds(condition) == no
+	if !containsAny(condition.Text(), "always(", "cancelled(", "failure(") {
+		for _, needed := range definition.Get("needs").oneOrMany() {
+			verdict = verdict || s.isSkipped(jobs, jobs.Get(needed.Text()), skipped)
+		}
+	}
+	skipped[definition.Key()] = verdict
+	return verdict
+}
+
+// withEnv returns the scope with the variables of an env section, and with c for its expressions.
+func (s scope) withEnv(section node, c githubContext) scope {
+	s.context = c.with(s.env)
+	s.env = s.env.withFields(section, s.value)
+	s.context = c.with(s.env)
+	return s
+}
+
+// value returns a field with its expressions filled in.
+func (s scope) value(field node) word { return s.fill(scalarWord(field).shortOnly()) }
+
+func (s scope) readJob(root, definition node, c githubContext) {
+	c.matrix = definition.Get("strategy", "matrix")
+	s.context = c.with(s.env)
+	s = s.cancelledBy(s.githubCancellation(definition)).cancelledBy(s.failFast(definition))
+	if definition.Get("uses").Exists() {
+		s.readCalledWorkflow(definition, c)
+		return
+	}
+	container := definition.Get("container")
+	s.job = &job{
+		node: definition, container: !container.IsNull(), image: cmp.Or(container.Text(), container.Get("image").Text()),
+		windows: strings.HasPrefix(s.value(definition.Get("runs-on")).text, "windows"),
+	}
+	s = s.within(s.githubJobLimits(definition)...).withEnv(container.Get("env"), c).withEnv(definition.Get("env"), c)
+	setting := func(key string) word {
+		return s.value(cmp.Or(definition.Get("defaults", "run", key), root.Get("defaults", "run", key)))
+	}
+	defaults := stepDefaults{shell: setting("shell"), dir: setting("working-directory").text}
+	if s.job.windows {
+		defaults.shell.text = cmp.Or(defaults.shell.text, "pwsh")
+	} else if s.job.container {
+		defaults.shell.text = cmp.Or(defaults.shell.text, "sh")
+	}
+	s.readSteps(definition.Get("steps"), c, defaults)
+}
+
+func (s scope) githubJobLimits(definition node) []limit {
 	const name = "the job's timeout-minutes"
-	own := numberLimit(name, job.Get("timeout-minutes"), time.Minute).orDefault(name, githubJobLimit, "")
-	system, _, _ := strings.Cut(job.Get("runs-on").Text(), "-")
+	own := numberLimit(name, s.value(definition.Get("timeout-minutes")), time.Minute)
+	own = own.orDefault(name, githubJobLimit, "").covering(wholeJob)
+	system, _, _ := strings.Cut(definition.Get("runs-on").Text(), "-")
 	if own.value > githubJobLimit && slices.Contains([]string{"ubuntu", "windows", "macos"}, system) {
-		return []limit{own, limit{}.orDefault("a hosted runner's maximum", githubJobLimit, "unless the runner is your own")}
+		most := limit{}.orDefault("a hosted runner's maximum", githubJobLimit, "unless the runner is your own")
+		return []limit{own, most.covering(wholeJob)}
 	}
 	return []limit{own}
 }
 
 // githubCancellation reads the concurrency of a workflow or a job.
-func githubCancellation(owner yamlfile.Node) *cancellation {
-	setting, group := owner.Get("concurrency", "cancel-in-progress"), owner.Get("concurrency", "group").Text()
-	// A group that is named after the run or its commit may never have a second member.
-	mayBeAlone := slices.ContainsFunc([]string{"github.run_id", "github.run_number", "github.sha"},
-		func(unique string) bool { return strings.Contains(group, unique) })
-	if value := strings.Trim(setting.Text(), "${} "); !strings.EqualFold(value, "true") || mayBeAlone {
+func (s scope) githubCancellation(owner node) *cancellation {
+	setting := owner.Get("concurrency", "cancel-in-progress")
+	if !strings.EqualFold(s.value(setting).text, "true") {
 		return nil
 	}
-	return &cancellation{setting, setting, fix{"Set `cancel-in-progress: false`, so that a newer run waits its turn.",
-		[]edit{replace(scalarWord(setting).at, "false")}}}
-}
-
-func (s scope) readSteps(steps yamlfile.Node, defaultShell word) {
-	for _, step := range steps.Items() {
-		inner := s.within(numberLimit("the step's timeout-minutes", step.Get("timeout-minutes"), time.Minute))
-		inner.step, inner.env = step, s.env.withFields(step.Get("env"))
-		body := step.Get("run")
-		if !body.Exists() {
-			inner.readAction(step)
-			continue
-		}
-		shell := defaultShell
-		if own := step.Get("shell"); own.Exists() {
-			shell = scalarWord(own)
-		}
-		inner.readRunStep(step, shell.shortOnly())
-		for _, name := range limitVariables {
-			if strings.Contains(body.Text(), "GITHUB_ENV") && strings.Contains(body.Text(), name+"=") {
-				s.env = s.env.withUnknown(name, body)
-			}
-		}
+	// A group that is named after the run or its commit may never have a second member.
+	group := s.value(owner.Get("concurrency", "group")).text
+	if containsAny(group, "github.run_id", "github.run_number", "github.sha", "head.sha", "head_sha") {
+		return nil
+	}
+	return &cancellation{
+		rule: cancelInProgress, at: setting, message: "cancel-in-progress lets a newer run cancel a job",
+		fix: fix{"Set `cancel-in-progress: false`, so that a newer run waits its turn.",
+			[]edit{replace(scalarWord(setting).at, "false")}, true},
 	}
 }
 
-func (s scope) readRunStep(step yamlfile.Node, shell word) {
-	body := scalarWord(step.Get("run"))
-	command := ""
-	switch shell.text {
-	case "":
-		command = "bash -e {0}"
-	case "bash":
-		command = "bash --noprofile --norc -eo pipefail {0}"
-	case "sh":
-		command = "sh -e {0}"
-	case "pwsh", "powershell", "cmd":
-		s.readScript(false, body) // plain commands look the same; anything else is reported as not checked
-		return
-	}
-	s.signal = signalOpen
-	s.wrapScript = func(prefix string) edit { return setField(step, "shell", prefix+cmp.Or(command, shell.text)) }
+// failFast returns the cancellation of a matrix's jobs when one of them fails.
+func (s scope) failFast(definition node) *cancellation {
+	strategy := definition.Get("strategy")
+	matrix, setting := strategy.Get("matrix"), strategy.Get("fail-fast")
 	switch {
-	case command != "":
-		s.readScript(false, body)
-	case isExpression(shell.text) && !strings.Contains(shell.text, "{0}"):
-		s.signal = signalForAll
-		s.readScript(false, body)
-	default:
-		s.stepScript = body
-		s.readCommand(fields(shell))
+	case !hasSeveralJobs(matrix) || setting.Exists() && !strings.EqualFold(s.value(setting).text, "true"):
+		return nil
+	case s.value(strategy.Get("max-parallel")).text == "1" || definition.Get("continue-on-error").Text() == "true":
+		return nil
 	}
+	message := "fail-fast lets one job of this matrix, by failing, cancel another"
+	if !setting.Exists() {
+		message = "fail-fast is on by default, and lets one job of this matrix, by failing, cancel another"
+	}
+	return &cancellation{
+		rule: matrixFailFast, at: cmp.Or(setting, strategy), message: message,
+		fix: fix{"Set `fail-fast: false`. To stop after the first failure instead, set `max-parallel: 1`.",
+			[]edit{setField(strategy, "fail-fast", "false")}, true},
+	}
+}
+
+func hasSeveralJobs(matrix node) bool {
+	return matrix.IsScalar() && !matrix.IsNull() || slices.ContainsFunc(matrix.Fields(), func(axis node) bool {
+		return axis.Key() != "exclude" && (axis.IsScalar() || axis.Len() > 1)
+	})
 }

@@ -2,87 +2,122 @@ package lint
 
 import (
 	"cmp"
-	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/lockd/lockd/internal/config/yamlfile"
 	"github.com/lockd/lockd/internal/text"
 )
 
-// readAction reads a step that uses one of the actions known to run infrastructure code, or to run a script.
-func (s scope) readAction(step yamlfile.Node) {
-	uses, with := scalarWord(step.Get("uses")), step.Get("with")
+const (
+	runAction   = "lockd/lockd/deploy/action"
+	setupAction = "lockd/lockd/deploy/setup"
+	// ownTool is why lockd's shim does not cover what an action runs.
+	ownTool = "the action brings its own"
+)
+
+// readAction reads a step that uses an action of the repository, or one that is known to matter.
+func (s scope) readAction(definition node, c githubContext) {
+	uses, with := scalarWord(definition.Get("uses")), definition.Get("with")
 	action, _, _ := strings.Cut(strings.ToLower(uses.text), "@")
-	input := func(name string) word { return scalarWord(with.Get(name)) }
+	input := func(name string) word { return s.value(with.Get(name)) }
+	s = s.reach(uses.at)
 	// asCommand reads the action as the command line that does the same.
-	asCommand := func(tool string, args ...word) {
-		s.soften = func(hard time.Duration) fix { return replaceAction(hard, tool, args, input("stack-name").text) }
-		s.readTool(append([]word{{tool, uses.at}}, args...))
+	asCommand := func(tool string, dir word, args ...word) {
+		s.bypass, s.step.equivalent = ownTool, equivalentCommand(tool, args, input("stack-name").text)
+		s.in(dir.text).readTool(append([]word{{tool, uses.at}}, args...))
 	}
 	switch action {
-	case "lockd/lockd/deploy/action":
-		s.readLockdAction(uses, with)
+	case runAction:
+		s.in(input("working-directory").text).readRunAction(uses, with)
+	case setupAction:
+		s.job.setup = definition
+		s.limits = slices.DeleteFunc(slices.Clone(s.limits), func(l limit) bool { return l.covers != wholeJob })
+		s.job.shim = s.startShim(uses.at, writtenLimit("the setup step's timeout", hard, input("timeout"), lockdDuration),
+			writtenLimit("the setup step's soft-timeout", soft, input("soft-timeout"), lockdDuration))
+	case "actions/checkout":
+		other := input("repository").text
+		isOwn := other == "" || containsAny(other, "github.repository}", "head.repo.full_name")
+		s.job.checkouts = append(s.job.checkouts, checkout{s.resolve(input("path").text), !isOwn})
+	case "hashicorp/setup-terraform", "opentofu/setup-opentofu":
+		s.job.wrapsTerraform = cmp.Or(input("terraform_wrapper").text, input("tofu_wrapper").text) != "false"
+	case "pulumi/auth-actions":
+		s.job.pulumiLogin = "https://api.pulumi.com"
 	case "pulumi/actions":
-		asCommand("pulumi", fields(input("command"))...)
+		s.job.pulumiLogin = cmp.Or(input("cloud-url").text, s.job.pulumiLogin)
+		asCommand("pulumi", input("work-dir"), fields(input("command"))...)
 	case "gruntwork-io/terragrunt-action":
-		asCommand("terragrunt", fields(input("tg_command"))...)
+		asCommand("terragrunt", input("tg_dir"), fields(input("tg_command"))...)
 	case "hashicorp/terraform-github-actions":
-		asCommand("terraform", fields(input("tf_actions_subcommand"))...)
+		asCommand("terraform", input("tf_actions_working_dir"), fields(input("tf_actions_subcommand"))...)
 	case "op5dev/tf-via-pr", "devsectop/tf-via-pr":
-		asCommand(cmp.Or(input("tool").text, "terraform"), fields(input("command"))...)
-	case "dflook/terraform-apply", "dflook/terraform-destroy", "dflook/terraform-destroy-workspace", "dflook/terraform-plan",
-		"dflook/tofu-apply", "dflook/tofu-destroy", "dflook/tofu-destroy-workspace", "dflook/tofu-plan":
+		s.noteActionInit(input("arg-backend-config"))
+		dir := cmp.Or(input("working-directory"), input("arg-chdir"))
+		asCommand(cmp.Or(input("tool").text, "terraform"), dir, fields(input("command"))...)
+	case "dflook/terraform-apply", "dflook/terraform-destroy", "dflook/terraform-destroy-workspace",
+		"dflook/tofu-apply", "dflook/tofu-destroy", "dflook/tofu-destroy-workspace":
 		parts := strings.Split(strings.TrimPrefix(action, "dflook/"), "-")
-		asCommand(parts[0], word{text: parts[1]})
+		s.noteActionInit(input("backend_config"), input("backend_config_file"))
+		asCommand(parts[0], input("path"), word{text: parts[1]})
 	case "nick-fields/retry", "nick-invision/retry":
 		// At its timeout this action sends SIGTERM to the whole tree, which kills Terraform's providers.
-		attempt := s.within(numberLimit("the retry action's timeout_minutes", with.Get("timeout_minutes"), time.Minute),
-			numberLimit("the retry action's timeout_seconds", with.Get("timeout_seconds"), time.Second))
-		attempt.readScript(false, input("command"))
-		attempt.readScript(false, input("new_command_on_retry"))
-		s.readScript(false, input("on_retry_command"))
+		attempt := s.within(
+			numberLimit("the retry action's timeout_minutes", input("timeout_minutes"), time.Minute).covering(oneStep),
+			numberLimit("the retry action's timeout_seconds", input("timeout_seconds"), time.Second).covering(oneStep))
+		if s.step.node == definition {
+			s.step.script = with.Get("command")
+		}
+		attempt.readScript(false, scalarWord(with.Get("command")))
+		attempt.readScript(false, scalarWord(with.Get("new_command_on_retry")))
+		s.readScript(false, scalarWord(with.Get("on_retry_command")))
 	case "wandalen/wretry.action":
-		s.readScript(false, input("command"))
+		s.readScript(false, scalarWord(with.Get("command")))
+	default:
+		if strings.HasPrefix(action, "./") {
+			s.readComposite(definition, c)
+		}
 	}
 }
 
-func (s scope) readLockdAction(uses word, with yamlfile.Node) {
-	given := func(input, variable string, kind limitKind) limit {
-		l := numberLimit("the action's "+input, with.Get(input), time.Minute)
-		if l.kind = kind; l.origin == absent {
-			return s.variableLimit(variable, kind)
-		}
-		return l
-	}
-	inner := s.underLease(given("timeout-minutes", "LOCKD_TIMEOUT", hard), given("soft-timeout-minutes", "LOCKD_SOFT_TIMEOUT", soft),
-		s.variableLimit("LOCKD_GRACE", hard)).within(s.variableLimit("LOCKD_WAIT", wait))
-	inner.soften = func(hard time.Duration) fix {
-		minutes := fmt.Sprintf("%.3g", hard.Minutes())
-		if hard >= time.Minute {
-			minutes = fmt.Sprint(int(hard.Minutes()))
-		}
-		return fix{"Give the action the input `timeout-minutes: " + minutes + "`; it then picks a soft timeout by itself.",
-			[]edit{setField(with, "timeout-minutes", minutes)}}
-	}
-	inner.readScript(false, scalarWord(with.Get("run")))
-	s.add(inner.run("lockd run", uses.at, false))
-}
-
-// replaceAction is the fix for an action, which nothing can be wrapped around.
-func replaceAction(hard time.Duration, tool string, args []word, stack string) fix {
-	command := tool
+func equivalentCommand(tool string, args []word, stack string) string {
 	for _, arg := range args {
-		command += " " + arg.text
+		if !isExpression(arg.text) {
+			tool += " " + text.ShellWord(arg.text)
+		}
 	}
 	switch {
-	case tool != "pulumi":
-		command += " -auto-approve"
-	case stack != "":
-		command += " --yes --stack " + text.ShellWord(stack)
-	default:
-		command += " --yes"
+	case !strings.HasPrefix(tool, "pulumi"):
+		return tool + " -auto-approve"
+	case stack != "" && !isExpression(stack):
+		return tool + " --yes --stack " + text.ShellWord(stack)
 	}
-	return fix{advice: fmt.Sprintf("An action cannot be wrapped. Install the tool in an earlier step, and in place of this step's "+
-		"uses and with write `run: exec %s%s`, with the other inputs as flags. %s", lockdPrefix(hard), command, nameAdvice)}
+	return tool + " --yes"
+}
+
+// noteActionInit notes the backend's settings that an action passes to its own init.
+func (s scope) noteActionInit(inputs ...word) {
+	args := []word{{text: "init"}}
+	for _, input := range inputs {
+		for _, value := range strings.FieldsFunc(input.text, func(r rune) bool { return r == ',' || r == '\n' }) {
+			args = append(args, word{text: "-backend-config=" + strings.TrimSpace(value)})
+		}
+	}
+	s.noteInit(args)
+}
+
+func (s scope) readRunAction(uses word, with node) {
+	given := func(input, variable string, kind limitKind) limit {
+		l := numberLimit("the action's "+input, s.value(with.Get(input)), time.Minute)
+		if l.origin == absent {
+			return s.variableLimit(variable, kind)
+		}
+		l.kind = kind
+		return l
+	}
+	inner := s.underLease(given("timeout-minutes", "LOCKD_TIMEOUT", hard),
+		given("soft-timeout-minutes", "LOCKD_SOFT_TIMEOUT", soft), given("grace-minutes", "LOCKD_GRACE", hard))
+	inner = inner.within(given("wait-minutes", "LOCKD_WAIT", wait))
+	inner.lease = &lockdRun{named: with.Get("name").Text() != "", inputs: with}
+	inner.readScript(false, scalarWord(with.Get("run")))
+	s.add(inner.run("lockd run", uses.at))
 }

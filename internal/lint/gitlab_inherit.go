@@ -1,10 +1,6 @@
 package lint
 
-import (
-	"slices"
-
-	"github.com/lockd/lockd/internal/config/yamlfile"
-)
+import "slices"
 
 const (
 	// maxInheritance is GitLab's own limit on extends; its limit on !reference is one less.
@@ -15,120 +11,160 @@ const (
 	inheritanceCost = 64
 )
 
-// pipeline resolves the ways in which one part of a GitLab file takes from another.
-type pipeline struct {
-	file     yamlfile.File
-	top      map[string]yamlfile.Node
-	expanded int
-	err      error
-}
-
-func newPipeline(file yamlfile.File, root yamlfile.Node) *pipeline {
-	p := &pipeline{file: file, top: map[string]yamlfile.Node{}}
-	for _, field := range root.Fields() {
-		p.top[field.Key()] = field
-	}
-	return p
-}
-
-// spend reports whether the file is still within its limits after size more bytes at that depth.
-func (p *pipeline) spend(at yamlfile.Node, size, depth int) bool {
+// spend reports whether the pipeline is still within its limits after size more bytes at that depth.
+func (p *pipeline) spend(at node, size, depth int) bool {
 	p.expanded += size + inheritanceCost
+	src := p.root.src
+	if at.src != nil {
+		src = at.src
+	}
 	switch {
 	case p.err != nil:
 	case depth > maxInheritance:
-		p.err = p.file.Errorf(at, "extends or !reference loops, or nests more than %d deep", maxInheritance)
-	case p.expanded > len(p.file.Text)+maxInheritedMiB<<20:
-		p.err = p.file.Errorf(at, "extends, default and !reference expand to more than the limit of %d MiB", maxInheritedMiB)
+		p.err = src.Errorf(at.Node, "extends or !reference loops, or nests more than %d deep", maxInheritance)
+	case p.expanded > len(p.root.src.Text)+maxInheritedMiB<<20:
+		p.err = src.Errorf(at.Node, "extends, default and !reference expand to more than the limit of %d MiB",
+			maxInheritedMiB)
 	}
 	return p.err == nil
 }
 
 // gitlabJob is a job with all that it inherits.
 type gitlabJob struct {
-	node   yamlfile.Node
-	layers []yamlfile.Node // the job and what it extends; the first that has a key wins
-	top    map[string]yamlfile.Node
-	// partial means that a template in another file may set any key that this file does not.
+	pipeline *pipeline
+	node     node
+	layers   []node // the job and what it extends; the first that has a key wins
+	// missing names the templates that it extends and that are not at hand.
+	missing []string
+	// partial means that another file may set any key that is not set here.
 	partial bool
-	// includes means that another file may hold a default section, or more keys of this very job.
-	includes bool
 }
 
-func (p *pipeline) job(node yamlfile.Node) gitlabJob {
-	job := gitlabJob{node: node, top: p.top, includes: p.top["include"].Exists()}
-	p.spend(node, p.top["default"].Len(), 0)
-	p.addLayers(&job, node, 0)
+func (p *pipeline) job(name string) gitlabJob {
+	job := gitlabJob{pipeline: p, node: p.first(name)}
+	p.spend(job.node, p.first("default").Len(), 0)
+	p.addLayers(&job, name, 0)
 	return job
 }
 
-func (p *pipeline) addLayers(job *gitlabJob, node yamlfile.Node, depth int) {
-	size := node.Len() + node.Get("variables").Len() + node.Get("rules").Len() + node.Get("extends").Len() +
-		node.Get("inherit", "default").Len() + node.Get("inherit", "variables").Len()
-	if !p.spend(node, size, depth) {
-		return
+func (p *pipeline) addLayers(job *gitlabJob, name string, depth int) {
+	if p.top[name] == nil {
+		job.partial, job.missing = true, append(job.missing, name)
 	}
-	job.layers = append(job.layers, node)
-	for _, parent := range slices.Backward(oneOrMany(node.Get("extends"))) {
-		if template, ok := p.top[parent.Text()]; ok {
-			p.addLayers(job, template, depth+1)
-		} else {
-			job.partial = true
+	var extends node
+	for _, layer := range p.top[name] {
+		size := layer.Len() + layer.Get("variables").Len() + layer.Get("rules").Len() + layer.Get("extends").Len() +
+			layer.Get("inherit", "default").Len() + layer.Get("inherit", "variables").Len()
+		if !p.spend(layer, size, depth) {
+			return
+		}
+		job.layers = append(job.layers, layer)
+		if !extends.Exists() {
+			extends = layer.Get("extends")
 		}
 	}
-}
-
-func oneOrMany(n yamlfile.Node) []yamlfile.Node {
-	if n.IsScalar() {
-		return []yamlfile.Node{n}
+	for _, parent := range slices.Backward(extends.oneOrMany()) {
+		p.addLayers(job, parent.Text(), depth+1)
 	}
-	return n.Items()
 }
 
-// own returns a key of the job or of what it extends.
-func (j gitlabJob) own(key string) yamlfile.Node {
-	for _, layer := range j.layers {
-		if field := layer.Get(key); field.Exists() {
+func firstField(layers []node, key string) node {
+	for _, layer := range layers {
+		field := layer.Get(key)
+		if field.Exists() {
 			return field
 		}
 	}
-	return yamlfile.Node{}
+	return node{}
 }
 
+// own returns a key of the job or of what it extends.
+func (j gitlabJob) own(key string) node { return firstField(j.layers, key) }
+
 // get is own, with the pipeline's defaults behind it.
-func (j gitlabJob) get(key string) yamlfile.Node {
-	if field := j.own(key); field.Exists() || j.partial || !j.inherits("default", key) {
+func (j gitlabJob) get(key string) node {
+	field := j.own(key)
+	if field.Exists() || j.partial || !j.inherits("default", key) {
 		return field
 	}
-	if field := j.top["default"].Get(key); field.Exists() {
-		return field
+	field = firstField(j.pipeline.top["default"], key)
+	if !field.Exists() && slices.Contains([]string{"before_script", "after_script", "image"}, key) {
+		return j.pipeline.first(key)
 	}
-	if key == "before_script" || key == "after_script" {
-		return j.top[key]
-	}
-	return yamlfile.Node{}
+	return field
 }
 
 func (j gitlabJob) inherits(section, name string) bool {
 	choice := j.own("inherit").Get(section)
-	return choice.IsNull() || isYes(choice) || slices.ContainsFunc(choice.Items(), func(n yamlfile.Node) bool { return n.Text() == name })
+	return choice.IsNull() || isYes(choice) ||
+		slices.ContainsFunc(choice.Items(), func(n node) bool { return n.Text() == name })
 }
 
-func (j gitlabJob) variables(globals variables) variables {
-	var env variables
-	for name, value := range globals {
-		if j.inherits("variables", name) {
-			env = env.with(name, value)
+func (j gitlabJob) variables(s scope) *variables {
+	p := j.pipeline
+	if p.globals == nil {
+		p.globals = s.gitlabVariables(nil, p.top["variables"])
+	}
+	env := p.globals
+	choice := j.own("inherit").Get("variables")
+	if !choice.IsNull() && !isYes(choice) {
+		env = s.gitlabVariables(nil, nil)
+		for _, name := range choice.Items() {
+			env = env.with(name.Text(), p.globals.get(name.Text()))
 		}
 	}
-	for _, layer := range slices.Backward(j.layers) {
-		env = env.withFields(layer.Get("variables"))
+	var sections []node
+	for _, layer := range j.layers {
+		sections = append(sections, layer.Get("variables"))
+	}
+	env = s.gitlabVariables(env, sections)
+
+	// Any rule may match, and a matrix has a job for each of its values.
+	var branches []*variables
+	for _, rule := range slices.Concat(p.first("workflow").Get("rules").Items(), j.own("rules").Items()) {
+		if rule.Get("variables").Exists() && p.spend(rule, rule.Get("variables").Len(), 0) {
+			branches = append(branches, s.gitlabVariables(env, []node{rule.Get("variables")}), env)
+		}
+	}
+	env, branches = env.join(branches[:min(len(branches), maxChoices)]), nil
+	for _, row := range j.own("parallel").Get("matrix").Items() {
+		branches = append(branches, s.gitlabVariables(env, []node{row}))
+	}
+	return env.join(branches[:min(len(branches), maxChoices)])
+}
+
+// gitlabVariables adds sections of variables to env, or to the predefined ones if that is nil. The first section wins.
+func (s scope) gitlabVariables(env *variables, sections []node) *variables {
+	if env == nil {
+		env = env.with("CI_PROJECT_DIR", word{text: workspace})
+	}
+	for _, section := range slices.Backward(sections) {
+		if section.IsMap() {
+			env = env.withFields(section, s.gitlabVariable)
+			env.refers = true
+		}
 	}
 	return env
 }
 
+// gitlabVariable reads `NAME: VALUE`, a matrix's `NAME: [A, B]`, and one that a person sets on starting a pipeline.
+func (s scope) gitlabVariable(field node) word {
+	value := s.value(field)
+	if field.IsMap() {
+		value = s.value(field.Get("value"))
+	}
+	var options []string
+	for _, option := range append(field.Items(), field.Get("options").Items()...) {
+		options = append(options, option.Text())
+	}
+	if options != nil || field.Get("description").Exists() {
+		value = word{oneOf("inputs."+field.Key(), options...), field.keySpot()}
+	}
+	return value
+}
+
 // script flattens a script's nested lists and follows its !reference tags.
-func (p *pipeline) script(n yamlfile.Node, depth int) []word {
+func (p *pipeline) script(n node, depth int) []word {
 	if !n.Exists() || !p.spend(n, len(n.Text()), depth) {
 		return nil
 	}
@@ -137,7 +173,7 @@ func (p *pipeline) script(n yamlfile.Node, depth int) []word {
 	}
 	items := n.Items()
 	if n.HasTag("!reference") && len(items) > 1 {
-		target := p.job(p.top[items[0].Text()]).own(items[1].Text())
+		target := p.job(items[0].Text()).own(items[1].Text())
 		for _, key := range items[2:] {
 			p.spend(key, target.Len(), depth)
 			target = target.Get(key.Text())

@@ -7,11 +7,22 @@ import (
 
 func TestGitLab(t *testing.T) {
 	const apply, slowPlan = " script: terraform apply\n", " script: terraform plan -lock-timeout=1h\n"
+	const shim = `eval "$(lockd shim "$(mktemp -d)" --timeout `
 	expectAll(t, "", []example{
 		{"a:\n" + apply, "", ""},
-		{"a:\n" + apply + " timeout: 1 hour", "2 hard-timeout-only", " script: lockd run STATE_NAME --timeout 54m -- terraform apply\n"},
+		{"a:\n" + apply + " timeout: 1 hour", "2 hard-timeout-only", " script:\n   - " + shim + "54m)\"\n   - terraform apply\n"},
+		{"a:\n timeout: 1h\n script: |\n  gitlab-terraform apply", "4 hard-timeout-only", " script: |\n  " + shim + "54m)\"\n"},
+		{"a:\n timeout: 1h\n script:\n - apk add opentofu\n - tofu apply", "5 hard-timeout-only", `-d)" --all --timeout`},
+		{"a:\n timeout: 1h\n script:\n - sudo tofu apply", "4 hard-timeout-only", " - lockd run -- sudo tofu apply\n"},
+		{"a:\n timeout: 1h\n before_script: ['" + shim + "50m)\"']\n" + apply, "", ""},
+		{"a:\n script: x\n after_script:\n - tofu destroy", "4 hard-timeout-only", "   RUNNER_AFTER_SCRIPT_TIMEOUT: 30m\n"},
+		{"a:\n script: x\n after_script:\n - tofu plan -lock-timeout=5m", "4 timeout-not-nested", "=2m30s"},
+		{"include: {template: Terraform/Base.gitlab-ci.yml}\na: {extends: .terraform:deploy, timeout: 1h}", "2 hard-timeout-only", "before_script"},
+		{"include: {template: Terraform/Base.gitlab-ci.yml}\na: {extends: .terraform:build, timeout: 1h}", "", ""},
+		{"variables: {V: {value: plan, options: [plan, apply]}}\na: {timeout: 1h, script: tofu $V}", "2 hard-timeout-only", ""},
+		{"variables: {V: plan}\na: {timeout: 1h, script: tofu $V}", "", ""},
 		{"a:\n" + apply + " variables: {RUNNER_SCRIPT_TIMEOUT: 10m}", "2 hard-timeout-only", "--timeout 9m"},
-		{"a:\n timeout: 1h\n script:\n - if true; then\n - [terraform apply]\n - fi", "5 hard-timeout-only", "[lockd run"},
+		{"a:\n timeout: 1h\n script:\n - if true; then\n - [terraform apply]\n - fi", "5 hard-timeout-only", "54m)"},
 		{"a:\n timeout: 1h\n script: lockd run a --timeout 50m -- terraform apply | tee log", "", ""},
 		{"variables: {LOCKD_TIMEOUT: {value: 50m}}\na:\n timeout: 1h\n script: lockd run -- tofu apply", "", ""},
 		{"variables: {LOCKD_TIMEOUT: 2h}\na:\n inherit: {variables: false}\n script: lockd run -- tofu apply", "", ""},
@@ -28,6 +39,7 @@ func TestGitLab(t *testing.T) {
 		{".t: &t\n" + apply + " timeout: 1h\na: {<<: *t}\nb: {<<: *t}", "2 hard-timeout-only", ""},
 		{".t:\n" + slowPlan + " timeout: 5m\n.u: {timeout: 2h}\na: {extends: [.t, .u]}", "", ""},
 		{".t:\n" + slowPlan + " timeout: 5m\n.u: {timeout: 2h}\na: {extends: [.u, .t]}", "2 timeout-not-nested", "=2m30s"},
+		{".t:\n" + apply + "a: {extends: .t, timeout: 1h}\nb: {extends: .t, timeout: 2h}", "2 hard-timeout-only", "CI_JOB_TIMEOUT * 9 / 10"},
 		{".t:\n" + apply + "a:\n timeout: 1h\n script: [!reference [.t, script]]", "2 hard-timeout-only", ""},
 		{"default: {before_script: [terraform apply]}\na: {timeout: 1h, script: x}", "1 hard-timeout-only", ""},
 

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +16,8 @@ func templateError(name string, line int) error {
 
 func renderAdvice(name string) string {
 	chart := "CHART"
-	if dir, ok := chartOf(name); ok {
+	dir, ok := chartOf(name)
+	if ok {
 		chart = text.ShellWord(dir)
 	}
 	return "for a Helm chart, run `helm template " + chart + " | lockd lint -`"
@@ -29,7 +29,7 @@ func chartOf(name string) (string, bool) {
 		if filepath.Base(dir) != "templates" {
 			continue
 		}
-		if _, err := os.Stat(filepath.Join(filepath.Dir(dir), "Chart.yaml")); err == nil {
+		if exists(filepath.Join(filepath.Dir(dir), "Chart.yaml")) {
 			return filepath.Dir(dir), true
 		}
 	}
@@ -37,7 +37,7 @@ func chartOf(name string) (string, bool) {
 }
 
 // firstAction returns the line of the first "{{" that is not a GitHub expression, or zero.
-func firstAction(src source) int {
+func firstAction(src *source) int {
 	return 1 + slices.IndexFunc(src.lines, func(line string) bool {
 		return strings.Count(line, "{{") > strings.Count(line, "${{")
 	})
@@ -45,22 +45,24 @@ func firstAction(src source) int {
 
 // findAction returns a template action in a manifest that happens to be valid YAML. Rendered manifests
 // carry templates too, for alerts and injectors, so inside quotes only Helm's own objects count.
-func findAction(n yamlfile.Node) (yamlfile.Node, bool) {
+func findAction(n node) (node, bool) {
 	value := n.Text()
-	if strings.Contains(value, "{{") && !strings.Contains(value, "\n") && (strings.Contains(value, ".Values.") || strings.Contains(value, ".Release.")) {
+	if strings.Contains(value, "{{") && !strings.Contains(value, "\n") && containsAny(value, ".Values.", ".Release.") {
 		return n, true
 	}
 	children := append(n.Fields(), n.Items()...)
-	if _, braces := n.FirstKey(); braces && len(children) == 1 && children[0].Key() == "" && children[0].IsNull() {
+	_, braces := n.FirstKey()
+	if braces && len(children) == 1 && children[0].Key() == "" && children[0].IsNull() {
 		return n, true // bare {{ x }} is a mapping whose key is a mapping
 	}
 	for _, child := range children {
 		if child.Key() == "data" {
 			continue
 		}
-		if found, ok := findAction(child); ok {
+		found, ok := findAction(child)
+		if ok {
 			return found, true
 		}
 	}
-	return yamlfile.Node{}, false
+	return node{}, false
 }

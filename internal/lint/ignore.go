@@ -6,53 +6,76 @@ import (
 	"strings"
 )
 
-// ignores holds the `# lockd:ignore RULE reason` comments of a file, by the line that each one covers.
-type ignores map[ignore]bool
+// ignores holds the `# lockd:ignore RULE reason` comments of a file.
+type ignores struct {
+	covered map[ignore]bool
+	faults  []problem
+}
 
 type ignore struct {
 	rule string
 	line int
 }
 
-func (ig ignores) cover(rule string, lines ...int) bool {
-	return slices.ContainsFunc(lines, func(line int) bool { return ig[ignore{rule, line}] })
+// silences reports whether a comment covers the rule at any of the spots, or on the first line of its scalar.
+func silences(rule string, spots ...spot) bool {
+	return slices.ContainsFunc(spots, func(at spot) bool {
+		if at.node.src == nil {
+			return false
+		}
+		covered := at.node.src.ignores().covered
+		return len(covered) > 0 && (covered[ignore{rule, at.locate().line}] || covered[ignore{rule, at.node.Line()}])
+	})
 }
+
+func (r run) silences(rule string) bool { return silences(rule, r.at, r.entry, r.step.node.keySpot()) }
 
 // readIgnores reads lines rather than YAML comments, so that a comment inside a script counts too.
 // A comment after text covers its own line; one that stands alone covers the next line that has text.
-func (src source) readIgnores() (ignores, []Finding) {
-	found := ignores{}
-	var faults []Finding
+func (src *source) readIgnores() ignores {
+	found := ignores{covered: map[ignore]bool{}}
+	if !strings.Contains(src.Text, "lockd:ignore") {
+		return found
+	}
 	var pending []string
+	offset := 0
 	for i, line := range src.lines {
-		if rule, fault, ok := parseIgnore(line); fault != "" {
-			faults = append(faults, src.finding(problem{rule: ignoreInvalid, message: fault,
-				fix: fix{advice: "Write `# lockd:ignore RULE reason`, with a rule that `lockd explain` lists."}}, i+1))
-		} else if ok {
+		rule, fault := parseIgnore(line)
+		if fault != "" {
+			found.faults = append(found.faults, problem{
+				rule: ignoreInvalid, at: src.stretch(offset, offset).at, message: fault,
+				fix: fix{advice: "Write `# lockd:ignore RULE reason`, with a rule that `lockd explain` lists."},
+			})
+		}
+		if rule != "" {
 			pending = append(pending, rule)
 		}
-		if trimmed := strings.TrimSpace(line); trimmed != "" && !strings.HasPrefix(trimmed, "#") {
+		trimmed := strings.TrimSpace(line)
+		if trimmed != "" && !strings.HasPrefix(trimmed, "#") {
 			for _, rule := range pending {
-				found[ignore{rule, i + 1}] = true
+				found.covered[ignore{rule, i + 1}] = true
 			}
 			pending = nil
 		}
+		offset += len(line) + 1
 	}
-	return found, faults
+	return found
 }
 
-func parseIgnore(line string) (rule, fault string, ok bool) {
+// parseIgnore returns the rule that a line's comment silences, or what is wrong with the comment, or neither.
+func parseIgnore(line string) (rule, fault string) {
 	before, after, ok := strings.Cut(line, "lockd:ignore")
 	if !ok || !strings.HasSuffix(strings.TrimRight(before, " \t"), "#") {
-		return "", "", false
+		return "", ""
 	}
 	words := append(strings.Fields(after), "", "")
 	rule = strings.ToLower(strings.TrimRight(words[0], ":,"))
-	if _, known := findRule(rule); !known {
-		return "", fmt.Sprintf("this comment silences nothing: there is no rule %.40q", rule), false
+	_, known := findRule(rule)
+	switch {
+	case !known:
+		return "", fmt.Sprintf("this comment silences nothing: there is no rule %.40q", rule)
+	case words[1] == "":
+		return "", "this comment silences nothing: it gives no reason"
 	}
-	if words[1] == "" {
-		return "", "this comment silences nothing: it gives no reason", false
-	}
-	return rule, "", true
+	return rule, ""
 }

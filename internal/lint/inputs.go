@@ -14,6 +14,7 @@ import (
 const (
 	maxFileMiB = 16
 	stdinPath  = "-"
+	stdinName  = "<stdin>"
 )
 
 // input is a file to check, or a folder that could not be listed.
@@ -27,7 +28,8 @@ type input struct {
 func listInputs(paths []string) []input {
 	var named, found []input
 	for _, path := range paths {
-		if info, err := os.Stat(path); path != stdinPath && err == nil && info.IsDir() {
+		info, err := os.Stat(path)
+		if path != stdinPath && err == nil && info.IsDir() {
 			found = append(found, listFolder(path)...)
 		} else {
 			named = append(named, input{path: path, named: true})
@@ -35,7 +37,7 @@ func listInputs(paths []string) []input {
 	}
 	seen := map[string]bool{}
 	return slices.DeleteFunc(append(named, found...), func(in input) bool {
-		path := filepath.Clean(in.path)
+		path := absolute(in.path)
 		again := seen[path]
 		seen[path] = true
 		return again
@@ -43,7 +45,6 @@ func listInputs(paths []string) []input {
 }
 
 func listFolder(root string) []input {
-	notOurs := []string{".git", ".terraform", ".terragrunt-cache", "node_modules", "vendor"}
 	root += string(filepath.Separator) // so that a link to a folder is followed
 	var inputs []input
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // every error becomes an input
@@ -53,7 +54,8 @@ func listFolder(root string) []input {
 		case entry.IsDir() && path != root && slices.Contains(notOurs, entry.Name()):
 			return fs.SkipDir
 		case slices.Contains([]string{".yml", ".yaml", ".json"}, extension):
-			if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() { // opening a pipe would block
+			info, err := os.Stat(path)
+			if err != nil || info.Mode().IsRegular() { // opening a pipe would block
 				inputs = append(inputs, input{path: path})
 			}
 		}
@@ -64,7 +66,7 @@ func listFolder(root string) []input {
 
 func (in input) name() string {
 	if in.path == stdinPath {
-		return "<stdin>"
+		return stdinName
 	}
 	return in.path
 }

@@ -3,8 +3,6 @@ package lint
 import (
 	"slices"
 	"strings"
-
-	"github.com/lockd/lockd/internal/config/yamlfile"
 )
 
 // runnerImages are the images of servers and agents that run Terraform or Pulumi for others.
@@ -14,13 +12,15 @@ var runnerImages = []string{
 }
 
 // containerRole judges a container by its command, its image and its flags.
-func containerRole(container yamlfile.Node, args []word, holdsLock, operatesTool bool) podRole {
+func containerRole(container node, args []word, holdsLock, operatesTool bool) podRole {
 	image := container.Get("image").Text()
 	// A tool's image is taken to run that tool, unless the command shows that it takes no lock.
 	commandShown := len(args) > 1 && slices.ContainsFunc(args, func(w word) bool { return mentionsTool(w.text) })
 	leads := hasLeaderElection(container, args)
 	switch {
-	case holdsLock, slices.Contains(runnerImages, programName(image)), kindOf(image) == toolProgram && !commandShown, leads && operatesTool:
+	case holdsLock, leads && operatesTool:
+		return runsInfrastructure
+	case slices.Contains(runnerImages, programName(image)), kindOf(image) == toolProgram && !commandShown:
 		return runsInfrastructure
 	case leads:
 		return electsLeader
@@ -29,13 +29,13 @@ func containerRole(container yamlfile.Node, args []word, holdsLock, operatesTool
 }
 
 // isNamedAfterTool helps with operators whose image is a placeholder, such as controller:latest.
-func isNamedAfterTool(object yamlfile.Node) bool {
+func isNamedAfterTool(object node) bool {
 	names := object.Get("metadata", "name").Text() + "-" + object.Get("metadata", "labels", "app.kubernetes.io/name").Text()
 	return slices.ContainsFunc(strings.Split(names, "-"), func(part string) bool { return kindOf(part) == toolProgram })
 }
 
 // hasLeaderElection looks for a flag or a variable that configures leader election, and none that turns it off.
-func hasLeaderElection(container yamlfile.Node, args []word) bool {
+func hasLeaderElection(container node, args []word) bool {
 	var settings []string
 	for _, arg := range args {
 		for field := range strings.FieldsSeq(arg.text) {
@@ -60,4 +60,35 @@ func hasLeaderElection(container yamlfile.Node, args []word) bool {
 		found = true
 	}
 	return found
+}
+
+// servesWebhook knows an admission webhook's server by its port or its flags, where no Service shows it.
+func servesWebhook(container node, args []word) bool {
+	return slices.ContainsFunc(container.Get("ports").Items(), func(port node) bool {
+		isTLS := slices.Contains([]string{"443", "8443", "9443", "10250"}, port.Get("containerPort").Text())
+		return isTLS && containsAny(port.Get("name").Text(), "webhook", "admission")
+	}) || slices.ContainsFunc(args, func(arg word) bool {
+		flag, _, _ := strings.Cut(arg.text, "=")
+		return slices.Contains([]string{"--webhook-cert-dir", "--webhook-cert-path", "--validating-webhook"}, flag)
+	})
+}
+
+// webhookSelectors returns the selectors of the Services that admission webhooks call.
+func webhookSelectors(called map[string]bool, services []service) []map[string]string {
+	var selectors []map[string]string
+	for _, s := range services {
+		if called[s.name] && len(s.selector) > 0 {
+			selectors = append(selectors, s.selector)
+		}
+	}
+	return selectors
+}
+
+func selects(selector, labels map[string]string) bool {
+	for key, value := range selector {
+		if labels[key] != value {
+			return false
+		}
+	}
+	return true
 }

@@ -1,10 +1,10 @@
-// Package lint finds the timeouts that will orphan a lock, in GitHub workflows, GitLab CI files, Kubernetes
+// Package lint finds what will orphan a lock or lose a state, in GitHub workflows, GitLab CI files, Kubernetes
 // manifests and lockd's configuration.
 //
-// It reads one file at a time and runs nothing. So it does not see into scripts, templates or workflows in other
-// files, and it never guesses the value of an expression: a clean report is not a proof.
+// It follows a pipeline through its repository, from each job to the commands that it runs and the backends that
+// those use. It runs nothing, and what the files do not show it leaves open: a clean report is not a proof.
 //
-// A reader for each format fills in a [model] of nested limits, and the rules look at nothing else.
+// A reader for each format fills in a [model] of runs and their nested limits, and the rules look at nothing else.
 package lint
 
 import (
@@ -22,8 +22,10 @@ import (
 type Report struct {
 	Findings []Finding `json:"findings"`
 	Skipped  []Skipped `json:"skipped"`
-	checked  int
-	failed   bool // a named path could not be read
+	// Fixed holds the findings that [Fix] mended.
+	Fixed   []Finding `json:"fixed,omitempty"`
+	checked int
+	failed  bool // a named path could not be read
 }
 
 // Skipped is a file, or a part of one, that was not checked.
@@ -37,21 +39,20 @@ func (r *Report) Clean() bool {
 	return !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity != Note })
 }
 
+// linter holds what the files of one run share.
+type linter struct {
+	parse        Parser
+	stdin        io.Reader
+	tops         cache[string]
+	repositories cache[*repository]
+}
+
 // Run checks files and folders; the path "-" is stdin. The error tells of each named path that could not be read.
 // The report is complete for the rest even then, and lists those paths as skipped.
-func Run(paths []string, stdin io.Reader) (*Report, error) {
+func Run(paths []string, stdin io.Reader, parse Parser) (*Report, error) {
+	l := &linter{parse: parse, stdin: stdin}
 	inputs := listInputs(paths)
-	outcomes := make([]outcome, len(inputs))
-	var workers sync.WaitGroup
-	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
-	for i, in := range inputs {
-		slots <- struct{}{}
-		workers.Go(func() {
-			outcomes[i] = in.lint(stdin)
-			<-slots
-		})
-	}
-	workers.Wait()
+	outcomes := l.lintAll(inputs)
 
 	var failures []error
 	report := &Report{Findings: []Finding{}, Skipped: []Skipped{}}
@@ -60,7 +61,8 @@ func Run(paths []string, stdin io.Reader) (*Report, error) {
 		otherKind := errors.Is(o.err, errOtherKind)
 		switch {
 		case o.err == nil:
-			report.Findings, report.Skipped = append(report.Findings, o.findings...), append(report.Skipped, o.skipped...)
+			report.Findings = append(report.Findings, o.findings...)
+			report.Skipped = append(report.Skipped, o.skipped...)
 			report.checked++
 		case in.named || !otherKind:
 			report.Skipped = append(report.Skipped, Skipped{in.name(), reason(o.err)})
@@ -69,26 +71,88 @@ func Run(paths []string, stdin io.Reader) (*Report, error) {
 			failures, report.failed = append(failures, o.err), true
 		}
 	}
+	findings := append(report.Findings, l.throughCallers(inputs, outcomes)...)
+	report.Findings, report.Skipped = merge(withoutOtherPods(findings, outcomes)), withoutRepeats(report.Skipped)
 	return report, errors.Join(failures...)
 }
 
-type outcome struct {
-	findings []Finding
-	skipped  []Skipped
-	err      error
+func (l *linter) lintAll(inputs []input) []outcome {
+	outcomes := make([]outcome, len(inputs))
+	var workers sync.WaitGroup
+	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
+	for i, in := range inputs {
+		slots <- struct{}{}
+		workers.Go(func() {
+			outcomes[i] = l.lint(in)
+			<-slots
+		})
+	}
+	workers.Wait()
+	return outcomes
 }
 
-func (in input) lint(stdin io.Reader) (o outcome) {
-	file, err := in.read(stdin)
+func (l *linter) lint(in input) outcome {
+	file, err := in.read(l.stdin)
 	switch {
 	case err != nil:
-		o.err = err
+		return outcome{err: err}
 	case !in.named && !mayMatter(file):
-		o.err = errOtherKind
-	default:
-		o.findings, o.skipped, o.err = lintFile(file)
+		return outcome{err: errOtherKind}
 	}
-	return o
+	return l.lintFile(file)
+}
+
+// throughCallers lints the files that call the inputs without being among them, and returns what concerns the inputs.
+func (l *linter) throughCallers(inputs []input, outcomes []outcome) []Finding {
+	asked, done := map[string]bool{}, map[string]bool{}
+	for _, in := range inputs {
+		asked[absolute(in.path)], done[absolute(in.path)] = true, true
+	}
+	isAsked := func(p Place) bool { return asked[absolute(p.File)] }
+	var findings []Finding
+	for len(outcomes) > 0 {
+		var callers []input
+		for _, o := range outcomes {
+			for _, name := range o.callers {
+				if !done[absolute(name)] {
+					done[absolute(name)], callers = true, append(callers, input{path: name})
+				}
+			}
+		}
+		outcomes = l.lintAll(callers)
+		for _, o := range outcomes {
+			findings = append(findings, slices.DeleteFunc(o.findings, func(f Finding) bool {
+				return !isAsked(f.place()) && !slices.ContainsFunc(f.Places, isAsked)
+			})...)
+		}
+	}
+	return findings
+}
+
+// withoutOtherPods drops the findings on pods that turn out to serve no webhook.
+func withoutOtherPods(findings []Finding, outcomes []outcome) []Finding {
+	var services []service
+	called := map[string]bool{}
+	for _, o := range outcomes {
+		services = append(services, o.services...)
+		for _, name := range o.calledServices {
+			called[name] = true
+		}
+	}
+	selectors := webhookSelectors(called, services)
+	return slices.DeleteFunc(findings, func(f Finding) bool {
+		isSelected := func(selector map[string]string) bool { return selects(selector, f.ifWebhookSelects) }
+		return f.ifWebhookSelects != nil && !slices.ContainsFunc(selectors, isSelected)
+	})
+}
+
+func withoutRepeats[T comparable](all []T) []T {
+	seen := map[T]bool{}
+	return slices.DeleteFunc(all, func(one T) bool {
+		again := seen[one]
+		seen[one] = true
+		return again
+	})
 }
 
 // reason words an error for a place that already shows the file's name.

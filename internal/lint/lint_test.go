@@ -5,21 +5,28 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/lockd/lockd/internal/config/yamlfile"
 )
+
+// anyLine stands in for lockd's own parser, which cmd/lockd hands over and tests. It refuses nothing.
+func anyLine(args []string, _ func(string) string) (operands []string, err error) {
+	for i := 1; i < len(args) && args[i] != "--"; i++ {
+		switch arg := args[i]; {
+		case !strings.HasPrefix(arg, "-"):
+			operands = append(operands, arg)
+		case !strings.Contains(arg, "="):
+			i++
+		}
+	}
+	return operands, nil
+}
 
 func lintText(t testing.TB, content string) ([]Finding, []Skipped) {
 	t.Helper()
-	file, err := yamlfile.Read("f.yml", strings.NewReader(content), maxFileMiB)
-	if err != nil {
-		t.Fatal(err)
+	report, err := Run([]string{stdinPath}, strings.NewReader(content), anyLine)
+	if err != nil || report.checked != 1 {
+		t.Fatalf("%v %v\n%s", err, report.Skipped, content)
 	}
-	findings, skipped, err := lintFile(file)
-	if err != nil {
-		t.Fatalf("%v\n%s", err, content)
-	}
-	return findings, skipped
+	return report.Findings, report.Skipped
 }
 
 // summary writes findings as "line rule", with the severity where it is not the rule's own.
@@ -92,8 +99,8 @@ func TestIgnoreComments(t *testing.T) {
 		{"- run: |\n   " + ignore + "\n   terraform apply\n   terraform destroy", "9 hard-timeout-only", ""},
 		{"- run: terraform apply " + ignore + "\n- run: terraform destroy", "7 hard-timeout-only", ""},
 		{"- run: terraform apply -lock-timeout=1h " + ignore, "6 timeout-not-nested", ""},
-		{"- run: terraform apply # lockd:ignore hard-timeout-only", "6 ignore-invalid, 6 hard-timeout-only", "RULE reason"},
-		{"- run: terraform plan # lockd:ignore hard-timeout why", "6 ignore-invalid", ""},
+		{"- run: terraform apply # lockd:ignore hard-timeout-only", "6 hard-timeout-only, 6 ignore-invalid", ""},
+		{"- run: terraform plan # lockd:ignore hard-timeout why", "6 ignore-invalid", "RULE reason"},
 		{"- run: echo lockd:ignore", "", ""},
 	})
 }

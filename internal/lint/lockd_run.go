@@ -1,20 +1,22 @@
 package lint
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-const nameAdvice = "For STATE_NAME, write the lock's name, or nothing in a folder with an S3 or Pulumi backend."
+// Parser reads the arguments of lockd, from the subcommand on, as lockd itself would. It returns the operands before
+// "--", and the error with which lockd would refuse to start. It must pass over any value that [IsUnknown].
+type Parser func(args []string, getenv func(name string) string) (operands []string, err error)
 
-// lockdPrefix is what a fix puts before a command.
-func lockdPrefix(hard time.Duration) string {
-	return "lockd run STATE_NAME --timeout " + brief(hard) + " -- "
-}
+// IsUnknown reports whether a word is filled in only when its pipeline runs.
+func IsUnknown(text string) bool { return isExpression(text) }
 
 // softFor returns the soft timeout that lockd run picks when it is given only a hard one.
 func softFor(hard time.Duration) time.Duration {
@@ -24,95 +26,139 @@ func softFor(hard time.Duration) time.Duration {
 
 // readLockd reads `lockd run [NAME] [flags] -- COMMAND`.
 func (s scope) readLockd(args []word) {
+	if len(args) < 2 || args[1].text != "run" || hasWord(args[:min(3, len(args))], "-h", "--help") {
+		return
+	}
+	operands, starts := s.parseLockd(args)
 	end := slices.IndexFunc(args, func(w word) bool { return w.text == "--" })
-	if end < 0 {
+	if end < 0 || !starts {
 		return
 	}
-	flags := args[1:end]
-	if !slices.ContainsFunc(flags, func(w word) bool { return w.text == "run" }) {
-		return
-	}
+	flags := args[2:end]
 	given := func(flag string, kind limitKind) limit {
-		if value, ok := lastOption(flags, flag); ok {
-			return writtenLimit(flag, kind, value, goDuration)
+		value := lastOption(flags, flag)
+		if value.text != "" {
+			return writtenLimit(flag, kind, value, lockdDuration)
 		}
-		return s.variableLimit("LOCKD_"+strings.ToUpper(strings.ReplaceAll(flag[2:], "-", "_")), kind)
+		return s.variableLimit(variableOf(flag), kind)
 	}
 	grace := given("--grace", hard)
-	inner := s.underLease(given("--timeout", hard), given("--soft-timeout", soft), grace)
-	if hidden := hiddenFlags(flags); hidden.text != "" {
-		inner = inner.within(writtenLimit("flags of lockd run", soft, hidden, goDuration))
-	}
-	if s.inCI {
-		inner.soften = func(hard time.Duration) fix {
-			flag := "--timeout " + brief(hard)
-			return fix{fmt.Sprintf("Give lockd run `%s`; it then picks a soft timeout by itself.", flag),
-				[]edit{insertBefore(args[end].at, flag+" ")}}
-		}
+	inner := s.within(deadline("--deadline", lastOption(flags, "--deadline", "--soft-deadline")))
+	inner = inner.underLease(given("--timeout", hard), given("--soft-timeout", soft), grace)
+	if len(operands) > 1 { // a variable after the name, which may hold limits
+		inner = inner.within(deadline("flags of lockd run", args[0]))
 	}
 	inner = inner.within(given("--wait", wait))
+	inner.lease = &lockdRun{named: len(operands) > 0 || s.lease != nil && s.lease.named, words: args[:end+1]}
 	inner.readCommand(args[end+1:])
 
-	r := inner.run("lockd run", args[0].at, false)
-	r.grace, r.unreachable = grace, s.signalFix(args[:end+1])
+	r := inner.run("lockd run", args[0].at)
+	r.grace = grace
+	if (s.signal == signalBlocked || s.signal == signalLost) && !s.shim.on {
+		r.blocked = &blockedSignal{byLastCommand: s.signal == signalBlocked, execs: s.execs}
+	}
 	s.add(r)
 }
 
-// hiddenFlags returns a variable that stands after the name of a lockd run, and so may hold limits.
-func hiddenFlags(args []word) word {
-	positional := 0
-	for i, arg := range args {
-		previous := args[max(i-1, 0)].text
-		isValue := strings.HasPrefix(previous, "-") && !strings.Contains(previous, "=") && previous != "--shared"
-		if strings.HasPrefix(arg.text, "-") || isValue {
-			continue
-		}
-		if positional++; positional > 2 && isExpression(arg.text) { // after "run" and the name
-			return arg
+// parseLockd returns the operands of a lockd command, and whether it starts. If not, it says why.
+func (s scope) parseLockd(args []word) (operands []string, starts bool) {
+	var texts []string
+	for _, arg := range args[1:] {
+		texts = append(texts, arg.text)
+	}
+	operands, err := s.model.parse(texts, func(name string) string { return s.env.get(name).text })
+	if err == nil {
+		return operands, true
+	}
+	at, f := s.mendLockd(args, err.Error())
+	s.refuse(at, fmt.Sprintf("lockd %s does not start: %.300s", args[1].text, err), f)
+	return nil, false
+}
+
+// mendLockd returns where a lockd command is wrong, and the fix for the usual slips.
+func (s scope) mendLockd(args []word, reason string) (spot, fix) {
+	end := slices.IndexFunc(args, func(w word) bool { return w.text == "--" })
+	if end < 0 {
+		end = len(args)
+	}
+	for _, flag := range []string{"--timeout", "--soft-timeout", "--grace", "--wait", "--ttl"} {
+		value := cmp.Or(lastOption(args[:end], flag), s.env.get(variableOf(flag)))
+		_, err := strconv.ParseFloat(value.text, 64)
+		if err == nil && strings.Contains(reason, strconv.Quote(value.text)) {
+			at := value.part(value.text).at
+			return at, fix{advice: "Give it a unit: s for seconds, or m for minutes.", edits: []edit{replace(at, value.text+"s")}}
 		}
 	}
-	return word{}
+	command := slices.IndexFunc(args[2:], func(w word) bool { return kindOf(w.text) != otherProgram })
+	if end == len(args) && command >= 0 && args[1].text == "run" {
+		// A NAME such as prod/terraform looks like the command, so the fix is certain only for a bare program.
+		first := args[2+command]
+		isBare := !strings.Contains(first.text, "/")
+		return args[0].at, fix{"Put `--` before the command.", []edit{insertBefore(first.at, "-- ")}, isBare}
+	}
+	return args[0].at, fix{advice: "Write the line as `lockd " + args[1].text + " --help` shows it."}
+}
+
+func variableOf(flag string) string {
+	return "LOCKD_" + strings.ToUpper(strings.ReplaceAll(flag[2:], "-", "_"))
 }
 
 // variableLimit reads a limit of lockd run from the environment. A nested run shares those of the outer one.
 func (s scope) variableLimit(name string, kind limitKind) limit {
-	if s.leased {
+	if s.lease != nil {
 		return limit{}
 	}
-	return writtenLimit(name, kind, s.env[name], goDuration)
+	return writtenLimit(name, kind, s.env.get(name), lockdDuration)
 }
 
-// underLease returns the scope inside a lockd run that has these limits.
+// deadline is the soft limit that comes with a point in time. How far off that is, the files do not show.
+func deadline(name string, value word) limit {
+	if value.text == "" {
+		return limit{}
+	}
+	return limit{name: name, kind: soft, origin: inherited, at: value.at, covers: wholeJob}
+}
+
+// underLease returns the scope inside a lockd run, or behind its shim, that has these limits.
 func (s scope) underLease(kill, stop, grace limit) scope {
-	s = s.within(s.variableLimit("LOCKD_DEADLINE", soft))
+	if s.lease == nil {
+		s = s.within(deadline("LOCKD_DEADLINE", cmp.Or(s.env.get("LOCKD_DEADLINE"), s.env.get("LOCKD_SOFT_DEADLINE"))))
+		s = s.within(s.shim.stop)
+	}
 	switch {
 	case !kill.inForce():
 		kill = killLimit(stop, grace)
 	case !stop.inForce():
 		stop = limit{name: "soft timeout", kind: soft, origin: derived, value: softFor(kill.value), known: kill.known}
 	}
-	s.leased, s.signal = true, signalForAll
+	s.signal = signalForAll
 	return s.within(kill, stop)
 }
 
-// signalFix returns the way to get the stop signal to a lockd run, or nil if it arrives. lockd ends with "--".
-func (s scope) signalFix(lockd []word) *fix {
-	switch s.signal {
-	case signalForAll, signalOpen:
-		return nil
-	case signalBlocked:
-		return &fix{"Start the command with `exec`.", s.execs}
+const shimName = "lockd's shim"
+
+// readShim reads `lockd shim DIR`.
+func (s scope) readShim(args []word) shim {
+	_, starts := s.parseLockd(args)
+	if !starts {
+		return s.shim
 	}
-	command, plain := "", true
-	for _, w := range lockd {
-		command += w.text + " "
-		plain = plain && !strings.ContainsAny(w.text, " \t\n$`#'\"")
+	kill := writtenLimit("--timeout", hard, cmp.Or(lastOption(args, "--timeout"), s.env.get("LOCKD_JOB_TIMEOUT")),
+		lockdDuration)
+	stop := writtenLimit("--soft-timeout", soft,
+		cmp.Or(lastOption(args, "--soft-timeout"), s.env.get("LOCKD_JOB_SOFT_TIMEOUT")), lockdDuration)
+	return s.startShim(args[0].at, kill, stop)
+}
+
+// startShim returns the shim that gives all later commands these limits, and has the limits checked where they stand.
+func (s scope) startShim(at spot, kill, stop limit) shim {
+	s.shim, s.env, s.lease = shim{}, nil, nil
+	limits := s.underLease(kill, stop, limit{}).limits
+	s.add(run{name: shimName, at: at, entry: at, step: s.step, job: s.job, limits: limits})
+	started := shim{on: true, at: at}
+	if kill.inForce() || stop.inForce() {
+		started.stop = limits[len(limits)-1]
+		started.stop.name, started.stop.origin, started.stop.covers = "the shim's soft timeout", inherited, wholeJob
 	}
-	if s.wrapScript == nil || !plain {
-		return &fix{advice: "The script goes on after this command, or pipes it, so exec cannot help as it stands. " +
-			"Move the rest inside: `exec lockd run NAME -- sh -c 'COMMAND | tee log; THE REST'`."}
-	}
-	wrap := s.wrapScript(command)
-	return &fix{fmt.Sprintf("The script goes on after this command, or pipes it, so exec cannot help. Run the whole step "+
-		"under lockd with `shell: %s`; the inner lockd run joins its lease.", wrap.text), []edit{wrap}}
+	return started
 }

@@ -64,7 +64,8 @@ func refit(limits []limit) fix {
 		case l.origin == derived:
 			fitted[i] = softFor(fitted[i-1])
 		case l.origin == written && l.known && around >= 0 && fitted[i] >= fitted[around]:
-			if fitted[i] = fitUnder(fitted[around], l); fitted[i] == 0 {
+			fitted[i] = fitUnder(fitted[around], l)
+			if fitted[i] == 0 {
 				outer, room := limits[around], (2 * l.value).Round(max(limits[around].unit, time.Second))
 				return changes([]limit{outer}, []time.Duration{room})
 			}
@@ -75,7 +76,7 @@ func refit(limits []limit) fix {
 
 // changes returns the fix that gives limits new values.
 func changes(limits []limit, to []time.Duration) fix {
-	var f fix
+	f := fix{certain: true}
 	var steps []string
 	for i, l := range limits {
 		was, now, name := l.value, to[i], l.name
@@ -86,6 +87,9 @@ func changes(limits []limit, to []time.Duration) fix {
 		if l.origin == written && l.known && now != was {
 			steps = append(steps, name+" to "+l.spell(now))
 			f.edits = append(f.edits, replace(l.at, l.spell(now)))
+		}
+		if l.doubt != "" {
+			f.certain = false
 		}
 	}
 	f.advice = "Set " + strings.Join(steps, ", and ") + "."

@@ -39,10 +39,16 @@ func writeJSON[T *Report | sarifLog | []explanation | explanation](w io.Writer, 
 
 func writeText(w io.Writer, r *Report) error {
 	out := bufio.NewWriter(w)
-	counts := map[Severity]int{}
+	counts, fixable := map[Severity]int{}, 0
 	for _, f := range r.Findings {
 		counts[f.Severity]++
 		writeFinding(out, f)
+		if f.certain && f.File != stdinName {
+			fixable++
+		}
+	}
+	for _, f := range r.Fixed {
+		fmt.Fprintln(out, text.Printable(fmt.Sprintf("%s:%d: fixed: %s [%s]", f.File, f.Line, f.advice, f.Rule)))
 	}
 	for _, s := range r.Skipped {
 		fmt.Fprintln(out, text.Printable(s.File+": skipped: "+s.Reason))
@@ -51,6 +57,12 @@ func writeText(w io.Writer, r *Report) error {
 		count(counts[Error], "error"), count(counts[Warning], "warning"), count(counts[Note], "note"))
 	if len(r.Skipped) > 0 {
 		fmt.Fprintf(out, "; %d skipped", len(r.Skipped))
+	}
+	if len(r.Fixed) > 0 {
+		fmt.Fprintf(out, "; %d fixed", len(r.Fixed))
+	}
+	if fixable > 0 {
+		fmt.Fprintf(out, ". `lockd lint --fix` mends %d", fixable)
 	}
 	if len(r.Findings) > 0 {
 		fmt.Fprint(out, ". `lockd explain RULE` says more")
@@ -65,11 +77,17 @@ func writeFinding(out io.Writer, f Finding) {
 	label := "limits:"
 	for depth, l := range f.Limits {
 		from := fmt.Sprint("line ", l.Line)
+		if l.File != "" {
+			from = fmt.Sprintf("%s:%d", text.Printable(l.File), l.Line)
+		}
 		if l.Default {
 			from = "default"
 		}
 		fmt.Fprintf(out, "  %-7s %*s%s: %s (%s)\n", label, 2*depth, "", text.Printable(l.Name), l.Value, from)
 		label = ""
+	}
+	if len(f.Places) > 0 {
+		fmt.Fprintln(out, "  places: "+text.Printable(listPlaces(f.Places)))
 	}
 	const margin = "\n          "
 	fmt.Fprintln(out, "  why:    "+strings.ReplaceAll(wordwrap.WrapString(f.Why, textWidth-uint(len(margin))), "\n", margin))
@@ -81,6 +99,25 @@ func writeFinding(out io.Writer, f Finding) {
 		}
 	}
 	fmt.Fprintln(out)
+}
+
+// maxPlaces is how many of a finding's places the text shows.
+const maxPlaces = 12
+
+// listPlaces names each file once: a.yml:7,12 b.sh:3.
+func listPlaces(places []Place) string {
+	list := ""
+	for i, p := range places[:min(len(places), maxPlaces)] {
+		if i > 0 && places[i-1].File == p.File {
+			list += fmt.Sprint(",", p.Line)
+		} else {
+			list += fmt.Sprintf(" %s:%d", p.File, p.Line)
+		}
+	}
+	if len(places) > maxPlaces {
+		list += fmt.Sprintf(" and %d more, which --json lists", len(places)-maxPlaces)
+	}
+	return list[1:]
 }
 
 // printableLine keeps tabs, so that a line can be pasted back.

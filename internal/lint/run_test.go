@@ -46,7 +46,7 @@ func TestFolder(t *testing.T) {
 		"node_modules/x/ci.yml":   badWorkflow,
 		".circleci/config.yml":    "jobs: {a: {steps: [run: lockd run a -- x]}}\n",
 	})
-	report, err := Run([]string{".", ".github"}, nil)
+	report, err := Run([]string{".", ".github"}, nil, anyLine)
 	if err != nil || summary(report.Findings) != "6 hard-timeout-only" || report.checked != 2 {
 		t.Errorf("got %q in %d files, %v", summary(report.Findings), report.checked, err)
 	}
@@ -86,7 +86,7 @@ func TestNamedFileThatCannotBeRead(t *testing.T) {
 		"\x00\x01\x02":                             "f.yml:1: not valid YAML",
 	} {
 		inFolder(t, map[string]string{"f.yml": content, "good.yml": badWorkflow})
-		report, err := Run([]string{".", "f.yml"}, nil)
+		report, err := Run([]string{".", "f.yml"}, nil, anyLine)
 		if err == nil || !strings.Contains(err.Error(), want) || len(report.Skipped) != 1 || len(report.Findings) != 1 {
 			t.Errorf("%.40q: got %v, want %q; report %v", content, err, want, report)
 		}
@@ -94,7 +94,7 @@ func TestNamedFileThatCannotBeRead(t *testing.T) {
 }
 
 func TestTextOutput(t *testing.T) {
-	report, err := Run([]string{"-"}, strings.NewReader("on: push\njobs:\n a:\n  steps:\n  - run: terraform plan -lock-timeout=6h # \u202e\n"))
+	report, err := Run([]string{"-"}, strings.NewReader("on: push\njobs:\n a:\n  steps:\n  - run: terraform plan -lock-timeout=6h # \u202e\n"), anyLine)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -123,7 +123,7 @@ func FuzzLint(f *testing.F) {
 	f.Add(jobOf20Minutes + "  - run: >\n     sh -c \"timeout -k 1 1h lockd run a --grace 1h -- tofu apply\" | x\n")
 	f.Add(".t: &t {script: [tofu apply], timeout: 1h}\na: {<<: *t, extends: .t, after_script: !reference [.t, script]}\n")
 	f.Fuzz(func(t *testing.T, content string) {
-		report, _ := Run([]string{"-"}, strings.NewReader(content))
+		report, _ := Run([]string{"-"}, strings.NewReader(content), anyLine)
 		for _, finding := range report.Findings {
 			if finding.Line < 1 || finding.Line > len(content) || finding.Fix == "" {
 				t.Errorf("got %+v", finding)
@@ -139,7 +139,7 @@ func BenchmarkFolder(b *testing.B) {
 	const variable = "   - name: SOME_SETTING\n     value: some-value\n"
 	kinds := []string{
 		badWorkflow + strings.Repeat(step, 24),
-		podHead + "   image: x\n   livenessProbe: {tcpSocket: {port: 1}}\n   env:\n" + strings.Repeat(variable, 84),
+		podHead + "   image: x\n   args: [--webhook-cert-dir=x]\n   livenessProbe: {tcpSocket: {port: 1}}\n   env:\n" + strings.Repeat(variable, 84),
 	}
 	for _, n := range []int{1000, 4000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
@@ -149,7 +149,7 @@ func BenchmarkFolder(b *testing.B) {
 			}
 			inFolder(b, files)
 			for b.Loop() {
-				report, err := Run([]string{"."}, nil)
+				report, err := Run([]string{"."}, nil, anyLine)
 				if err != nil || len(report.Findings) != n || writeText(io.Discard, report) != nil {
 					b.Fatalf("got %d findings, %v", len(report.Findings), err)
 				}

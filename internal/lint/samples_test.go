@@ -21,10 +21,10 @@ func TestSamples(t *testing.T) {
 		"ci/aws-orchestrator.gitlab-ci.yml": "",
 		"ci/gcp-foundation.gitlab-ci.yml":   "",
 		"ci/github-chainguard-release.yaml": "160 hard-timeout-only",
-		"ci/github-otel-pr-build.yml":       "32 cancel-in-progress, 394 hard-timeout-only",
+		"ci/github-otel-pr-build.yml":       "32 cancel-in-progress note, 394 hard-timeout-only note",
 		"k8s/pulumi-operator-manager.yaml":  "76 probe-too-tight",
 		"k8s/atlantis-bundle.yaml":          "24 grace-too-short, 44 probe-too-tight",
-		"k8s/gatekeeper.yaml":               "2459 probe-too-tight note, 2577 probe-too-tight note",
+		"k8s/gatekeeper.yaml":               "2577 probe-too-tight",
 		"k8s/ingress-nginx-do.yaml":         "456 probe-too-tight",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -39,7 +39,7 @@ func TestSamples(t *testing.T) {
 			}
 		})
 	}
-	if report, err := Run([]string{folder}, nil); err != nil || len(report.Skipped) != 1 ||
+	if report, err := Run([]string{folder}, nil, anyLine); err != nil || len(report.Skipped) != 1 ||
 		filepath.Base(report.Skipped[0].File) != "helm-unrendered-cert-manager-webhook.yaml" {
 		t.Errorf("got %v, %v; want only the Helm template skipped", report.Skipped, err)
 	}

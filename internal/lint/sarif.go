@@ -56,7 +56,8 @@ type (
 		RuleID    string `json:"ruleId"`
 		RuleIndex int    `json:"ruleIndex"`
 		sarifMessage
-		Fixes []sarifFix `json:"fixes,omitempty"`
+		Related []sarifLocation `json:"relatedLocations,omitempty"`
+		Fixes   []sarifFix      `json:"fixes,omitempty"`
 	}
 	sarifLocation struct {
 		Physical struct {
@@ -109,6 +110,9 @@ func newSARIFResult(f Finding) sarifResult {
 		RuleID:       f.Rule,
 		RuleIndex:    slices.IndexFunc(rules, func(r rule) bool { return r.name == f.Rule }),
 		sarifMessage: sarifMessage{f.Severity, sarifText{Text: f.Message + ". " + f.Fix}, sarifLocations(f.File, f.Line)},
+	}
+	for _, p := range f.Places {
+		result.Related = append(result.Related, sarifLocations(p.File, p.Line)...)
 	}
 	if len(f.Patch) > 0 {
 		change := sarifChange{Artifact: newSARIFArtifact(f.File)}

@@ -43,7 +43,7 @@ func TestSARIFValidates(t *testing.T) {
 		"broken.yml": {`"executionSuccessful": false`, "skipped: line 3"},
 		".":          {`"uri": "a%20b%23%C3%A9.yml"`, `"startLine": 6`, `"ruleId": "grace-too-short"`, `"insertedContent"`},
 	} {
-		report, _ := Run([]string{path}, nil)
+		report, _ := Run([]string{path}, nil, anyLine)
 		var out strings.Builder
 		if err := writeJSON(&out, newSARIF(report)); err != nil {
 			t.Fatal(err)

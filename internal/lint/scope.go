@@ -1,30 +1,50 @@
 package lint
 
 import (
-	"maps"
+	"cmp"
+	"fmt"
+	"path"
 	"slices"
 	"strings"
-	"time"
+)
 
-	"github.com/lockd/lockd/internal/config/yamlfile"
+const (
+	// maxDepth bounds how many shells, wrappers and files are followed into one another.
+	maxDepth = 32
+	// maxEffort bounds how many commands and steps are followed from one file.
+	maxEffort = 200_000
+	// workspace stands for the folder that a job starts in.
+	workspace = "/workspace"
 )
 
 // scope is what surrounds a command. Readers start one, and each script or wrapper passes a changed copy inwards.
 type scope struct {
-	model  *model
-	step   yamlfile.Node
-	limits []limit
-	env    variables
-	cancel *cancellation
-	depth  int
+	model   *model
+	job     *job
+	step    *step
+	entry   spot
+	start   spot
+	limits  []limit
+	cancels []*cancellation
+	timer   *timer
+	lease   *lockdRun
+	shim    shim
+	bypass  string
+
+	env *variables
+	dir string
+	// args are $0, $1 and so on. They are nil if not known.
+	args []word
+	// context gives the values of the CI system's own expressions.
+	context expressionContext
 	// stepScript is what {0} stands for in a GitHub step's own shell command.
 	stepScript word
+	// stdin is the here-document of the command at hand.
+	stdin word
 
-	inCI   bool
-	leased bool // inside a lockd run
-	soften func(hard time.Duration) fix
-	// wrapScript, where the platform allows it, gives the edit that runs the whole script under a command.
-	wrapScript func(command string) edit
+	depth int
+	// calling holds the files, functions and targets that are under way, so that a loop among them ends.
+	calling []string
 
 	// signal says how the platform's stop signal fares on its way here.
 	signal signalPath
@@ -43,64 +63,99 @@ const (
 
 // within returns the scope inside more limits.
 func (s scope) within(limits ...limit) scope {
-	s.limits = slices.Clip(s.limits)
 	for _, l := range limits {
 		if l.inForce() {
-			s.limits = append(s.limits, l)
+			s.limits = append(slices.Clip(s.limits), l)
 		}
 	}
 	return s
 }
 
-func (s scope) run(name string, at spot, applies bool) run {
-	return run{name: name, at: at, applies: applies, step: s.step, limits: s.limits, cancel: s.cancel, soften: s.soften}
+// cancelledBy returns the scope under one more cancellation, which may be nil.
+func (s scope) cancelledBy(c *cancellation) scope {
+	if c != nil {
+		s.cancels = append(slices.Clip(s.cancels), c)
+	}
+	return s
+}
+
+// in returns the scope in another folder.
+func (s scope) in(dir string) scope {
+	s.dir = s.resolve(dir)
+	return s
+}
+
+// resolve returns the full path of a name. Either of them may stand for several.
+func (s scope) resolve(name string) string {
+	if len(s.dir)+len(name) > 8*maxLineBytes {
+		return path.Join(workspace, unknown(""))
+	}
+	var all []string
+	for _, dir := range choices(s.dir) {
+		for _, choice := range choices(name) {
+			all = append(all, joinPath(dir, choice))
+		}
+	}
+	listed := oneOf("", all...)
+	if listed == unknown("") {
+		return joinPath(s.dir, name)
+	}
+	return listed
+}
+
+func joinPath(dir, name string) string {
+	if path.IsAbs(name) || strings.HasPrefix(name, "~") {
+		dir = "/"
+	}
+	return path.Join(dir, name)
+}
+
+// call returns the scope inside a file, a function or a target. It fails if that is already under way.
+func (s scope) call(name string) (scope, bool) {
+	if slices.Contains(s.calling, name) {
+		return s, false
+	}
+	s.calling = append(slices.Clip(s.calling), name)
+	return s, true
+}
+
+// deeper returns the scope inside one more command or step. It fails past the limits on the linter's work.
+func (s scope) deeper(at spot) (scope, bool) {
+	s.depth++
+	if s.depth > maxDepth {
+		s.giveUp(at, fmt.Sprintf("it nests more than %d commands", maxDepth))
+	}
+	return s, s.spend(at) && s.depth <= maxDepth
+}
+
+// spend counts one more command or step, and reports whether it may be followed.
+func (s scope) spend(at spot) bool {
+	s.model.effort++
+	if s.model.effort == maxEffort {
+		s.giveUp(at, fmt.Sprintf("its pipeline leads to more than %d commands", maxEffort))
+	}
+	return s.model.effort < maxEffort
+}
+
+// reach notes the command that leads on, as long as it stands in the file of its job.
+func (s scope) reach(at spot) scope {
+	if s.job != nil && at.node.src == s.job.node.src {
+		s.entry = at
+	}
+	return s
+}
+
+func (s scope) run(name string, at spot) run {
+	return run{
+		name: name, at: at, entry: cmp.Or(s.entry, at), start: s.start, step: s.step, job: s.job, limits: s.limits,
+		cancels: s.cancels, timer: s.timer, lease: s.lease, bypass: s.bypass,
+	}
 }
 
 func (s scope) add(r run) { s.model.runs = append(s.model.runs, r) }
 
+func (s scope) refuse(at spot, message string, f fix) {
+	s.model.refusals = append(s.model.refusals, refusal{at, s.step, message, f})
+}
+
 func (s scope) giveUp(at spot, reason string) { s.model.gaps = append(s.model.gaps, gap{at, reason}) }
-
-// variables holds those of a command's environment variables that set a limit.
-type variables map[string]word
-
-var limitVariables = []string{
-	"LOCKD_TIMEOUT", "LOCKD_SOFT_TIMEOUT", "LOCKD_GRACE", "LOCKD_WAIT", "LOCKD_DEADLINE",
-	"TF_CLI_ARGS", "TF_CLI_ARGS_init", "TF_CLI_ARGS_plan", "TF_CLI_ARGS_apply", "TF_CLI_ARGS_destroy",
-	"TF_CLI_ARGS_import", "TF_CLI_ARGS_refresh", "RUNNER_SCRIPT_TIMEOUT", "RUNNER_AFTER_SCRIPT_TIMEOUT",
-}
-
-// with returns v with one more variable, and leaves v as it is.
-func (v variables) with(name string, value word) variables {
-	if !slices.Contains(limitVariables, name) {
-		return v
-	}
-	changed := variables{}
-	maps.Copy(changed, v)
-	changed[name] = value.shortOnly()
-	return changed
-}
-
-// withFields adds the variables of a YAML mapping. GitLab also allows `NAME: {value: …}`.
-func (v variables) withFields(mapping yamlfile.Node) variables {
-	for _, name := range limitVariables {
-		if field := mapping.Get(name); field.IsMap() {
-			v = v.with(name, scalarWord(field.Get("value")))
-		} else if field.Exists() {
-			v = v.with(name, scalarWord(field))
-		}
-	}
-	return v
-}
-
-// withAssignment adds the variable of a word such as NAME=value.
-func (v variables) withAssignment(w word) variables {
-	if name, value, ok := strings.Cut(w.text, "="); ok {
-		return v.with(name, w.part(value))
-	}
-	return v
-}
-
-// withUnknown adds a variable whose value comes from somewhere that the file does not show.
-func (v variables) withUnknown(name string, from yamlfile.Node) variables {
-	return v.with(name, word{"$" + name, spot{node: from, text: from.Text()}.find(name)})
-}

@@ -25,20 +25,25 @@ type flow struct {
 	forwardsSignals bool
 }
 
-func followFlow(sc script, file *syntax.File) flow {
-	f := flow{calls: map[*syntax.CallExpr]callPosition{}}
+func followFlow(sc *script) flow {
+	f, file := flow{calls: map[*syntax.CallExpr]callPosition{}}, sc.file
 	var trapsStop, trapsExit, waits bool
-	syntax.Walk(file, func(node syntax.Node) bool {
-		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
+	if strings.Contains(sc.text, "trap") {
+		syntax.Walk(file, func(part syntax.Node) bool {
+			call, ok := part.(*syntax.CallExpr)
+			if !ok || len(call.Args) == 0 {
+				return true
+			}
 			waits = waits || call.Args[0].Lit() == "wait"
 			if call.Args[0].Lit() == "trap" {
-				signals := sc.words(call.Args[1:])
-				trapsStop = trapsStop || slices.ContainsFunc(signals, func(w word) bool { return isStopSignal(w.text) })
-				trapsExit = trapsExit || slices.ContainsFunc(signals, func(w word) bool { return strings.EqualFold(w.text, "EXIT") })
+				for _, signal := range call.Args[1:] {
+					trapsStop = trapsStop || isStopSignal(signal.Lit())
+					trapsExit = trapsExit || strings.EqualFold(signal.Lit(), "EXIT")
+				}
 			}
-		}
-		return true
-	})
+			return true
+		})
+	}
 	f.forwardsSignals = trapsStop && waits
 	if trapsExit {
 		f.mark(midScript, file.Stmts...)

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"strings"
+	"sync"
 
 	"github.com/lockd/lockd/internal/config/yamlfile"
 )
@@ -9,13 +10,55 @@ import (
 // maxLineBytes is the longest line that is searched for a spot or offered as a patch. Minified JSON has longer ones.
 const maxLineBytes = 2000
 
-// spot is a stretch of a YAML scalar's value. It is cheap to make; only a finding needs its place in the file.
+// source is a file, line by line: YAML, a script, a Makefile or Terraform code.
+type source struct {
+	yamlfile.File
+	lines   []string
+	ignores func() ignores
+}
+
+func newSource(file yamlfile.File) *source {
+	src := &source{File: file, lines: strings.Split(file.Text, "\n")}
+	src.ignores = sync.OnceValue(src.readIgnores)
+	return src
+}
+
+// documents calls visit with the root of each YAML document.
+func (src *source) documents(visit func(root node) error) error {
+	return src.Documents(func(root yamlfile.Node) error { return visit(node{root, src}) })
+}
+
+// stretch returns a part of a file that is not YAML.
+func (src *source) stretch(from, to int) word {
+	text := src.Text[from:to]
+	return word{text, spot{node: node{src: src}, offset: from, text: text}}
+}
+
+// line returns the text of a line, counted from 1.
+func (src *source) line(n int) string {
+	if n < 1 || n > len(src.lines) {
+		return ""
+	}
+	return src.lines[n-1]
+}
+
+// spot is a stretch of a YAML scalar's value, or of a whole file if its node is absent. It is cheap to make; only a
+// finding needs its place in the file.
 type spot struct {
-	node   yamlfile.Node
+	node   node
 	offset int
 	text   string
-	// loose means that quoting hides the exact stretch: the spot gives a line, but cannot be edited.
+	// loose means that quoting or a variable hides the exact stretch: the spot gives a line, but cannot be edited.
 	loose bool
+	atKey bool
+}
+
+// whole returns the text that the spot is a stretch of.
+func (s spot) whole() string {
+	if s.node.Exists() || s.node.src == nil {
+		return s.node.Text()
+	}
+	return s.node.src.Text
 }
 
 // slice narrows s to a range of its text.
@@ -35,20 +78,13 @@ func (s spot) find(text string) spot {
 	return s.slice(i, i+len(text))
 }
 
-// source is a file, line by line.
-type source struct {
-	yamlfile.File
-	lines []string
-}
-
-func newSource(file yamlfile.File) source { return source{file, strings.Split(file.Text, "\n")} }
-
-// line returns the text of a line, counted from 1.
-func (src source) line(n int) string {
-	if n < 1 || n > len(src.lines) {
-		return ""
+// through widens s to the end of a later spot.
+func (s spot) through(last spot) spot {
+	s.loose = s.loose || last.loose || last.node != s.node || last.offset < s.offset
+	if !s.loose {
+		s.text = s.whole()[s.offset : last.offset+len(last.text)]
 	}
-	return src.lines[n-1]
+	return s
 }
 
 // place is a line, and a byte offset in it. The offset is valid only if exact is set.
@@ -57,40 +93,64 @@ type place struct {
 	exact        bool
 }
 
-func (src source) place(p yamlfile.Position) place {
-	if line := src.line(p.Line); len(line) <= maxLineBytes {
-		column := 0
-		for offset := range line + " " {
-			if column++; column == p.Column {
-				return place{p.Line, offset, true}
-			}
+func (src *source) place(p yamlfile.Position) place {
+	line := src.line(p.Line)
+	if len(line) > maxLineBytes {
+		return place{line: p.Line}
+	}
+	column := 0
+	for offset := range line + " " {
+		column++
+		if column == p.Column {
+			return place{p.Line, offset, true}
 		}
 	}
 	return place{line: p.Line}
 }
 
-// locate finds a spot in the file. Indentation, folding and escapes all shift offsets, but they leave words
-// alone: the nth occurrence of a word in the value is its nth occurrence in the file, from the scalar's start.
-func (src source) locate(s spot) place {
+// locate finds a spot in its file.
+func (s spot) locate() place {
+	src := s.node.src
+	switch {
+	case src == nil:
+		return place{}
+	case s.atKey:
+		return place{line: s.node.Line()}
+	case s.node.Exists():
+		return s.locateInScalar()
+	}
+	before := src.Text[:s.offset]
+	return s.at(1+strings.Count(before, "\n"), s.offset-strings.LastIndexByte(before, '\n')-1)
+}
+
+// at returns a place, which is exact if the spot's text stands there.
+func (s spot) at(line, offset int) place {
+	text := s.node.src.line(line)
+	return place{line, offset, !s.loose && len(text) <= maxLineBytes && strings.HasPrefix(text[offset:], s.text)}
+}
+
+// locateInScalar counts words. Indentation, folding and escapes all shift offsets, but they leave words alone: the
+// nth occurrence of a word in the value is its nth occurrence in the file, from the scalar's start.
+func (s spot) locateInScalar() place {
+	src := s.node.src
 	position, quoted := s.node.TextStart()
 	start := src.place(position)
 	needle, breaks := s.text, " \t\n"
 	if quoted {
 		breaks += `"'\`
 	}
-	if i := strings.IndexAny(needle, breaks); i >= 0 {
-		needle = needle[:i]
+	end := strings.IndexAny(needle, breaks)
+	if end >= 0 {
+		needle = needle[:end]
 	}
 	if !start.exact || needle == "" {
 		return place{line: start.line}
 	}
 	remaining := len(occurrences(s.node.Text()[:s.offset+len(needle)], needle))
 	for n, from := start.line, start.offset; n <= len(src.lines); n, from = n+1, 0 {
-		line := src.line(n)
-		found := occurrences(line[from:], needle)
+		found := occurrences(src.line(n)[from:], needle)
 		if remaining <= len(found) {
-			offset := from + found[remaining-1]
-			return place{n, offset, !s.loose && len(line) <= maxLineBytes && strings.HasPrefix(line[offset:], s.text)}
+			return s.at(n, from+found[remaining-1])
 		}
 		remaining -= len(found)
 	}
