@@ -88,7 +88,7 @@ func TestButtonsObeyRoles(t *testing.T) {
 	hold(t, d.Client, "prod/frozen", "release-bot", "")
 	for role, want := range map[string]string{
 		"read":  "",
-		"write": "Hold… Release hold… Cancel run…",
+		"write": "Hold… Cancel run…",
 		"admin": "Hold… Release hold… Cancel run… Force release…",
 	} {
 		b := open(t, d, "secret/vpc")
@@ -100,7 +100,7 @@ func TestButtonsObeyRoles(t *testing.T) {
 			b.sees("h1, #holders button", name, "…")
 			usable = append(usable, b.text("#holders button:not([aria-disabled])"))
 		}
-		if got := strings.TrimSpace(strings.Join(usable, " ")); got != want {
+		if got := strings.Join(strings.Fields(strings.Join(usable, " ")), " "); got != want {
 			t.Errorf("%s may press %q, want %q", role, got, want)
 		}
 		b.click("[name=revoke]")
@@ -118,6 +118,9 @@ func TestAWriterActsUnderItsIdentity(t *testing.T) {
 	b.click("[name=hold]")
 	b.fill("[name=reason]", "a freeze"+kb.Enter)
 	b.sees("#holders", "the page as write-bot", "On hold")
+	b.click("[name=unhold]")
+	b.fill("[name=reason]", "done"+kb.Enter)
+	b.sees("#outcome", "Released the hold")
 }
 
 func TestThePagesFilesNeedNoTokenAndNeverAnswer404(t *testing.T) {

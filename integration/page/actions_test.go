@@ -47,7 +47,7 @@ func TestHoldAndReleaseByKeyboardAlone(t *testing.T) {
 	b.tabTo("[name=hold]")
 	b.press(kb.Enter)
 	b.awaitFocus("[name=for]")
-	b.press(kb.End + " 30M" + kb.Tab + "a freeze" + kb.Tab + "release-bot" + kb.Enter)
+	b.press(kb.End + " 30 min" + kb.Tab + "a freeze" + kb.Tab + "release-bot" + kb.Enter)
 	b.sees("main", "Placed a hold", "release-bot", "a freeze", "On hold")
 	if h := d.AwaitHolder("prod/vpc"); !h.Hold || h.TTL != lease.Duration(90*time.Minute) || h.Who != "release-bot" || h.Reason != "a freeze" {
 		t.Errorf("the holder is %+v", h)
@@ -104,7 +104,7 @@ func TestCancelStopsARealRun(t *testing.T) {
 	b.sees("dialog", "Cancel run: prod/vpc", d.AwaitHolder("prod/vpc").ID)
 	b.press("wrong branch" + kb.Enter)
 	run.Expect(130, "wrong branch")
-	b.sees("#timeline", "cancelled by the page")
+	b.sees("#timeline", "cancelled by the page: wrong branch")
 }
 
 func TestAForcedReleaseNeedsAReasonAndConsent(t *testing.T) {
@@ -167,7 +167,7 @@ func TestARefusedHoldSaysWhyAndKeepsWhatWasTyped(t *testing.T) {
 	b.click("[name=hold]")
 	b.fill("[name=for]", "45")
 	b.fill("[name=reason]", "a freeze"+kb.Enter)
-	b.sees("dialog [role=alert]", `duration "45" has no unit`)
+	b.sees("dialog [role=alert]", "“45” is not a length of time")
 
 	l := acquire(t, d.Client, "prod/vpc", client.Request{Who: "ci@runner-1"})
 	b.fill("[name=for]", "45m"+kb.Enter)

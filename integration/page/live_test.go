@@ -173,7 +173,7 @@ func TestAHiddenTabRests(t *testing.T) {
 	// Another tab measures out the time in which it would have asked twice.
 	hold(t, d.Client, "prod/vpc", "release-bot", "")
 	shown := open(t, d, "")
-	shown.await("three rounds", func() bool { return len(shown.calls()) > 3 })
+	shown.await("three rounds", func() bool { return len(shown.calls()) > 9 })
 	if n := evaluate[int](hidden, `performance.getEntriesByType("resource").filter((r) => r.startTime > hiddenAt).length`); n > 0 {
 		t.Errorf("the hidden tab made %d calls", n)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,6 +37,8 @@ func busyTeam(t *testing.T, d *rig.Daemon) {
 	run("prod/dns", 3, "plan", client.Request{Shared: true})
 	run("staging/cluster", 5, "destroy", client.Request{})
 	rig.Must(d.Client.Cancel(t.Context(), "staging/cluster", lease.Intervention{Who: "release-bot"}))(t)
+	freeze := lease.FreezeRequest{Pattern: "billing/**", For: lease.Duration(72 * time.Hour), Who: "release-bot", Reason: "End of quarter"}
+	rig.Must(d.Client.Freeze(t.Context(), freeze))(t)
 	if *screenshots != "" { // it takes a while to look dead
 		run("staging/search", 8, "apply", client.Request{}).Detach()
 		enqueue(t, d, "staging/search", "ci@runner-11", "apply")
@@ -107,4 +110,9 @@ func TestLooks(t *testing.T) {
 	b.click("[name=revoke]")
 	b.sees("dialog", "Force release")
 	inspect("dialog")
+	for view, text := range map[string]string{"unclean": "crashed", "history": "crashed", "freezes": "End of quarter"} {
+		evaluate[string](b, `location.hash = "view=%s"`, view)
+		b.sees("#views [aria-current], #view", strings.ToUpper(view[:1])+view[1:], text)
+		inspect(view)
+	}
 }

@@ -18,25 +18,41 @@ export class Problem extends Error {
   }
 }
 
+// Mistake is a call that was never made, and so says nothing of the daemon.
+export class Mistake extends Problem {
+  constructor(detail) {
+    super(400, detail);
+  }
+}
+
 export const access = (signal) => call("v1/access", { signal });
 export const role = async (name, signal) => (await call(named("access", name), { signal })).role;
 export const list = (query, signal) => call(`v1/locks?${new URLSearchParams(query)}`, { signal });
+export const unclean = (query, signal) => call(`v1/unclean?${new URLSearchParams(query)}`, { signal });
+export const names = (query, signal) => call(`v1/names?${new URLSearchParams(query)}`, { signal });
+export const endings = (query, signal) => call(`v1/history?${new URLSearchParams(query)}`, { signal });
+export const freezes = async (signal) => (await call("v1/freezes", { signal })).freezes;
 export const status = async (name, signal) => call(named("locks", name), { signal });
 export const history = async (name, limit, signal) => call(`${named("history", name)}?limit=${limit}`, { signal });
 export const versions = async (name, limit, signal) => call(`${named("versions", name)}?limit=${limit}`, { signal });
 
 export const hold = (name, request, secret) => post("hold", name, request, { "Lease-Secret": secret });
+export const release = (name, secret) => call(named("locks", name), { method: "DELETE", headers: { "Lease-Secret": secret } });
+export const freeze = (request) => send("v1/freeze", request);
+export const thaw = async (request) => (await send("v1/thaw", request)).freezes.length > 0;
 
 // intervene always names the lease, so that it cannot strike a successor. It reports whether the lease still stood.
 export const intervene = async (verb, { name, id }, { who, reason }) => (await post(verb, name, { id, who, reason })).leases.length > 0;
 
-const post = (verb, name, body, headers) =>
-  call(named(verb, name), { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } });
+const post = (verb, name, body, headers) => send(named(verb, name), body, headers);
+
+const send = (address, body, headers) =>
+  call(address, { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } });
 
 function named(route, name) {
   const segments = name.split("/");
   // The browser would resolve these, and ask about another name.
-  if (segments.includes(".") || segments.includes("..")) throw new Problem(400, 'a name cannot have a "." or ".." segment');
+  if (segments.includes(".") || segments.includes("..")) throw new Mistake('a name cannot have a "." or ".." segment');
   return `v1/${route}/${segments.map(encodeURIComponent).join("/")}`;
 }
 
@@ -46,7 +62,7 @@ async function call(address, { signal, headers = {}, ...request }) {
   let response, body;
   try {
     response = await fetch(address, { ...request, headers, signal: AbortSignal.any([timeout, signal].filter(Boolean)) });
-    body = await response.json();
+    body = response.status === 204 ? {} : await response.json();
   } catch {
     if (timeout.aborted) throw new Problem(0, `lockd did not answer within ${span(patience)}; it or its store may be stuck`);
     if (!response) throw new Problem(0, "lockd cannot be reached");

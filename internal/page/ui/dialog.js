@@ -1,5 +1,6 @@
 // The dialog that confirms an action. Live updates never touch it, so it acts on exactly what it shows.
 
+import { Mistake } from "./api.js";
 import { focusHeading, h, render } from "./dom.js";
 import { fullStop } from "./words.js";
 
@@ -19,6 +20,18 @@ export const field = (label, input) => h("label", {}, label, h("input", { type: 
 
 export const dismiss = () => dialog.close();
 
+// wipe also removes what was typed, which a closed dialog keeps.
+export function wipe() {
+  dismiss();
+  render(dialog);
+}
+
+function explain(problem) {
+  const cause = fullStop(problem.message);
+  if (problem instanceof Mistake) return cause;
+  return problem.outage ? `No answer: ${cause} It may have been done all the same; trying again is safe.` : `Refused: ${cause}`;
+}
+
 // ask calls act with the form's answers. If that fails, the dialog stays, with the cause and all that was typed.
 export function ask({ label, name, about, fields, dangerous, act }) {
   let busy = false;
@@ -32,8 +45,7 @@ export function ask({ label, name, about, fields, dangerous, act }) {
       if (form.isConnected) dismiss();
     } catch (problem) {
       if (!form.isConnected) return;
-      const cause = fullStop(problem.message);
-      draw(false, problem.outage ? `No answer: ${cause} It may have been done all the same; trying again is safe.` : `Refused: ${cause}`);
+      draw(false, explain(problem));
       if (!dialog.open) dialog.showModal(); // it was closed while the call was under way
     }
   }

@@ -24,10 +24,11 @@ function runLink(text) {
   return h("a", { href: url.href, target: "_blank", rel: "noopener noreferrer" }, url.host + url.pathname.replace(/\/$/, ""));
 }
 
-const term = (lease) => Date.parse(lease.expires_at) - Date.parse(lease.renewed_at);
+const term = (lease) => Date.parse(lease.expires_at) - Date.parse(lease.unheard_since ?? lease.renewed_at);
 
 // A renewal is due at half the TTL. Silence is judged when the lease was seen, since it may have renewed since.
-export const isSilent = (lease, { seen }) => lease.witness !== "none" && seen - Date.parse(lease.renewed_at) > 0.6 * term(lease);
+export const isSilent = (lease, { seen }) =>
+  lease.witness !== "none" && seen - Date.parse(lease.unheard_since ?? lease.renewed_at) > 0.6 * term(lease);
 
 export function life(lease, moment) {
   if (lease.hold) return { tone: "info", state: "On hold", about: "It keeps runs out until it ends or is released." };
@@ -37,6 +38,10 @@ export function life(lease, moment) {
   if (isSilent(lease, moment)) {
     return { tone: "bad", state: "Silent, maybe dead", about: "The lock frees itself when its time is up, unless the run shows that it is alive." };
   }
+  if (lease.unheard_since) {
+    return { tone: "unknown", state: "Not heard from", about: "It has shown no life since the daemon started. The lock frees itself when its time is up, unless it does." };
+  }
+  if (lease.paused) return { tone: "warn", state: "Paused", about: "Its process is suspended. It keeps the lock until it is resumed and ends, or is killed." };
   if (lease.stop) return { tone: "warn", state: "Stopping", about: "It keeps the lock until it has stopped." };
   if (lease.witness === "process") return { tone: "good", state: "Alive", about: "Its process is watched. The lock frees itself as soon as that ends." };
   return { tone: "good", state: "Alive", about: "The lock frees itself when the run ends, or when its time is up if it has died." };
@@ -46,14 +51,23 @@ export function signOfLife(lease, moment) {
   const { tone, state } = life(lease, moment);
   return [
     h("div", { class: `state ${tone}` }, state),
-    h("div", { class: "quiet" }, `${lease.hold ? "placed" : "heard"} ${since(lease.renewed_at, moment.now)} ago`),
+    h("div", { class: "quiet" }, lastHeard(lease, moment)),
   ];
 }
 
+function lastHeard(lease, { now }) {
+  if (lease.unheard_since) return `since the daemon started ${since(lease.unheard_since, now)} ago`;
+  return `${lease.hold ? "placed" : "heard"} ${since(lease.renewed_at, now)} ago`;
+}
+
 export function timeLeft(lease, moment) {
-  const share = (Date.parse(lease.expires_at) - moment.now) / term(lease);
+  const timesOutFirst = Date.parse(lease.deadline) <= Date.parse(lease.expires_at);
+  const end = timesOutFirst ? lease.deadline : lease.expires_at;
+  const share = (Date.parse(end) - moment.now) / term(lease);
+  const condition = timesOutFirst ? "until its timeout" : lease.witness !== "none" && "unless renewed";
   return [
-    h("div", { class: "left" }, until(lease.expires_at, moment.now), lease.witness !== "none" && [" ", h("span", { class: "quiet" }, "unless renewed")]),
+    h("div", { class: "left" }, until(end, moment.now), condition && [" ", h("span", { class: "quiet" }, condition)]),
+    lease.deadline && !timesOutFirst && h("div", { class: "quiet" }, `at most ${until(lease.deadline, moment.now)}`),
     h("div", { class: `meter ${life(lease, moment).tone}`, "--share": share.toFixed(3) }),
   ];
 }

@@ -1,32 +1,50 @@
 // The view of every name in use.
 
+import * as api from "./api.js";
 import { h } from "./dom.js";
+import { frozen } from "./freezes.js";
 import { badge, holder, isSilent, purpose, signOfLife, timeLeft } from "./lease.js";
+import { notePage, pager } from "./pager.js";
 import { linkTo } from "./place.js";
-import { finder } from "./search.js";
-import { count, endName, holderName, since } from "./words.js";
+import { finder, uncleanFinder } from "./search.js";
+import { count, endName, holderName, isBackendName, since } from "./words.js";
 
-// The API pages forwards only, so the way back is remembered: from a page's link to that of the one before.
-const pageBefore = new Map();
+const shownFreezes = 3, shownNames = 10;
 
 export function listView(place) {
   let scanned = 0;
   const find = finder(place, (read) => (scanned = read));
+  const findUnclean = uncleanFinder(place);
   return {
     title: "Locks",
     async load(signal) {
-      const page = await find(signal);
-      if (page.next) pageBefore.set(linkTo({ ...place, after: page.next }), linkTo(place));
-      return page;
+      const [page, unclean, freezes, known] = await Promise.all([
+        find(signal), findUnclean(signal), api.freezes(signal),
+        place.search && api.names({ prefix: place.search, limit: shownNames }, signal),
+      ]);
+      notePage(place, page.next);
+      if (!place.search) return { ...page, unclean, freezes };
+      const unlisted = (locks, name) => !locks.some((lock) => lock.name === name);
+      const locks = [...page.locks, ...unclean.locks.filter((lock) => unlisted(page.locks, lock.name))];
+      return { ...page, locks, others: known.names.filter((name) => unlisted(locks, name)) };
     },
     progress: () => (scanned ? `Searched ${count(scanned, "name")} so far…` : ""),
     draw: (page, moment, caller) => [
       h("div", { key: "heading", class: "heading" }, h("h1", { tabindex: -1 }, "Locks"), page && summary(place, page, moment)),
-      place.search && searchNotes(place, page),
+      place.search ? searchNotes(place, page) : page && notices(page, moment),
       page && (page.locks.length > 0 ? table(page.locks, moment) : moment.live && h("p", { class: "card empty" }, nothing(place, page), caller.access_control && " Only names that you may read are listed.")),
-      page && pager(place, page),
+      page && pager(place, page.next),
     ],
   };
+}
+
+function notices({ unclean, freezes }, moment) {
+  const names = `${unclean.next ? "more than " : ""}${count(unclean.locks.length, "name")}`;
+  return h("section", { key: "notices", id: "notices" },
+    unclean.locks.length > 0 && h("p", { key: "unclean", class: "banner warn" },
+      h("strong", {}, `The last apply did not finish on ${names}. `), h("a", { href: linkTo({ view: "unclean" }) }, "See which")),
+    freezes.slice(0, shownFreezes).map((freeze) => h("p", { key: `freeze ${freeze.pattern}`, class: "banner info" }, frozen(freeze, moment))),
+    freezes.length > shownFreezes && h("a", { key: "more", href: linkTo({ view: "freezes" }) }, `All ${freezes.length} freezes`));
 }
 
 function summary(place, { locks, next }, moment) {
@@ -44,6 +62,8 @@ function summary(place, { locks, next }, moment) {
 function searchNotes({ search, thorough }, page) {
   return h("div", { key: "notes", class: "notes" },
     h("p", {}, h("a", { id: "open", href: linkTo({ name: search }) }, "Open ", h("bdi", { class: "name" }, search)), ", held or free."),
+    page?.others.length > 0 && h("p", { id: "others" }, "Used before: ",
+      page.others.map((name, i) => [i > 0 && ", ", h("a", { class: "name", href: linkTo({ name }) }, name)])),
     page?.prefixOnly && h("p", {}, "The list is long, so this shows only names that start with the search. ",
       h("a", { id: "thorough", href: linkTo({ search, thorough: "yes" }) }, "Search inside all names and holders")),
     page && thorough && h("p", {}, "These names matched when the search ran. Reload to search again."));
@@ -72,7 +92,7 @@ function row({ name, holders, waiters, previous }, moment) {
         lease && `held for ${since(lease.acquired_at, moment.now)} `,
         previous && badge(`last ${previous.operation || "run"} ${endName(previous)}`, "warn"))),
     h("td", {},
-      lease ? [holder(lease), purpose(lease)] : h("span", { class: "quiet" }, waiters.length > 0 ? "Passing to a waiter" : "No lease"),
+      lease ? [holder(lease), purpose(lease)] : h("span", { class: "quiet" }, vacancy(name, waiters)),
       holders.length > 1 && h("div", { class: "quiet" }, `and ${holders.length - 1} more`)),
     h("td", {}, lease && signOfLife(lease, moment)),
     h("td", {}, lease && timeLeft(lease, moment)),
@@ -82,11 +102,7 @@ function row({ name, holders, waiters, previous }, moment) {
     ]));
 }
 
-function pager(place, { next }) {
-  const link = (id, text, href) => h("a", { id, class: "button", href }, text);
-  const before = pageBefore.get(linkTo(place));
-  return (place.after || next) && h("nav", { key: "pager", class: "buttons", "aria-label": "Pages" },
-    place.after && link("first", "First", linkTo({ ...place, after: "" })),
-    before && link("previous", "Previous", before),
-    next && link("next", "Next", linkTo({ ...place, after: next })));
+function vacancy(name, waiters) {
+  if (waiters.length > 0) return waiters.every((waiter) => waiter.frozen) ? "Frozen" : "Passing to a waiter";
+  return isBackendName(name) ? "No lease" : "Free";
 }

@@ -3,19 +3,28 @@
 
 import * as api from "./api.js";
 import * as clock from "./clock.js";
-import { dismiss } from "./dialog.js";
+import { dismiss, wipe } from "./dialog.js";
 import { focusHeading, h, render } from "./dom.js";
+import { freezesView } from "./freezes.js";
+import { historyView } from "./history.js";
 import { listView } from "./list.js";
 import { nameView } from "./name.js";
-import { here } from "./place.js";
+import { here, linkTo } from "./place.js";
 import { poll } from "./poll.js";
 import { searchBox } from "./searchbox.js";
 import { signInForm } from "./signin.js";
+import * as storage from "./storage.js";
 import * as token from "./token.js";
+import { uncleanView } from "./unclean.js";
 import { fullStop, localTime, printable, second } from "./words.js";
 
 // Times run on for this long after an answer. Beyond that they would show deaths that nobody has seen.
 const trustedFor = 15 * second;
+
+// The views that the header links to, by their part of the address.
+const views = new Map([
+  ["", ["Locks", listView]], ["unclean", ["Unclean", uncleanView]], ["history", ["History", historyView]], ["freezes", ["Freezes", freezesView]],
+]);
 
 const part = (id) => document.getElementById(id);
 
@@ -29,8 +38,13 @@ let polling = new AbortController();
 function open() {
   const place = here();
   dismiss();
-  const view = place.name ? nameView(place.name, (outcome) => changed(view, outcome)) : listView(place);
+  const [, viewOf] = views.get(place.view) ?? views.get("");
+  const tell = (outcome) => changed(view, outcome);
+  const view = place.name ? nameView(place.name, tell) : viewOf(place, tell);
   shown = { view };
+  render(part("outcome"));
+  render(part("views"), [...views].map(([key, [label]]) =>
+    h("a", { id: `to-${key || "locks"}`, href: linkTo({ view: key }), "aria-current": !place.name && key === place.view && "page" }, label)));
   document.title = `${printable(view.title)} · lockd`;
   follow();
 }
@@ -60,6 +74,8 @@ async function load(view, signal) {
     caller ??= await api.access(signal);
     return { loaded: await view.load(signal), seen: clock.now(), problem: null };
   } catch (problem) {
+    // Nothing was asked of the daemon, so it has yet to show that it is there.
+    if (problem instanceof api.Mistake) return api.freezes(signal).then(() => ({ problem }), (other) => ({ problem: other }));
     // What was last seen helps in an outage, but not once the right to see it is gone.
     return problem.status === 403 ? { problem, loaded: null } : { problem };
   }
@@ -69,8 +85,8 @@ async function load(view, signal) {
 function askForToken(refusal) {
   signingIn = true;
   polling.abort();
-  dismiss();
-  token.set("");
+  wipe();
+  storage.clear();
   caller = shown.loaded = shown.problem = shown.outcome = null;
   for (const id of ["session", "trouble", "outcome"]) render(part(id));
   part("view").className = "";
@@ -82,16 +98,26 @@ function askForToken(refusal) {
   part("view").querySelector("input").focus();
 }
 
+// signOut also leaves the place, which would tell the next person what this one was looking at.
+function signOut() {
+  history.replaceState(null, "", "#");
+  showSearch();
+  document.title = "lockd";
+  askForToken();
+}
+
 function draw() {
   if (signingIn || document.hidden) return;
   const { view, loaded, seen, problem, outcome } = shown;
   const live = Boolean(loaded) && !problem;
   const fresh = live && clock.now() - seen < trustedFor;
   const now = problem ? seen : Math.min(clock.now(), seen + trustedFor);
+  // A refusal is an answer.
+  const [tone, connection] = problem?.outage ? ["bad", "Not live"] : problem || fresh ? ["good", "Live"] : ["unknown", "Updating"];
   render(part("session"),
-    h("span", { id: "connection", class: `state ${problem ? "bad" : fresh ? "good" : "unknown"}` }, problem ? "Not live" : fresh ? "Live" : "Updating"),
+    h("span", { id: "connection", class: `state ${tone}` }, connection),
     caller?.identity && h("bdi", { id: "identity" }, caller.identity),
-    token.get() && h("button", { id: "sign-out", onclick: () => askForToken() }, "Sign out"));
+    token.get() && h("button", { id: "sign-out", onclick: signOut }, "Sign out"));
   render(part("trouble"), problem && trouble(problem, loaded && seen));
   render(part("outcome"), outcome && h("p", { class: "banner info" }, outcome));
   part("view").className = loaded && !fresh ? "stale" : "";

@@ -1,8 +1,9 @@
 // The view of one name, held or free.
 
-import { holdButton, leaseButtons, roleNote } from "./actions.js";
+import { acknowledgeButton, holdButton, leaseButtons, roleNote } from "./actions.js";
 import * as api from "./api.js";
 import { h } from "./dom.js";
+import { frozen } from "./freezes.js";
 import { badge, holder, life, purpose, signOfLife, timeLeft } from "./lease.js";
 import { timeline } from "./timeline.js";
 import { refusedWrite, versionList } from "./versions.js";
@@ -26,37 +27,42 @@ export function nameView(name, changed) {
       if (past?.revision !== wanted.revision || past.limit !== wanted.limit) past = { ...wanted, ...(await api.history(name, limit, signal)) };
       return { status, role, past, kept };
     },
-    draw(loaded, moment) {
-      const controls = { role: loaded?.role, live: moment.live, changed };
+    draw(loaded, moment, caller) {
+      const controls = { role: loaded?.role, identity: caller?.identity, live: moment.live, changed };
       return [
         h("a", { class: "back", href: "#" }, "All locks"),
         h("div", { key: "heading", class: "heading" },
           h("h1", { class: "name", tabindex: -1 }, name), loaded && moment.live && standing(loaded.status)),
         loaded && [
-          loaded.status.previous && previous(loaded.status.previous, moment),
+          loaded.status.freeze && h("p", { key: "frozen", id: "frozen", class: "banner info" }, frozen(loaded.status.freeze, moment)),
+          loaded.status.previous && previous(loaded.status.previous, moment, controls),
           loaded.status.refused_version && refusedWrite(loaded.status),
           holders(loaded, moment, controls),
           loaded.status.waiters.length > 0 && queue(loaded.status.waiters, moment),
           versions.draw(loaded.kept, moment),
-          loaded.past.leases.length > 0 && timeline(loaded.past.leases, moment, loaded.past.next && limit < keptLeases && showMore),
+          loaded.past.leases.length > 0 && timeline(loaded.past.leases, moment, { showMore: loaded.past.next && limit < keptLeases && showMore }),
         ],
       ];
     },
   };
 }
 
-function standing({ name, holders, waiters }) {
+function standing({ name, holders, waiters, freeze }) {
   if (holders.length > 0) return badge(holders[0].shared ? "shared" : "held", "info");
+  if (freeze) return badge("frozen", "info");
   if (waiters.length > 0) return badge("passing on", "info");
   return isBackendName(name) ? badge("no lease") : badge("free", "good");
 }
 
-const previous = (ended, { now }) =>
+const previous = (ended, { now }, controls) =>
   h("div", { key: "previous", id: "warning", class: "banner warn" },
     h("strong", {}, "The last ", h("bdi", {}, ended.operation || "run"), " did not finish. "),
-    "The lease of ", h("bdi", {}, holderName(ended)), ` ended as ${endName(ended)} ${since(ended.ended_at, now)} ago. `,
-    "Infrastructure may exist that the state does not list, so read the next plan with care. This stays until an apply ends cleanly.",
-    purpose(ended));
+    "The lease of ", h("bdi", {}, holderName(ended)), ` ended as ${endName(ended)} ${since(ended.ended_at, now)} ago`,
+    ended.detail && [" (", h("bdi", {}, ended.detail), ")"], ". ",
+    "Infrastructure may exist that the state does not list, so read the next plan with care. This stays until an apply ends cleanly, " +
+      "or somebody acknowledges it.",
+    purpose(ended),
+    h("div", { class: "buttons" }, acknowledgeButton(ended, controls)));
 
 function holders({ status, past, kept }, moment, controls) {
   return h("section", { key: "holders", id: "holders", "aria-label": "Holders" },
@@ -72,7 +78,7 @@ const unseenLock = [
 ];
 
 function vacancy({ name, waiters }, known, controls) {
-  if (waiters.length > 0) return h("p", { class: "card empty" }, "It is passing to the first waiter.");
+  if (waiters.some((waiter) => !waiter.frozen)) return h("p", { class: "card empty" }, "It is passing to the first waiter.");
   return h("div", { key: "free", class: "card spread" },
     h("p", {}, isBackendName(name) ? unseenLock : known ? "Nobody holds this name." : neverHeld),
     holdButton(name, controls));
@@ -107,4 +113,8 @@ const queue = (waiters, { now }) =>
   h("section", { key: "queue", id: "queue" },
     h("h2", {}, "Queue"),
     h("ol", { class: "card queue" }, waiters.map((waiter) =>
-      h("li", { key: waiter.id }, h("div", { class: "spread" }, holder(waiter), h("span", { class: "quiet" }, `waiting for ${since(waiter.since, now)}`))))));
+      h("li", { key: waiter.id },
+        h("div", { class: "spread" },
+          holder(waiter),
+          h("span", { class: "quiet" }, `waiting for ${since(waiter.since, now)}`, waiter.frozen && ", kept out by the freeze")),
+        purpose(waiter)))));

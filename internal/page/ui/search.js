@@ -23,6 +23,29 @@ export function finder({ search, thorough, after }, onProgress) {
   };
 }
 
+// uncleanFinder returns a function that loads `{locks, next}`: the names with an unclean ending that match, held or not.
+export function uncleanFinder({ search, thorough, after }) {
+  let found;
+  return async (signal) => {
+    if (search && after) return { locks: [] }; // they are on the first page
+    if (search && thorough) return (found ??= await scanUnclean(search, signal));
+    const first = await api.unclean({ limit: pageSize }, signal);
+    if (!search) return first;
+    return first.next ? api.unclean({ prefix: search, limit: pageSize }, signal) : { locks: first.locks.filter(matcher(search)) };
+  };
+}
+
+async function scanUnclean(search, signal) {
+  const locks = [];
+  let after = "";
+  do {
+    const page = await api.unclean({ after, limit: scanSize }, signal);
+    locks.push(...page.locks.filter(matcher(search)));
+    after = page.next;
+  } while (after && locks.length < pageSize);
+  return { locks };
+}
+
 // scanner reads through the list once, and from then on asks only about what it found.
 function scanner(search, after, onProgress) {
   const names = [];
@@ -43,8 +66,8 @@ function scanner(search, after, onProgress) {
 function matcher(search) {
   const fold = (text) => text.normalize().toLowerCase();
   const words = fold(search).split(/\s+/);
-  return ({ name, holders, waiters }) => {
-    const about = [...holders, ...waiters].flatMap((l) => [l.id, l.who, l.identity, l.operation, l.reason, l.url]);
+  return ({ name, holders, waiters, previous }) => {
+    const about = [...holders, ...waiters, previous ?? {}].flatMap((l) => [l.id, l.who, l.identity, l.operation, l.reason, l.url]);
     const text = fold([name, ...about].join("\n"));
     return words.every((word) => text.includes(word));
   };

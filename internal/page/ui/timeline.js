@@ -1,17 +1,18 @@
-// A name's ended leases, newest first.
+// Ended leases, newest first.
 
 import { h } from "./dom.js";
 import { holder, purpose } from "./lease.js";
+import { linkTo } from "./place.js";
 import { endName, localTime, second, since, span } from "./words.js";
 
 const heldFor = (ended) => Date.parse(ended.ended_at) - Date.parse(ended.acquired_at);
 
-// timeline offers older leases if showMore is a function.
-export function timeline(leases, moment, showMore) {
+// timeline offers older leases if showMore is a function. Named leases, which are of several names, link to each.
+export function timeline(leases, moment, { showMore, named }) {
   const longest = Math.max(second, ...leases.map(heldFor));
   return h("section", { key: "timeline", id: "timeline" },
-    h("h2", {}, "Timeline"),
-    h("ol", { class: "card timeline" }, leases.map((ended) => entry(ended, longest, moment))),
+    !named && h("h2", {}, "Timeline"),
+    h("ol", { class: "card timeline" }, leases.map((ended) => entry(ended, longest, moment, named))),
     showMore && h("button", { id: "older", onclick: showMore }, "Show older leases"));
 }
 
@@ -21,13 +22,20 @@ function tone(ended) {
   return ended.exit_code || ended.stop ? "warn" : "good";
 }
 
-function entry(ended, longest, { now }) {
-  const notes = [ended.exit_code && `exit ${ended.exit_code}`, ended.stop?.who && `cancelled by ${ended.stop.who}`, ended.detail];
+const byWhom = ({ who, identity, reason }) => `by ${[who, identity].filter(Boolean).join(" as ") || "someone"}${reason ? `: ${reason}` : ""}`;
+
+function entry(ended, longest, { now }, named) {
+  const notes = [
+    ended.exit_code && `exit ${ended.exit_code}`, ended.stop?.who && `cancelled ${byWhom(ended.stop)}`, ended.detail,
+    ended.acknowledged && `acknowledged ${byWhom(ended.acknowledged)}`,
+  ];
   return h("li", { key: ended.id, class: tone(ended) },
     h("div", {},
       h("div", { class: "state" }, endName(ended)),
       h("time", { class: "quiet", datetime: ended.ended_at, title: localTime(ended.ended_at) }, `${since(ended.ended_at, now)} ago`)),
-    h("div", {}, holder(ended), purpose(ended), h("div", { class: "quiet" }, h("bdi", {}, notes.filter(Boolean).join(" · ")))),
+    h("div", {},
+      named && h("div", {}, h("a", { class: "name", href: linkTo({ name: ended.name }) }, ended.name)),
+      holder(ended), purpose(ended), h("div", { class: "quiet" }, h("bdi", {}, notes.filter(Boolean).join(" · ")))),
     h("div", { title: `lease ${ended.id}` },
       h("div", { class: "spread" }, span(heldFor(ended)), h("span", { class: "quiet" }, `token ${ended.token}`)),
       h("div", { class: "meter", "--share": (heldFor(ended) / longest).toFixed(3) })));

@@ -1,0 +1,21 @@
+// The links between the pages of a list. The API pages forwards only, so the way back is remembered.
+
+import { h } from "./dom.js";
+import { linkTo } from "./place.js";
+import * as storage from "./storage.js";
+
+const keyOf = (place) => `lockd-page-before${linkTo(place)}`;
+
+// notePage remembers that place leads to the page after next.
+export function notePage(place, next) {
+  if (next) storage.set(keyOf({ ...place, after: next }), linkTo(place));
+}
+
+export function pager(place, next) {
+  const link = (id, text, href) => h("a", { id, class: "button", href }, text);
+  const before = storage.get(keyOf(place));
+  return (place.after || next) && h("nav", { key: "pager", class: "buttons", "aria-label": "Pages" },
+    place.after && link("first", "First", linkTo({ ...place, after: "" })),
+    before && link("previous", "Previous", before),
+    next && link("next", "Next", linkTo({ ...place, after: next })));
+}
