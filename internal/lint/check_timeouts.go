@@ -63,7 +63,7 @@ func checkHardTimeouts(runs []run) []problem {
 // atScript moves a problem of a GitLab job to the script that the job takes from another file, where the fix goes.
 func (p problem) atScript(r run) problem {
 	script := r.step.script
-	if script.Exists() && script.src != r.entry.node.src && r.at.node.src == script.src {
+	if !r.shimmed && script.Exists() && script.src != r.entry.node.src && r.at.node.src == script.src {
 		p.at = r.at
 	}
 	return p

@@ -87,7 +87,7 @@ func TestHardTimeoutOnly(t *testing.T) {
 		{"- run: exec lockd run a -- terraform apply" + short, found, "exec lockd run a --timeout 9m -- terraform apply\n"},
 		{action + short[1:], "8 hard-timeout-only", "   timeout-minutes: 9\n"},
 		{retry + "tofu apply", "9 hard-timeout-only", "@v3\n    env:\n      LOCKD_TIMEOUT: 9m\n"},
-		{retry + "|\n    tofu plan\n    tofu apply", "11 hard-timeout-only", `--timeout 9m)"` + "\n"},
+		{retry + "|\n    tofu plan\n    tofu apply", "11 hard-timeout-only", `--timeout 9m || echo false)"` + "\n"},
 		{"- run: exec timeout -s KILL 10m terraform apply", found, "exec lockd run --timeout 10m -- terraform apply"},
 		{setup + "  with: {timeout: 18m}\n- run: tofu apply" + short, "8 hard-timeout-only note", "--timeout 9m"},
 

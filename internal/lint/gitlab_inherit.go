@@ -173,6 +173,9 @@ func (p *pipeline) script(n node, depth int) []word {
 	}
 	items := n.Items()
 	if n.HasTag("!reference") && len(items) > 1 {
+		if items[0].Text() == ".lockd-setup" && p.top[".lockd-setup"] == nil { // lockd's own, included from elsewhere
+			return []word{{`eval "$(lockd shim DIR)"`, n.keySpot()}}
+		}
 		target := p.job(items[0].Text()).own(items[1].Text())
 		for _, key := range items[2:] {
 			p.spend(key, target.Len(), depth)

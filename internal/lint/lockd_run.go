@@ -24,11 +24,20 @@ func softFor(hard time.Duration) time.Duration {
 	return picked
 }
 
-// readLockd reads `lockd run [NAME] [flags] -- COMMAND`.
 func (s scope) readLockd(args []word) {
-	if len(args) < 2 || args[1].text != "run" || hasWord(args[:min(3, len(args))], "-h", "--help") {
+	if len(args) < 2 || hasWord(args[:min(3, len(args))], "-h", "--help") {
 		return
 	}
+	switch args[1].text {
+	case "run":
+		s.readLockdRun(args)
+	case "shim":
+		s.readShim(args)
+	}
+}
+
+// readLockdRun reads `lockd run [NAME] [flags] -- COMMAND`.
+func (s scope) readLockdRun(args []word) {
 	operands, starts := s.parseLockd(args)
 	end := slices.IndexFunc(args, func(w word) bool { return w.text == "--" })
 	if end < 0 || !starts {
@@ -135,27 +144,25 @@ func (s scope) underLease(kill, stop, grace limit) scope {
 	return s.within(kill, stop)
 }
 
-const shimName = "lockd's shim"
-
 // readShim reads `lockd shim DIR`.
-func (s scope) readShim(args []word) shim {
+func (s scope) readShim(args []word) {
 	_, starts := s.parseLockd(args)
-	if !starts {
-		return s.shim
+	if !starts || s.job == nil {
+		return
 	}
 	kill := writtenLimit("--timeout", hard, cmp.Or(lastOption(args, "--timeout"), s.env.get("LOCKD_JOB_TIMEOUT")),
 		lockdDuration)
 	stop := writtenLimit("--soft-timeout", soft,
 		cmp.Or(lastOption(args, "--soft-timeout"), s.env.get("LOCKD_JOB_SOFT_TIMEOUT")), lockdDuration)
-	return s.startShim(args[0].at, kill, stop)
+	s.job.printed = s.startShim(args[0].at, kill, stop)
 }
 
 // startShim returns the shim that gives all later commands these limits, and has the limits checked where they stand.
 func (s scope) startShim(at spot, kill, stop limit) shim {
 	s.shim, s.env, s.lease = shim{}, nil, nil
 	limits := s.underLease(kill, stop, limit{}).limits
-	s.add(run{name: shimName, at: at, entry: at, step: s.step, job: s.job, limits: limits})
-	started := shim{on: true, at: at}
+	s.add(run{name: "lockd shim", at: at, entry: at, step: s.step, job: s.job, limits: limits})
+	started := shim{on: true}
 	if kill.inForce() || stop.inForce() {
 		started.stop = limits[len(limits)-1]
 		started.stop.name, started.stop.origin, started.stop.covers = "the shim's soft timeout", inherited, wholeJob

@@ -69,12 +69,13 @@ type job struct {
 
 	setup node // the step with lockd's setup Action
 	shim  shim
+	// printed is the shim whose line `lockd shim` printed last, for a shell to eval.
+	printed shim
 }
 
 // shim is what lockd's shim gives the commands that follow it.
 type shim struct {
 	on bool
-	at spot // where `lockd shim` is called
 	// stop is the soft timeout of the whole job or shell.
 	stop limit
 }

@@ -31,8 +31,10 @@ func (sh *shell) readBuiltin(args []word) bool {
 			sh.env = sh.env.with(name.text, word{unknown(name.text), name.at})
 		}
 	case "source", ".":
+		sh.takeShim()
 		sh.readSourced(operands)
 	case "eval":
+		sh.takeShim()
 		sh.readEval(args[1:])
 	case "trap":
 		sh.readTrap(first)
@@ -49,6 +51,13 @@ func (sh *shell) changeFolder(dir string) {
 	}
 	sh.scope = sh.in(dir)
 	sh.env = sh.env.with("OLDPWD", word{text: previous})
+}
+
+// takeShim puts the shim in force whose line the shell is about to read.
+func (sh *shell) takeShim() {
+	if sh.job != nil && sh.job.printed.on {
+		sh.shim, sh.job.printed = sh.job.printed, shim{}
+	}
 }
 
 func (sh *shell) readEval(args []word) {

@@ -174,10 +174,6 @@ func (sh *shell) output(stmts []*syntax.Stmt) string {
 		case "realpath", "readlink":
 			return sh.resolve(sh.word(call.Args[len(call.Args)-1]).text)
 		}
-		if call.Args[1].Lit() == "shim" && programName(call.Args[0].Lit()) == "lockd" {
-			sh.shim = sh.readShim(sh.words(call.Args))
-			return ""
-		}
 	}
 	after, text := sh.inSubshell(stmts...), sh.script.raw(stmts[0])
 	switch {

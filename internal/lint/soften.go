@@ -133,7 +133,8 @@ func wrapInLockd(r run, flags string, killer limit) fix {
 	return f.under(killer)
 }
 
-// shimLine gives the rest of a script one deadline. A script that installs its tool needs shims for what is not there.
+// shimLine gives the rest of a script one deadline, and fails if lockd does.
+// A script that installs its tool needs shims for what is not there.
 func shimLine(script node, timeout string) string {
 	all := ""
 	for _, item := range script.oneOrMany() {
@@ -141,7 +142,7 @@ func shimLine(script node, timeout string) string {
 			all = " --all"
 		}
 	}
-	return fmt.Sprintf(`eval "$(lockd shim "$(mktemp -d)"%s --timeout %s)"`, all, timeout)
+	return fmt.Sprintf(`eval "$(lockd shim "$(mktemp -d)"%s --timeout %s || echo false)"`, all, timeout)
 }
 
 // coverScript returns the fix for a GitLab job: one line at the start of the script.
@@ -159,6 +160,10 @@ func coverScript(r run, killer limit) fix {
 		}
 	}
 	timeout, known := timeoutUnder(killer)
+	if r.shimmed {
+		return f.and(fix{fmt.Sprintf("Set the variable `LOCKD_JOB_TIMEOUT: %s`, which lockd shim reads.", timeout),
+			[]edit{setField(r.job.node, "variables.LOCKD_JOB_TIMEOUT", timeout)}, killer.covers == wholeJob}).under(killer)
+	}
 	// A template's jobs may each have another timeout.
 	if killer.covers == wholeJob && (!known || r.step.script != r.job.node.Get(r.step.script.Key())) {
 		timeout, known = "$((CI_JOB_TIMEOUT * 9 / 10))s", true
@@ -170,18 +175,12 @@ func coverScript(r run, killer limit) fix {
 	}
 	cover := fix{fmt.Sprintf("Start the job's %s with `%s`. That is one deadline for all its commands, with a gentle "+
 		"stop before it.", key, line), []edit{prepend(r.step.script, line)}, true}
-	if r.shimmed {
-		cover = byHand(fmt.Sprintf("Give `lockd shim` the flag `--timeout %s`.", timeout))
-	}
 	if r.bypass != "" && r.lease == nil {
 		cover = cover.and(fix{advice: fmt.Sprintf("Put `lockd run --` before %s, since %s.", r.name, r.bypass),
 			edits: []edit{insertBefore(r.start, "lockd run -- ")}})
 	}
 	if !known {
 		cover = cover.under(killer)
-	}
-	if r.shimmed {
-		return f.and(cover)
 	}
 	return f.and(cover).and(install(r))
 }
