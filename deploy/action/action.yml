@@ -1,12 +1,11 @@
 name: lockd run
-description: Run a command under a lockd lease, and stop it gently before the job's timeout kills it
+description: Run a script with locks that free themselves, and stop it gently before the job's timeout kills it
 branding:
   icon: lock
   color: gray-dark
 inputs:
   name:
-    description: The lock's name, such as prod/network
-    required: true
+    description: A lease on the daemon to hold as well, such as prod/network. Without it, each state's own lock is used.
   run:
     description: The script to run, with bash -eo pipefail
     required: true

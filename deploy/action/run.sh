@@ -8,11 +8,11 @@ fail() {
 }
 
 # The runner does not enforce "required".
-[[ -n $ACTION_INPUT_NAME ]] || fail "the input name is missing"
 [[ -n $ACTION_INPUT_RUN ]] || fail "the input run is missing"
-command -v lockd >/dev/null || fail "lockd is not on PATH; install it in an earlier step"
+command -v lockd >/dev/null || fail "lockd is not on PATH; install it in an earlier step, as the action deploy/setup does"
 
-args=("$ACTION_INPUT_NAME")
+args=(run)
+[[ -z $ACTION_INPUT_NAME ]] || args+=("$ACTION_INPUT_NAME")
 minutes() {
 	[[ -n $2 ]] || return 0
 	[[ $2 =~ ^[0-9]*\.?[0-9]+$ ]] || fail "the input $1-minutes must be a number with no unit, such as 15"
@@ -34,4 +34,4 @@ script=$(mktemp "$RUNNER_TEMP/lockd-run.XXXXXX")
 printf '%s\n' "$ACTION_INPUT_RUN" >"$script"
 unset "${!ACTION_INPUT_@}"
 
-exec lockd run "${args[@]}" -- bash --noprofile --norc -eo pipefail "$script"
+exec lockd "${args[@]}" -- bash --noprofile --norc -eo pipefail "$script"

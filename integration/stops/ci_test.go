@@ -136,11 +136,11 @@ func TestActionInputs(t *testing.T) {
 		{inputs{"run": "false | cat\necho went on"}, 1, ""},
 		{inputs{"run": "sleep 600", "soft-timeout-minutes": "0.05"}, 124, "::warning title=lockd::the soft timeout has come"},
 		{inputs{"run": "trap '' INT; sleep 600", "soft-timeout-minutes": "0.05", "grace-minutes": ".001"}, 137, "the grace has ended"},
-		{inputs{"name": ""}, 125, "::error title=lockd::the input name is missing"},
-		{inputs{"run": ""}, 125, "the input run is missing"},
+		{inputs{"name": "", "run": `test -z "$LOCKD_LEASE_NAME"; exit 7`}, 7, ""},
+		{inputs{"run": ""}, 125, "::error title=lockd::the input run is missing"},
 		{inputs{"timeout-minutes": "20m"}, 125, "timeout-minutes must be a number with no unit"},
 		{inputs{"soft-timeout-minutes": "20", "timeout-minutes": "20"}, 125, "is not before the hard one"},
-		{inputs{"shared": "yes"}, 125, "--shared"},
+		{inputs{"shared": "perhaps"}, 125, "--shared"},
 	} {
 		with := inputs{"name": name, "run": "true"}
 		maps.Copy(with, c.with)

@@ -64,7 +64,7 @@ func (w *workspace) expectStopWithoutProvider(job *rig.Process, resume func()) {
 	if terraform.Alive() {
 		w.t.Error("the lease ended before Terraform did")
 	}
-	expectEnd(w.t, ended, lease.EndReleased)
+	expectEnd(w.t, ended, lease.EndCrashed) // what the provider had begun is in no state
 	w.expectState(0, "a")
 	expectOneSignal(w.t, job.Output())
 }
