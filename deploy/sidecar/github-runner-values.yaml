@@ -36,6 +36,8 @@ template:
         image: actions-runner # put your runner image here
         command: [/home/runner/run.sh]
         env:
+          # With an address given, a sidecar that is down fails lockd run, which would otherwise go on without it.
+          - {name: LOCKD_ADDR, value: "http://127.0.0.1:7420"}
           # Terraform outlasts a restart of the sidecar.
           - {name: TF_HTTP_RETRY_MAX, value: "120"}
           - {name: TF_HTTP_RETRY_WAIT_MAX, value: "2"}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,6 +54,10 @@ func TestExamplesLetTheSidecarSeeTheRun(t *testing.T) {
 	etcd := cluster.Start(t, cluster.Etcd, cluster.Options{})
 	for name, manifest := range examplePods(t) {
 		t.Run(name, func(t *testing.T) {
+			const address = `LOCKD_ADDR(=|, value: ")http://127\.0\.0\.1:7420"`
+			if !regexp.MustCompile(address).MatchString(read(t, deployPath("sidecar/"+name))) {
+				t.Error("it does not set LOCKD_ADDR, so a run would go on without a sidecar that is down")
+			}
 			expectCleanLint(t, string(rig.Must(yaml.JSONToYAML([]byte(manifest)))(t)))
 			p := decode[pod](t, manifest)
 			sidecar, shared := p.Spec.InitContainers[0], p.Spec.SecurityContext
