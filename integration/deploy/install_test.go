@@ -1,6 +1,8 @@
 package deploy
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -46,6 +48,16 @@ func TestInstallFromArchive(t *testing.T) {
 	shell(t, t.TempDir(), `DIST=$1 VERSION=v1.2.3 "$2" "$3"; cd "$1"; sha256sum -c SHA256SUMS; tar -xzf "$4"`,
 		dir, deployPath("dist"), runtime.GOOS+"/"+runtime.GOARCH, "lockd_v1.2.3_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz")
 	expectMainJob(t, dir, "v1.2.3")
+
+	t.Run("the setup action installs it as a release", func(t *testing.T) {
+		const release = "/lockd/lockd/releases/download/v1.2.3"
+		github := httptest.NewServer(http.StripPrefix(release, http.FileServer(http.Dir(dir))))
+		defer github.Close()
+		cmd := command(t, "node", deployPath("setup/main.mjs"))
+		cmd.Env = append(cmd.Env, "INPUT_VERSION=v1.2.3", "GITHUB_SERVER_URL="+github.URL, "RUNNER_TEMP="+cmd.Dir,
+			"GITHUB_PATH=path", "GITHUB_ENV=env")
+		rig.Start(t, cmd).Expect(0, "v1.2.3")
+	})
 
 	t.Run("systemd accepts the unit", func(t *testing.T) {
 		// It checks that the program exists, and only warns of a setting that it does not know.
