@@ -222,7 +222,8 @@ func TestSettingsLeadWhereTerraformsDo(t *testing.T) {
 		},
 		"the block's endpoint beats the variables": {
 			env:      environmentKeys + "AWS_ENDPOINT_URL_S3=<URL>/new AWS_S3_ENDPOINT=<URL>/old",
-			settings: `"endpoint": null, "endpoints": {"s3": "<URL>/block"}`, want: []string{"/block/bucket/k env eu-west-1"},
+			settings: `"endpoint": null, "endpoints": {"s3": "<URL>/block"}`,
+			want:     []string{"/block/bucket/k env eu-west-1"},
 		},
 		"the old variable beats the general one": {
 			env:      environmentKeys + "AWS_ENDPOINT_URL=<URL>/all AWS_S3_ENDPOINT=<URL>/old",
@@ -233,7 +234,8 @@ func TestSettingsLeadWhereTerraformsDo(t *testing.T) {
 			want: []string{"/bucket/k env eu-west-1"},
 		},
 		"insecure": {
-			env: environmentKeys, settings: `"endpoint": "<TLSHOST>", "insecure": true`, want: []string{"/bucket/k env eu-west-1"},
+			env: environmentKeys, settings: `"endpoint": "<TLSHOST>", "insecure": true`,
+			want: []string{"/bucket/k env eu-west-1"},
 		},
 		"the block's proxy, and a host name for the bucket": {
 			env:      environmentKeys + "HTTP_PROXY=",
@@ -275,7 +277,8 @@ func (c *cloud) writeFiles() {
 		"sso_start_url = "+startURL+"\nsso_region = us-east-1\nsso_account_id = 111122223333\nsso_role_name = r\n")
 	c.write(fmt.Sprintf("%s/.aws/sso/cache/%x.json", c.home, sha1.Sum([]byte(startURL))),
 		`{"accessToken": "t", "expiresAt": "2999-01-01T00:00:00Z"}`)
-	c.write(c.home+"/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.tls.Certificate().Raw})))
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.tls.Certificate().Raw})
+	c.write(c.home+"/ca.pem", string(certificate))
 }
 
 func TestMaxRetriesCountsAttemptsAndNothingIsLogged(t *testing.T) {
@@ -289,11 +292,11 @@ func TestMaxRetriesCountsAttemptsAndNothingIsLogged(t *testing.T) {
 	}
 }
 
-func TestTerraformBefore16PrefersTheEnvironmentsKeys(t *testing.T) {
+func TestTerraformBefore16HasAnotherOrder(t *testing.T) {
 	newCloud(t).setenv(strings.Fields(environmentKeys)...)
-	settings, err := Parse([]byte(`{"profile": "file", "force_path_style": null}`))
-	if err != nil || settings.Profile != "" {
-		t.Errorf("got the profile %q and %v, want neither", settings.Profile, err)
+	settings, err := Parse([]byte(`{"profile": "file", "force_path_style": null, "shared_credentials_file": "own"}`))
+	if err != nil || settings.Profile != "" || !slices.Equal(settings.CredentialsFiles, []string{"own"}) {
+		t.Errorf("got %+v and %v, want no profile and the block's file", settings, err)
 	}
 }
 

@@ -85,10 +85,13 @@ func Parse(config json.RawMessage) (Settings, error) {
 	if err != nil {
 		return Settings{}, err
 	}
+	before16 := known.ForcePathStyle != nil && known.UsePathStyle == nil
+	if before16 && s.CredentialsFile != "" {
+		s.CredentialsFiles = []string{s.CredentialsFile} // there it beats the variable
+	}
 	if s.Profile == "" || os.Getenv("AWS_ACCESS_KEY_ID") == "" || os.Getenv("AWS_SECRET_ACCESS_KEY") == "" {
 		return s, nil
 	}
-	before16 := known.ForcePathStyle != nil && known.UsePathStyle == nil
 	switch {
 	case before16 || string(known.LegacyWorkflow) == "true":
 		s.Profile = "" // there the environment's keys come before the profile
@@ -101,6 +104,7 @@ func Parse(config json.RawMessage) (Settings, error) {
 
 // base fills the library's configuration in as the backend does.
 func (s Settings) base() (*awsbase.Config, error) {
+	credentialsFile := cmp.Or(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), s.CredentialsFile)
 	c := &awsbase.Config{
 		Region: s.Region, Profile: s.Profile, AccessKey: s.AccessKey, SecretKey: s.SecretKey, Token: s.Token,
 		UseFIPSEndpoint: s.FIPS, UseDualStackEndpoint: s.DualStack, StsRegion: s.STSRegion,
@@ -108,7 +112,7 @@ func (s Settings) base() (*awsbase.Config, error) {
 		StsEndpoint: endpoint("STS", s.Endpoints.STS, s.STSEndpoint),
 		SsoEndpoint: cmp.Or(s.Endpoints.SSO, os.Getenv("AWS_ENDPOINT_URL_SSO")),
 
-		SharedCredentialsFiles: s.files(s.CredentialsFiles, os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), s.CredentialsFile),
+		SharedCredentialsFiles: s.files(s.CredentialsFiles, credentialsFile),
 		SharedConfigFiles:      s.files(s.ConfigFiles, os.Getenv("AWS_SHARED_CONFIG_FILE")),
 		EC2MetadataServiceEndpoint: cmp.Or(
 			s.MetadataEndpoint, os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), os.Getenv("AWS_METADATA_URL")),
@@ -136,16 +140,16 @@ func (s Settings) base() (*awsbase.Config, error) {
 
 // endpoint returns the address that a service is given by a setting or by its own variables, or "".
 func endpoint(service string, settings ...string) string {
-	address := cmp.Or(cmp.Or(settings...), os.Getenv("AWS_ENDPOINT_URL_"+service), os.Getenv("AWS_"+service+"_ENDPOINT"))
+	variable := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_"+service), os.Getenv("AWS_"+service+"_ENDPOINT"))
+	address := cmp.Or(cmp.Or(settings...), variable)
 	if address != "" && !strings.Contains(address, "://") {
 		return "https://" + address // old configurations give a bare host
 	}
 	return address
 }
 
-// files returns list, or else the first of the others that is set.
-func (s Settings) files(list []string, others ...string) (paths []string) {
-	other := cmp.Or(others...)
+// files returns list, or else other if that is set.
+func (s Settings) files(list []string, other string) (paths []string) {
 	if list == nil && other != "" {
 		list = []string{other}
 	}

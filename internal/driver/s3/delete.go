@@ -53,7 +53,7 @@ func (f *File) Delete(ctx context.Context, found cell.Lock, until time.Time) err
 	case isChanged(err):
 		return cell.ErrChanged
 	}
-	return explain("deleting", f.address(), err)
+	return brief(err)
 }
 
 func once(o *awss3.Options) { o.Retryer = aws.NopRetryer{} }
@@ -105,7 +105,8 @@ func deletePresigned(
 	if response.StatusCode < http.StatusMultipleChoices {
 		return nil
 	}
-	return &smithyhttp.ResponseError{Response: &smithyhttp.Response{Response: response}, Err: errors.New(response.Status)}
+	answer := &smithyhttp.Response{Response: response}
+	return &smithyhttp.ResponseError{Response: answer, Err: errors.New(response.Status)}
 }
 
 // signedAt dates a signature by S3's clock, so that this machine's may be wrong.

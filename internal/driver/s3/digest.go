@@ -24,7 +24,7 @@ func (s state) staleDigest(ctx context.Context) string {
 		return ""
 	}
 	actual, err := s.digest(ctx)
-	if err != nil || actual == stored {
+	if err != nil || actual == "" || actual == stored {
 		return ""
 	}
 	type attribute struct{ S string }
@@ -35,6 +35,7 @@ func (s state) staleDigest(ctx context.Context) string {
 		s.bucket.address(s.key), text.ShellWord(s.backend.Table), text.ShellWord(string(mended)))
 }
 
+// digest returns "" for an empty object, which is no state.
 func (s state) digest(ctx context.Context) (string, error) {
 	out, err := s.bucket.get(ctx, s.key)
 	if err != nil {
@@ -42,6 +43,9 @@ func (s state) digest(ctx context.Context) (string, error) {
 	}
 	defer out.Body.Close()
 	hash := md5.New()
-	_, err = io.Copy(hash, out.Body)
-	return hex.EncodeToString(hash.Sum(nil)), err
+	size, err := io.Copy(hash, out.Body)
+	if err != nil || size == 0 {
+		return "", err
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
 }

@@ -11,24 +11,29 @@ import (
 	"github.com/lockd/lockd/internal/cell"
 )
 
-// explain says in a few words what went wrong, in place of the SDK's many, and marks a refusal.
-func explain(doing, address string, err error) error {
-	if err == nil {
-		return nil
-	}
+// brief says in a few words what the service answered, in place of the SDK's many, and marks a refusal.
+func brief(err error) error {
 	answer, answered := errors.AsType[smithy.APIError](err)
 	if !answered || awsclient.Status(err) == 0 {
-		return fmt.Errorf("%s %s: %w", doing, address, err)
+		return err
 	}
 	words := fmt.Sprintf("%d %s: %s", awsclient.Status(err), answer.ErrorCode(), answer.ErrorMessage())
 	region := bucketRegion(err)
 	switch {
 	case awsclient.Refused(err):
-		return fmt.Errorf("%s %s: %w (%s)", doing, address, cell.ErrRefused, words)
+		return fmt.Errorf("%w (%s)", cell.ErrRefused, words)
 	case region != "":
-		return fmt.Errorf("%s %s: the bucket is in the region %s", doing, address, region)
+		return fmt.Errorf("the bucket is in the region %s", region)
 	}
-	return fmt.Errorf("%s %s: %s", doing, address, words)
+	return errors.New(words)
+}
+
+// explain is for the calls that the marker does not make, and so does not name.
+func explain(doing, address string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", doing, address, brief(err))
 }
 
 // bucketRegion returns the region to which S3 has redirected a call, or "".

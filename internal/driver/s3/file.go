@@ -52,7 +52,8 @@ func (f *File) Describe() cell.Description {
 	if server != "" {
 		server += "/" + f.Bucket.Name
 	}
-	return cell.Description{Name: f.Name, Address: f.address(), Path: f.Path, Server: server, SureSwap: isAmazon}
+	address := f.Bucket.address(f.Key)
+	return cell.Description{Name: f.Name, Address: address, Path: f.Path, Server: server, SureSwap: isAmazon}
 }
 
 // Scratch implements [cell.Scratcher].
@@ -60,8 +61,6 @@ func (f *File) Scratch() cell.Cell {
 	key := f.Key + ".lockd-check-" + rand.Text()
 	return &File{Bucket: f.Bucket, Key: key, NoteKey: key + noteSuffix, Name: f.Name, Path: f.Path}
 }
-
-func (f *File) address() string { return f.Bucket.address(f.Key) }
 
 // Read implements [cell.Cell].
 func (f *File) Read(ctx context.Context) (cell.Lock, error) {
@@ -71,11 +70,11 @@ func (f *File) Read(ctx context.Context) (cell.Lock, error) {
 		return cell.Lock{Now: now}, nil
 	}
 	if err != nil {
-		return cell.Lock{}, explain("reading", f.address(), err)
+		return cell.Lock{}, brief(err)
 	}
 	version := cell.Version(aws.ToString(out.ETag))
 	if version == "" {
-		return cell.Lock{}, fmt.Errorf("%s has no ETag: %w", f.address(), cell.ErrUnsupported)
+		return cell.Lock{}, fmt.Errorf("it has no ETag: %w", cell.ErrUnsupported)
 	}
 	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata)
 	return cell.Lock{Version: version, Content: cell.Split(body), Written: aws.ToTime(out.LastModified), Now: now}, nil
@@ -120,9 +119,9 @@ func (f *File) Swap(ctx context.Context, old cell.Version, content cell.Content)
 	case isChanged(err), old != "" && isMissing(err):
 		return cell.Receipt{}, cell.ErrChanged
 	case awsclient.Status(err) == http.StatusNotImplemented:
-		return cell.Receipt{}, fmt.Errorf("writing %s: %w", f.address(), cell.ErrUnsupported)
+		return cell.Receipt{}, cell.ErrUnsupported
 	case err != nil:
-		return cell.Receipt{}, explain("writing", f.address(), err)
+		return cell.Receipt{}, brief(err)
 	}
 	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata)
 	return cell.Receipt{Version: cell.Version(aws.ToString(out.ETag)), Now: now}, nil
@@ -165,13 +164,13 @@ func (f *File) ReadNote(ctx context.Context) ([]byte, error) {
 	if isMissing(err) {
 		return nil, nil
 	}
-	return note, explain("reading", f.Bucket.address(f.NoteKey), err)
+	return note, brief(err)
 }
 
 // WriteNote implements [cell.Notes].
 func (f *File) WriteNote(ctx context.Context, note []byte) error {
 	_, err := f.Bucket.put(ctx, f.putInput(f.NoteKey, note))
-	return explain("writing", f.Bucket.address(f.NoteKey), err)
+	return brief(err)
 }
 
 // DeleteNote implements [cell.Notes].
@@ -184,5 +183,5 @@ func (f *File) DeleteNote(ctx context.Context) error {
 	if isMissing(err) {
 		return nil
 	}
-	return explain("deleting", f.Bucket.address(f.NoteKey), err)
+	return brief(err)
 }

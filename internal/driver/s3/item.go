@@ -41,11 +41,10 @@ type item struct {
 
 func (i item) Describe() cell.Description {
 	return cell.Description{
-		Name: leaseName(i.id), Address: i.address(i.id), Path: i.id, SureSwap: true, SureDelete: true, Timeless: true,
+		Name: leaseName(i.id), Address: "dynamodb://" + i.table + "/" + i.id, Path: i.id,
+		SureSwap: true, SureDelete: true, Timeless: true,
 	}
 }
-
-func (i item) address(id string) string { return "dynamodb://" + i.table + "/" + id }
 
 func (i item) Read(ctx context.Context) (cell.Lock, error) {
 	found, now, err := i.get(ctx, i.id)
@@ -63,7 +62,7 @@ func (i item) Swap(ctx context.Context, old cell.Version, content cell.Content) 
 		row[markAttribute] = stringValue(string(content.Mark))
 	}
 	in.ConditionExpression, in.ExpressionAttributeValues = conditionOf(old)
-	now, err := i.put(ctx, i.id, in)
+	now, err := i.put(ctx, in)
 	if err != nil {
 		return cell.Receipt{}, err
 	}
@@ -73,7 +72,8 @@ func (i item) Swap(ctx context.Context, old cell.Version, content cell.Content) 
 func (i item) Delete(ctx context.Context, found cell.Lock, _ time.Time) error {
 	condition, values := conditionOf(found.Version)
 	orGone := "attribute_not_exists(LockID) OR (" + *condition + ")"
-	return i.delete(ctx, i.id, &dynamodb.DeleteItemInput{ConditionExpression: &orGone, ExpressionAttributeValues: values})
+	in := &dynamodb.DeleteItemInput{ConditionExpression: &orGone, ExpressionAttributeValues: values}
+	return i.delete(ctx, i.id, in)
 }
 
 func (i item) ReadNote(ctx context.Context) ([]byte, error) {
@@ -82,9 +82,8 @@ func (i item) ReadNote(ctx context.Context) ([]byte, error) {
 }
 
 func (i item) WriteNote(ctx context.Context, note []byte) error {
-	id := i.id + noteIDSuffix
-	row := attributes{idAttribute: stringValue(id), noteAttribute: stringValue(string(note))}
-	_, err := i.put(ctx, id, &dynamodb.PutItemInput{Item: row})
+	row := attributes{idAttribute: stringValue(i.id + noteIDSuffix), noteAttribute: stringValue(string(note))}
+	_, err := i.put(ctx, &dynamodb.PutItemInput{Item: row})
 	return err
 }
 
@@ -125,16 +124,16 @@ func (i item) get(ctx context.Context, id string) (attributes, time.Time, error)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	in := &dynamodb.GetItemInput{TableName: &i.table, Key: attributes{idAttribute: stringValue(id)}, ConsistentRead: new(true)}
-	out, err := client.GetItem(ctx, in)
+	key := attributes{idAttribute: stringValue(id)}
+	out, err := client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &i.table, Key: key, ConsistentRead: new(true)})
 	if err != nil {
-		return nil, time.Time{}, i.explain("reading", id, err)
+		return nil, time.Time{}, i.failure(err)
 	}
 	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata) // zero if the server does not say
 	return out.Item, now, nil
 }
 
-func (i item) put(ctx context.Context, id string, in *dynamodb.PutItemInput) (time.Time, error) {
+func (i item) put(ctx context.Context, in *dynamodb.PutItemInput) (time.Time, error) {
 	client, err := i.clients.DynamoDB(ctx)
 	if err != nil {
 		return time.Time{}, err
@@ -142,7 +141,7 @@ func (i item) put(ctx context.Context, id string, in *dynamodb.PutItemInput) (ti
 	in.TableName = &i.table
 	out, err := client.PutItem(ctx, in)
 	if err != nil {
-		return time.Time{}, i.explain("writing", id, err)
+		return time.Time{}, i.failure(err)
 	}
 	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata)
 	return now, nil
@@ -155,18 +154,17 @@ func (i item) delete(ctx context.Context, id string, in *dynamodb.DeleteItemInpu
 	}
 	in.TableName, in.Key = &i.table, attributes{idAttribute: stringValue(id)}
 	_, err = client.DeleteItem(ctx, in)
-	return i.explain("deleting", id, err)
+	return i.failure(err)
 }
 
-func (i item) explain(doing, id string, err error) error {
+func (i item) failure(err error) error {
 	code := awsclient.Code(err)
-	explained := explain(doing, i.address(id), err)
 	switch {
 	case code == "ConditionalCheckFailedException":
 		return cell.ErrChanged
 	case code == "AccessDeniedException" && i.alone:
 		// The tool may still have the right to write the state, so it must stay halted, and not be stopped gently.
-		return errors.New(explained.Error())
+		return errors.New(brief(err).Error())
 	}
-	return explained
+	return brief(err)
 }

@@ -30,8 +30,8 @@ func (s state) listed(ctx context.Context) (bool, error) {
 		Bucket: &s.bucket.Name, Prefix: &prefix, StartAfter: new(s.key[:len(s.key)-last]), MaxKeys: new(int32(10)),
 	})
 	if awsclient.Code(err) == "AccessDenied" {
-		return false, fmt.Errorf("the credentials may not list %s, so the tool locks this workspace whatever it is told; "+
-			"allow s3:ListBucket for that prefix", s.bucket.address(prefix))
+		return false, fmt.Errorf("the credentials may not list %s, so the tool locks this workspace "+
+			"whatever it is told; allow s3:ListBucket for that prefix", s.bucket.address(prefix))
 	}
 	if err != nil {
 		return false, explain("listing", s.bucket.address(prefix), err)
