@@ -35,7 +35,7 @@ type backendState struct {
 	name string
 	// lock returns the lock as the service has it, or "" if plain Terraform could take it.
 	lock func() string
-	// freesItself, if set, reports whether the lock would lapse. Where lockd adopts the tool's lock, that takes a moment.
+	// freesItself is set where lockd adopts the tool's lock, which takes a moment, and reports whether it has.
 	freesItself func() bool
 	// content returns the stored state.
 	content func() string
