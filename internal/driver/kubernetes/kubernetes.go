@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 
+	"github.com/lockd/lockd/internal/cell"
 	"github.com/lockd/lockd/internal/driver"
 	"github.com/lockd/lockd/internal/driver/internal/firstuse"
 	"github.com/lockd/lockd/internal/driver/internal/rest"
@@ -21,6 +22,23 @@ const stateLabel = "tfstate"
 
 // Open implements [driver.Open].
 func Open(r driver.Request) (driver.Target, error) {
+	s, err := openState(r)
+	if err != nil {
+		return driver.Target{}, err
+	}
+	return firstuse.Target(r, s.cell(), s), nil
+}
+
+// Cell returns the Lease that [Open] keeps the marker in.
+func Cell(r driver.Request) (cell.Cell, error) {
+	s, err := openState(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.cell(), nil
+}
+
+func openState(r driver.Request) (*state, error) {
 	block := settings.Read(r)
 	access := readAccess(block, r)
 	namespace := block.String("namespace", "KUBE_NAMESPACE")
@@ -32,14 +50,14 @@ func Open(r driver.Request) (driver.Target, error) {
 	maps.Copy(labels, block.Map("labels"))
 	err := block.Err()
 	if err != nil {
-		return driver.Target{}, err
+		return nil, err
 	}
 	api, err := access.connect(namespace)
 	if err != nil {
-		return driver.Target{}, err
+		return nil, err
 	}
-	s := &state{api: api, secret: "tfstate-" + r.Workspace + "-" + suffix, labels: labels, foundByLabels: !r.OpenTofu}
-	return firstuse.Target(r, &leaseCell{api: api, name: leasePrefix + s.secret, labels: labels}, s), nil
+	secret := "tfstate-" + r.Workspace + "-" + suffix
+	return &state{api: api, secret: secret, labels: labels, foundByLabels: !r.OpenTofu}, nil
 }
 
 // state is a state's Secret, or the first of them.
@@ -60,6 +78,10 @@ type secret struct {
 	Data struct {
 		State []byte `json:"tfstate"`
 	} `json:"data"`
+}
+
+func (s *state) cell() cell.Cell {
+	return &leaseCell{api: s.api, name: leasePrefix + s.secret, labels: s.labels}
 }
 
 func (s *state) SignIn(ctx context.Context) error {
