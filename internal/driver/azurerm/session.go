@@ -117,7 +117,8 @@ func (s *session) record(err error) (isLost bool) {
 	s.trouble = nil
 	switch {
 	case errors.Is(err, leaser.ErrLost):
-		s.lost = err
+		// Azure refuses the tool's writes, and it must run in order to leave its state in errored.tfstate.
+		s.lost, s.safeUntil = err, time.Time{}
 	case s.LeaseID != "" && !isRace(err):
 		s.trouble = err
 	}

@@ -46,6 +46,9 @@ func TestCloudSettings(t *testing.T) {
 		{backend: "kubernetes", settings: kube + `"config_path": "file", "config_context": "gone"`, named: `context "gone"`},
 		{backend: "kubernetes", settings: kube + `"config_path": "file", "config_context_auth_info": "u"`,
 			file: "users: [{name: u, user: {as-user-extra: {a: [hunter2]}}}]", named: "as-user-extra"},
+		{backend: "kubernetes", settings: kube + `"config_path": "file", "config_context_cluster": "c"`,
+			file:  "clusters: [{name: c, cluster: {server: 'https://a.test', insecure-skip-tls-verify: true}}]",
+			named: "insecure-skip-tls-verify"},
 
 		{backend: "azurerm", settings: azure + `"sas_token": "s", "snapshot": true`, want: "azurerm/account/states/a/b"},
 		{backend: "azurerm", settings: azure + `"use_azuread_auth": true`, workspace: "blue",

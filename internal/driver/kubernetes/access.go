@@ -29,7 +29,7 @@ type access struct {
 	host, username, password, token string
 	ca, certificate, key            string
 	insecure                        bool
-	// keepsInsecure holds for OpenTofu. Terraform checks the certificate whatever a kubeconfig says.
+	// keepsInsecure holds for OpenTofu. Whether Terraform follows a kubeconfig in that depends on its version.
 	keepsInsecure bool
 }
 
@@ -76,7 +76,10 @@ func (a access) resolve() (cluster, user, error) {
 		return c, u, err
 	}
 	c.Server = cmp.Or(a.host, c.Server)
-	c.Insecure = a.insecure || (c.Insecure && a.keepsInsecure)
+	if c.Insecure && !a.insecure && !a.keepsInsecure {
+		return c, u, errors.New("lockd cannot honour insecure-skip-tls-verify in the kubeconfig unless insecure is set too")
+	}
+	c.Insecure = c.Insecure || a.insecure
 	c.CAData = cmp.Or(base64Text(a.ca), c.CAData)
 	u.CertificateData = cmp.Or(base64Text(a.certificate), u.CertificateData)
 	u.KeyData = cmp.Or(base64Text(a.key), u.KeyData)

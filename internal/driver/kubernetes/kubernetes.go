@@ -26,6 +26,9 @@ func Open(r driver.Request) (driver.Target, error) {
 	if err != nil {
 		return driver.Target{}, err
 	}
+	// Of the commands that lockd could lock for, only `workspace delete` creates no state. It deletes the Lease too,
+	// and would take the marker with it.
+	r.ToolLocks = r.ToolLocks || !r.CreatesState
 	return firstuse.Target(r, s.cell(), s), nil
 }
 
