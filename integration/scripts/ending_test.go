@@ -270,4 +270,8 @@ func stalePlan(s *site) {
 		s.sh("export FAIL=1; "+start+"sh -c 'cp old downloaded; terraform apply downloaded'").Expect(1, warning)
 		s.expectSilentOn(s.sh("export FAIL=1; "+start+"terraform apply new").Expect(1), warning)
 	}
+	const start = "cd net; exec lockd run --no-daemon --ttl 2s -- "
+	s.sh(start + "terraform plan -out old").Expect(0)
+	s.atGate("lost", start+apply).KillTree()
+	s.sh(start+"terraform apply old").Expect(0, unfinished, warning)
 }

@@ -69,7 +69,7 @@ func movedModule(s *site) {
 	output += s.sh("cd network; lockd run prod -- "+apply).Expect(0, "0 destroyed")
 	// The module that wrote a state may replace all that it lists.
 	s.write("network/main.tf", httpBackend+thing("other"))
-	output += s.sh("cd network; lockd run dev -- "+apply).Expect(0, "1 destroyed")
+	output += s.sh("cd network; lockd run prod -- "+apply).Expect(0, "1 destroyed")
 	s.expectSilentOn(output, "root module")
 }
 

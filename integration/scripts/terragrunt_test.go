@@ -225,7 +225,7 @@ func unitsUnderOneName(s *site) {
 	}
 	s.write("one/terragrunt.hcl", "")
 	s.write("two/terragrunt.hcl", "dependencies {\n  paths = [\"../one\"]\n}\n")
-	s.run("all -- "+applyAll).Expect(1, "Give each its own")
+	s.run("all -- "+applyAll).Expect(125, "Give each its own")
 	s.expectListed(s.State("all", 0), "a")
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lockd/lockd/internal/cell"
 	"github.com/lockd/lockd/internal/describe"
 	"github.com/lockd/lockd/internal/leaser"
 	"github.com/lockd/lockd/internal/supervise"
@@ -146,8 +147,17 @@ func (r *runner) warnOfThePast(ctx context.Context, planned time.Time) {
 		status, _ := r.place.Client.Status(ctx, name) // the enclosing run has given the general warning
 		previous = status.Previous
 	}
-	if previous != nil && !planned.IsZero() && planned.Before(previous.EndedAt) {
+	if previous != nil && !planned.IsZero() && planned.Before(latestEnd(*previous)) {
 		r.out.Summarise("this saved plan is older than the run on " + name + " that did not finish: it was made " +
 			"without knowing of that run, and may create again what that one left. Make a new plan, and read it")
 	}
+}
+
+// latestEnd allows for the backend's coarse clock, by which the end of a run whose marker went stale is dated.
+// No plan could be made in the second after that, since the marker still stood.
+func latestEnd(e lease.Ended) time.Time {
+	if e.End == lease.EndExpired && e.ExpiresAt.IsZero() {
+		return e.EndedAt.Add(cell.Resolution)
+	}
+	return e.EndedAt
 }

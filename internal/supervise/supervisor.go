@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockd/lockd/internal/describe"
 	"github.com/lockd/lockd/internal/notice"
+	"github.com/lockd/lockd/internal/process"
 )
 
 const (
@@ -220,6 +221,11 @@ func (s *Supervisor) signalsDue(t tree, now time.Time) (deliveries []delivery) {
 	at := moment{
 		Stop: *s.Stop, now: now, tree: t, group: syscall.Getpgrp(), leftovers: s.Status != nil || s.Main == 0,
 		direct: s.Direct, halted: s.Halt.Due(now),
+	}
+	if s.Direct && s.endedBy(syscall.SIGKILL) {
+		// Its plugins may have had the SIGINT that was meant for it. They swallow that, and need SIGTERM.
+		plugins := ids(t.downToTools().where(func(n *node) bool { return !isTool(n) }))
+		s.Marks.Interrupted = slices.DeleteFunc(s.Marks.Interrupted, func(id process.ID) bool { return slices.Contains(plugins, id) })
 	}
 	if s.endedByStopSignal() {
 		at.quietUntil = s.Stop.Began.Add(stragglerTime)

@@ -1,0 +1,65 @@
+package tfconfig
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func writeFiles(t *testing.T, files map[string]string) (dir string) {
+	t.Helper()
+	dir = filepath.Join(t.TempDir(), "checkout")
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, []byte(content), 0o600) != nil {
+			t.Fatalf("cannot write %s", path)
+		}
+	}
+	return dir
+}
+
+func TestModuleIsNamedAlikeInEveryCheckout(t *testing.T) {
+	dir := writeFiles(t, map[string]string{".git": "gitdir: elsewhere", "live/net/.terragrunt-cache/x/y/main.tf": ""})
+	for folder, want := range map[string]string{
+		dir: "checkout", dir + "/live/net": "live/net", dir + "/live/net/.terragrunt-cache/x/y": "live/net",
+		writeFiles(t, map[string]string{"live/net/main.tf": ""}) + "/live/net": "net",
+	} {
+		got := Command{Dir: folder}.Module()
+		if got != want || ModuleOfUser(UserOfModule(got+":é/ ")) != want+":é/ " {
+			t.Errorf("%s: got %q, want %q", folder, got, want)
+		}
+	}
+}
+
+func TestDeclaredAddressesCoverTheirInstances(t *testing.T) {
+	declared, err := Command{Dir: writeFiles(t, map[string]string{
+		"a.tf":      "\ufeffresource \"aws_vpc\" \"main\" {}\r\nmodule db {}\r\ndata \"aws_vpc\" \"other\" {}\r\n",
+		"b.tf.json": `{"resource": {"aws_eip": {"nat": {}}}}`,
+		"c.tofu":    "moved {\n from = module.old[\"a\"].x.y\n to = x.y\n}\nremoved {\n from = aws_eip.gone\n}\n",
+	})}.DeclaredAddresses()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for address, want := range map[string]bool{
+		"aws_vpc.main": true, `aws_vpc.main["a.b"]`: true, "module.db[0].aws_db.this": true, "aws_eip.nat": true,
+		"module.old.x.y": true, "aws_eip.gone": true, "aws_vpc.other": false, "aws_vpc.main2": false, "module.net.aws_vpc.main": false,
+	} {
+		if declared.Cover(address) != want {
+			t.Errorf("%s: want covered: %v", address, want)
+		}
+	}
+}
+
+func TestDeclaredStateTakesInitsArguments(t *testing.T) {
+	dir := writeFiles(t, map[string]string{
+		"main.tf":  "terraform {\n backend \"s3\" {\n key = \"a\"\n endpoints = { s3 = \"E\" }\n }\n}\n",
+		"prod.hcl": "bucket = \"B\"\r\n",
+	})
+	arguments := "init -backend-config=prod.hcl -backend-config key=b -backend-config=use_lockfile=true"
+	state, err := ParseTerraform(append([]string{"terraform", "-chdir=" + dir}, strings.Fields(arguments)...)).DeclaredState()
+	const want = `{"bucket":"B","endpoints":{"s3":"E"},"key":"b","use_lockfile":true}`
+	if err != nil || state.Type != "s3" || string(state.Config) != want {
+		t.Errorf("got %s %s, %v; want %s", state.Type, state.Config, err, want)
+	}
+}
