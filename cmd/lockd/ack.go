@@ -1,38 +1,118 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/internal/describe"
+	"github.com/lockd/lockd/internal/identity"
+	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
 func init() { commands = append(commands, ackCommand) }
 
+// noteTimeout bounds the look at a backend that the caller may have no way into.
+const noteTimeout = 30 * time.Second
+
+// acknowledging is one lockd ack. An unclean ending may be known to the daemon, to a note in the backend, or to both.
+type acknowledging struct {
+	*lease.Intervention
+	cmd      *cobra.Command
+	name     string
+	place    string
+	noDaemon bool
+}
+
 func ackCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ack NAME --reason TEXT", Short: "Clear an unclean ending that you have looked at", Args: oneName}
-	i := interventionFlags(cmd)
+	cmd := &cobra.Command{
+		Use:   "ack NAME --reason TEXT",
+		Short: "Clear an unclean ending that you have looked at",
+		Long: "Clear an unclean ending that you have looked at, and record who did so and why. For a backend's name, " +
+			"such as s3/BUCKET/KEY, it also acts on the note beside the lock, and needs no daemon.",
+		Example: "  lockd ack s3/acme-state/prod/network.tfstate --reason 'the plan shows no drift'",
+		Args:    oneName,
+	}
+	a := &acknowledging{Intervention: interventionFlags(cmd), cmd: cmd}
+	cmd.Flags().StringVar(&a.place, "in", "", "the `PLACE` of the note, if the name does not tell: dynamodb://TABLE")
+	cmd.Flags().BoolVar(&a.noDaemon, "no-daemon", false, "act only on the backend's note")
 	return calling(cmd, func(c caller, args []string) error {
-		if strings.TrimSpace(i.Reason) == "" {
+		if strings.TrimSpace(a.Reason) == "" {
 			return errors.New("say what was checked, as in --reason 'the plan shows no drift'")
 		}
-		ended, err := c.Acknowledge(c.ctx, args[0], *i)
+		a.name = args[0]
+		ended, err := a.run(c)
 		if err != nil {
 			return err
 		}
-		acknowledged := lease.History{Leases: []lease.Ended{}}
-		if ended != nil {
-			acknowledged.Leases = append(acknowledged.Leases, *ended)
-		}
-		return show(c, acknowledged, func() {
-			if ended == nil {
-				c.line("%s has no unclean ending", args[0])
-				return
+		return show(c, lease.History{Leases: ended}, func() {
+			if len(ended) == 0 {
+				c.line("%s has no unclean ending", a.name)
 			}
-			c.line("%s: acknowledged that the lease of %s ended as %s", args[0], describe.Holder(ended.Lease), ended.End)
+			for _, e := range ended {
+				c.line("%s: acknowledged that the lease of %s ended as %s at %s",
+					a.name, describe.Holder(e.Lease), e.End, localTime(e.EndedAt))
+			}
 		})
 	})
+}
+
+func (a *acknowledging) run(c caller) ([]lease.Ended, error) {
+	if a.noDaemon {
+		return a.inBackendAlone(c.ctx)
+	}
+	ended, err := c.Acknowledge(c.ctx, a.name, *a.Intervention)
+	needsDaemon := a.cmd.Flags().Changed("addr") || a.cmd.Flags().Changed("no-daemon")
+	if errors.Is(err, syscall.ECONNREFUSED) && !needsDaemon {
+		noted, noteErr := a.inBackendAlone(c.ctx)
+		if errors.Is(noteErr, errNoPlace) {
+			return nil, err
+		}
+		return noted, noteErr
+	}
+	if err != nil || ended == nil && a.ID != "" {
+		return listOf(nil), err
+	}
+	noted, err := a.inBackend(c.ctx)
+	switch {
+	case errors.Is(err, errNoPlace):
+	case err != nil && (ended == nil || a.place != ""):
+		return nil, fmt.Errorf("the daemon has no unclean ending left, but the backend's note may: %w", err)
+	case err != nil:
+		a.cmd.PrintErrln(text.Printable("lockd: warning: the backend's note may go on warning of it: " + err.Error()))
+	case noted != nil && ended != nil && noted.Who != ended.Who:
+		return []lease.Ended{*ended, *noted}, nil // a run with no daemon has died too
+	}
+	return listOf(cmp.Or(ended, noted)), nil
+}
+
+func (a *acknowledging) inBackendAlone(ctx context.Context) ([]lease.Ended, error) {
+	if a.ID != "" {
+		return nil, errors.New("--id needs a daemon; a backend's note holds only the last ending")
+	}
+	noted, err := a.inBackend(ctx)
+	if errors.Is(err, errNoPlace) {
+		return nil, fmt.Errorf("%w; add --in PLACE, or use a daemon", err)
+	}
+	return listOf(noted), err
+}
+
+func (a *acknowledging) inBackend(ctx context.Context) (*lease.Ended, error) {
+	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
+	defer cancel()
+	return ackInBackend(ctx, a.name, a.place, cmp.Or(a.Who, identity.Who()), a.Reason)
+}
+
+func listOf(e *lease.Ended) []lease.Ended {
+	if e == nil {
+		return []lease.Ended{}
+	}
+	return []lease.Ended{*e}
 }

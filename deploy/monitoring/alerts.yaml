@@ -51,6 +51,23 @@ groups:
         annotations:
           summary: Three or more runs crashed, expired or timed out within an hour.
 
+      # The wait lets a job's own retry make it good.
+      - alert: LockdUncleanEndings
+        expr: max by (job, namespace) (lockd_unclean_endings) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An apply did not finish, and nobody has acknowledged it. Infrastructure may exist outside the state.
+
+      - alert: LockdNotificationsFailing
+        expr: |
+          sum by (job, namespace) (increase(lockd_notifications_total{result="failed"}[5m])) > 0
+            or sum by (job, namespace) (increase(lockd_notifications_total{result="dropped"}[1h])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Notifications do not reach a receiver.
+
       - alert: LockdQueueLong
         expr: max by (job, namespace) (lockd_waiters) >= 10
         for: 15m

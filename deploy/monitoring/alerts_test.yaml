@@ -156,3 +156,30 @@ tests:
           - exp_labels: {severity: warning, job: lockd, namespace: limited}
             exp_annotations:
               summary: State takes over 80% of its quota. At 100%, writes fail.
+
+  - name: a retry makes an unclean ending good, and otherwise an acknowledgement must
+    interval: 1m
+    input_series:
+      - {series: 'lockd_unclean_endings{job="lockd"}', values: 1+0x9 0+0x9 2+0x19 0+0x5}
+    alert_rule_test:
+      - {alertname: LockdUncleanEndings, eval_time: 9m, exp_alerts: []}
+      - alertname: LockdUncleanEndings
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lockd}
+            exp_annotations:
+              summary: An apply did not finish, and nobody has acknowledged it. Infrastructure may exist outside the state.
+      - {alertname: LockdUncleanEndings, eval_time: 41m, exp_alerts: []}
+
+  - name: one failed notification passes, and a dead receiver does not
+    interval: 1m
+    input_series:
+      - {series: 'lockd_notifications_total{job="lockd", result="failed"}', values: 0 1+0x19 2+1x20}
+    alert_rule_test:
+      - {alertname: LockdNotificationsFailing, eval_time: 18m, exp_alerts: []}
+      - alertname: LockdNotificationsFailing
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lockd}
+            exp_annotations:
+              summary: Notifications do not reach a receiver.

@@ -138,6 +138,7 @@ func TestPrometheusWatchesADaemon(t *testing.T) {
 	fetch(t, http.MethodPost, d.Addr+"/tf/held", `{"version": 4}`)
 	p.await(condition["LockdWriteRefused"])
 	p.await(condition["LockdLeasesDying"])
+	p.await(condition["LockdUncleanEndings"])
 	etcd.Nodes[0].Pause()
 	rig.Eventually(t, "renewals to fail", func() bool {
 		renewal := rig.Must(http.NewRequestWithContext(t.Context(), http.MethodPut, d.Addr+"/v1/locks/held", nil))(t)
