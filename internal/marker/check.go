@@ -23,7 +23,7 @@ func Check(cells ...cell.Cell) func(context.Context) (driver.Health, error) {
 		for _, l := range locksIn(cells) {
 			note := recall(ctx, l.Cell)
 			r, err := l.read(ctx, longestCall)
-			memories = append(memories, note())
+			memories = append(memories, note(longestCall))
 			conditions, wrote := "", false
 			if err == nil || errors.Is(err, cell.ErrRefused) {
 				conditions, wrote = checkConditions(ctx, l.Cell)
@@ -65,7 +65,7 @@ func checkConditions(ctx context.Context, c cell.Cell) (result string, wrote boo
 		err = errors.Join(testConditions(ctx, scratch, receipt.Version, content), emptyScratch(ctx, scratch))
 	}
 	switch {
-	case errors.Is(err, errIgnored), errors.Is(err, cell.ErrUnsupported):
+	case untrusted(err):
 		return conditionsIgnored, wrote
 	case err != nil:
 		return "not checked: " + err.Error(), wrote

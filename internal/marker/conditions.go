@@ -16,6 +16,11 @@ import (
 
 var errIgnored = errors.New("the service ignores the conditions of writes, so it could let two runs hold the lock")
 
+// untrusted reports whether err shows that no marker can be held on the service.
+func untrusted(err error) bool {
+	return errors.Is(err, errIgnored) || errors.Is(err, cell.ErrUnsupported)
+}
+
 // testConditions makes two writes that the service must refuse. The cell holds content at version, and they repeat
 // it, so that a service which accepts them has overwritten only the caller's own lock.
 func testConditions(ctx context.Context, c cell.Cell, version cell.Version, content cell.Content) error {
@@ -60,7 +65,7 @@ func (s *session) retest(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, s.holder.TTL/2)
 	defer cancel()
 	err := s.test(ctx)
-	if errors.Is(err, errIgnored) || errors.Is(err, cell.ErrUnsupported) {
+	if untrusted(err) {
 		_ = os.Remove(passFile(s.lock.Cell.Describe().Server)) // else it expires
 		say(s.holder, "%v; it did not when lockd last tested it", err)
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/lockd/lockd/internal/cell"
 	"github.com/lockd/lockd/internal/leaser"
-	"github.com/lockd/lockd/pkg/lease"
 )
 
 // Notes implements [Entry].
@@ -21,7 +20,7 @@ func (l *Lock) Notes() cell.Notes { return l.Cell }
 func (l *Lock) Inspect(ctx context.Context) (Report, error) {
 	note := recall(ctx, l.Cell)
 	r, err := l.read(ctx, longestCall)
-	report, noted := l.report(r), note()
+	report, noted := l.report(r), note(longestCall)
 	report.Unclean = previous(noted)
 	if err != nil {
 		report.Verdict, report.Reason = Unknown, "it cannot be read"
@@ -65,32 +64,32 @@ const reapTTL = 10 * time.Second
 // Reap implements [Entry].
 func (l *Lock) Reap(ctx context.Context) (bool, error) {
 	reaper := leaser.Holder{ID: "lockd-" + strings.ToLower(rand.Text()), Who: terraformWho(), TTL: reapTTL}
-	removed, _, err := l.clear(ctx, reaper)
+	t, err := l.clear(ctx, reaper)
 	_, busy := errors.AsType[*leaser.Busy](err)
 	if busy {
 		return false, nil
 	}
-	return removed, err
+	return t.replaced != nil, cmp.Or(err, t.noteErr)
 }
 
 // clear leaves the cell empty, or returns [*leaser.Busy]. A dead marker is taken over and then released, since only
-// a write can be trusted to hit the version that was judged. noted is the unclean ending that it found, if any.
-func (l *Lock) clear(ctx context.Context, h leaser.Holder) (removed bool, noted *lease.Ended, err error) {
+// a write can be trusted to hit the version that was judged.
+func (l *Lock) clear(ctx context.Context, h leaser.Holder) (taking, error) {
 	r, err := l.read(ctx, longestCall)
 	if err != nil || r.kind == free {
-		return false, nil, err
+		return taking{}, err
 	}
 	l.contended = true
 	h.Operation = opReap
 	t, err := l.acquire(ctx, h)
 	if err != nil {
-		return false, nil, err
+		return taking{}, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestUndo)
 	defer cancel()
 	err = t.Release(ctx, leaser.Ending{})
-	if errors.Is(err, leaser.ErrLost) {
-		err = nil // the dead marker has gone all the same
+	if err != nil && !errors.Is(err, leaser.ErrLost) { // if it was lost, the dead marker has gone all the same
+		return taking{}, err
 	}
-	return err == nil && t.replaced != nil, t.noted, err
+	return *t, nil
 }

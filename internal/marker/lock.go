@@ -9,6 +9,7 @@ package marker
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/lockd/lockd/internal/cell"
@@ -61,11 +62,19 @@ func (l *Lock) read(ctx context.Context, limit time.Duration) (reading, error) {
 	sent := time.Now()
 	lock, err := l.Cell.Read(ctx)
 	if err != nil {
-		return reading{sent: sent, answered: time.Now()}, fmt.Errorf("reading %s: %w", l.address(), err)
+		return reading{sent: sent, answered: time.Now()}, l.failed("reading", err)
 	}
 	r := parse(lock)
 	r.sent, r.answered = sent, time.Now()
 	return r, nil
+}
+
+// failed names the lock in an error of its cell, unless the cell has.
+func (l *Lock) failed(doing string, err error) error {
+	if strings.Contains(err.Error(), l.address()) {
+		return err
+	}
+	return fmt.Errorf("%s %s: %w", doing, l.address(), err)
 }
 
 func (l *Lock) address() string { return l.Cell.Describe().Address }

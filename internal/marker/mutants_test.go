@@ -49,7 +49,7 @@ var mutants = []mutant{
 	{"ReleaseHidesALoss", "release.go", "case !r.isOwn(s.holder.ID):\n\t\treturn lost", "case found:\n\t\treturn nil"},
 	{"MissingLockIsARefusal", "session.go", "cell.ErrRefused) && s.trail.Version != \"\"", "cell.ErrRefused) && false"},
 	{"SafeWhileOneCellIs", "several.go", "one.SafeUntil.Before(", "one.SafeUntil.After("},
-	{"NoNoteAtTakeOver", "take.go", "remember(ctx, t.holder, t.lock.Cell, *t.replaced)", ""},
+	{"NoNoteAtTakeOver", "take.go", "remember(ctx, t.holder, t.lock.Cell, *t.replaced)", "nil"},
 }
 
 // scripted are the mutants that need more coincidences than the simulation finds soon, or a service that it does not

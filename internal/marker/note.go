@@ -84,7 +84,7 @@ func Acknowledge(ctx context.Context, notes cell.Notes, who, reason string) (*le
 }
 
 // longestNote bounds a call for the note, which a run can do without.
-const longestNote = 5 * time.Second
+const longestNote = 10 * time.Second
 
 // memory is what a run found of the note.
 type memory struct {
@@ -98,8 +98,15 @@ func (m memory) clearable(mayBeNew bool) bool {
 	return (m.note != nil || m.err != nil || mayBeNew) && !errors.Is(m.err, errNewerNote)
 }
 
-// recall starts to read the note, and returns the function that waits for it.
-func recall(ctx context.Context, notes cell.Notes) func() memory {
+// explain tells the user that the lack of a warning proves nothing.
+func (m memory) explain(h leaser.Holder) {
+	if m.err != nil {
+		say(h, "whether the last apply finished is not known: %v", m.err)
+	}
+}
+
+// recall starts to read the note, and returns the function that waits for it, for at most patience.
+func recall(ctx context.Context, notes cell.Notes) func(patience time.Duration) memory {
 	ctx, cancel := context.WithTimeout(ctx, longestCall)
 	done := make(chan memory, 1)
 	go func() {
@@ -110,8 +117,8 @@ func recall(ctx context.Context, notes cell.Notes) func() memory {
 		}
 		done <- memory{n, err}
 	}()
-	return func() memory {
-		timer := time.AfterFunc(longestNote, cancel)
+	return func(patience time.Duration) memory {
+		timer := time.AfterFunc(patience, cancel)
 		defer timer.Stop()
 		return <-done
 	}
@@ -150,12 +157,14 @@ func insist(ctx context.Context, call func(context.Context) error) (err error) {
 }
 
 // remember writes the note, and tells the user if it cannot.
-func remember(ctx context.Context, h leaser.Holder, c cell.Cell, e lease.Ended) {
+func remember(ctx context.Context, h leaser.Holder, c cell.Cell, e lease.Ended) error {
 	err := insist(ctx, func(ctx context.Context) error { return WriteNote(ctx, c, e) })
 	if err != nil {
-		say(h, "later runs will not be told of the unclean ending, as its note beside %s cannot be written: %v",
+		err = fmt.Errorf("later runs will not be told of the unclean ending, as its note beside %s cannot be written: %w",
 			c.Describe().Address, err)
+		say(h, "%v", err)
 	}
+	return err
 }
 
 // forget deletes the note. If it cannot, the next run is warned once too often.

@@ -55,6 +55,24 @@ func TestPolicyThatRefusesTheNoteCostsNoRun(t *testing.T) {
 		check(t, release(t, session, crashed))
 		expectHolder(t, s, "")
 		expectText(t, c.output(), "later runs will not be told")
+
+		die(applier(t, "dead").take(s))
+		time.Sleep(2 * ttl)
+		removed, err := (&Lock{Cell: c.to(s)}).Reap(t.Context())
+		if !removed || err == nil {
+			t.Errorf("reap reports %v and %v, want the lock removed and word of the note", removed, err)
+		}
+	})
+}
+
+func TestRunIsToldWhenTheNoteCannotBeRead(t *testing.T) {
+	on(t, aws, func(t *testing.T, s *service) {
+		c := applier(t, "run")
+		c.suffer(failing(errUnavailable), readingNote)
+		check(t, release(t, c.take(s), leaser.Ending{}))
+		expectText(t, c.output(), "whether the last apply finished is not known")
+		_, err := (&Lock{Cell: c.to(s)}).Inspect(t.Context())
+		expectError(t, err, errUnavailable)
 	})
 }
 

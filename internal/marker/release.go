@@ -56,7 +56,7 @@ func (s *session) verifyPatiently(ctx context.Context, once bool) (reading, erro
 func (s *session) updateNote(ctx context.Context, ending leaser.Ending, held bool) bool {
 	switch {
 	case ending.Unclean && !s.succeeded && ctx.Err() == nil:
-		remember(ctx, s.holder, s.lock.Cell, Ended(s.lock.Cell.Describe().Name, s.holder, s.created, ending))
+		_ = remember(ctx, s.holder, s.lock.Cell, Ended(s.lock.Cell.Describe().Name, s.holder, s.created, ending))
 	case ending.Applied && held && s.memory.clearable(s.mayBeNoted):
 		forget(ctx, s.lock.Cell)
 	default:

@@ -231,7 +231,7 @@ func (s *session) write(ctx context.Context, r reading, landBy time.Time, limit 
 	defer cancel()
 	receipt, err := s.lock.Cell.Swap(ctx, r.Version, s.last.content)
 	if err != nil {
-		return receipt, fmt.Errorf("writing %s: %w", s.lock.address(), err)
+		return receipt, s.lock.failed("writing", err)
 	}
 	return receipt, nil
 }

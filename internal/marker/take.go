@@ -32,7 +32,7 @@ func (l *Lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 func (l *Lock) take(ctx context.Context, h leaser.Holder) (*session, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var note func() memory
+	var note func(time.Duration) memory
 	if !l.contended {
 		note = recall(ctx, l.Cell)
 	}
@@ -43,10 +43,11 @@ func (l *Lock) take(ctx context.Context, h leaser.Holder) (*session, error) {
 	case t.noted != nil:
 		t.memory.note = noteOf(*t.noted)
 	case l.contended:
-		t.memory = recall(ctx, l.Cell)() // the last holder may have left a note since the first look
+		t.memory = recall(ctx, l.Cell)(longestNote) // the last holder may have left a note since the first look
 	default:
-		t.memory = note()
+		t.memory = note(longestNote)
 	}
+	t.memory.explain(h)
 	return t.session, nil
 }
 
@@ -60,6 +61,9 @@ func (l *Lock) acquire(ctx context.Context, h leaser.Holder) (*taking, error) {
 	l.tested = l.tested || described.SureSwap || remembered
 	t := &taking{session: l.newSession(h)}
 	err := t.run(ctx)
+	if untrusted(err) {
+		err = &leaser.Unsupported{Reason: err.Error()}
+	}
 	if err != nil {
 		return nil, t.undo(ctx, err)
 	}
@@ -74,6 +78,7 @@ type taking struct {
 	mayLie bool
 	// replaced is the dead run whose marker the last write was to replace, and noted the last one that got a note.
 	replaced, noted *lease.Ended
+	noteErr         error
 }
 
 var errTooSlow = errors.New("the service answers too slowly for the run's TTL; raise --ttl")
@@ -99,9 +104,7 @@ func (t *taking) run(ctx context.Context) (err error) {
 					describe.Holder(t.replaced.Lease), t.lock.address(), t.replaced.Detail)
 			}
 			return nil
-		case errors.Is(err, cell.ErrUnsupported), errors.Is(err, errIgnored):
-			return &leaser.Unsupported{Reason: err.Error()}
-		case errors.Is(err, cell.ErrRefused):
+		case untrusted(err), errors.Is(err, cell.ErrRefused):
 			return err
 		case errors.Is(err, cell.ErrChanged):
 			t.lock.contended = true
@@ -145,7 +148,7 @@ func (t *taking) makeWay(ctx context.Context, r reading) error {
 	t.replaced = new(dead.ending(t.lock.Cell.Describe().Name, r))
 	if needsNote(*t.replaced) && (t.noted == nil || t.noted.ID != t.replaced.ID) {
 		// The note goes first: once the marker is replaced, nothing else remembers the dead run.
-		remember(ctx, t.holder, t.lock.Cell, *t.replaced)
+		t.noteErr = remember(ctx, t.holder, t.lock.Cell, *t.replaced)
 		t.noted = t.replaced
 	}
 	return nil

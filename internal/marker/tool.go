@@ -27,15 +27,16 @@ func (t *toolLock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, e
 	s := &toolSession{toolLock: t, holder: h}
 	for _, l := range t.locks {
 		note := recall(ctx, l.Cell)
-		_, noted, err := l.clear(ctx, h)
+		cleared, err := l.clear(ctx, h)
 		// A refusal may only mean that there is no lock. If it means more, the tool will say so.
 		if err != nil && !errors.Is(err, cell.ErrRefused) {
 			return nil, err
 		}
-		found := note()
-		if noted != nil {
-			found = memory{note: noteOf(*noted)}
+		found := note(longestNote)
+		if cleared.noted != nil {
+			found = memory{note: noteOf(*cleared.noted)}
 		}
+		found.explain(h)
 		s.memories = append(s.memories, found)
 	}
 	s.child.Born = time.Now()
@@ -85,7 +86,7 @@ func (s *toolSession) Release(ctx context.Context, ending leaser.Ending) error {
 		calls.Go(func() {
 			switch {
 			case ending.Unclean:
-				remember(ctx, s.holder, l.Cell, Ended(l.Cell.Describe().Name, s.holder, child.Born, ending))
+				_ = remember(ctx, s.holder, l.Cell, Ended(l.Cell.Describe().Name, s.holder, child.Born, ending))
 			case ending.Applied && i < len(s.memories) && s.memories[i].clearable(false):
 				forget(ctx, l.Cell)
 			}
