@@ -42,6 +42,10 @@ func (c cloud) test(t *testing.T) {
 			c.testDailyUse(t, tool)
 		})
 	}
+	t.Run("a killed tool's own lock", func(t *testing.T) {
+		t.Parallel()
+		c.testKilledConsole(t)
+	})
 	t.Run("terragrunt", func(t *testing.T) {
 		t.Parallel()
 		c.testTerragrunt(t)
@@ -103,6 +107,20 @@ func (c cloud) testDailyUse(t *testing.T, tool string) {
 		t.Error("the deleted workspace still has a state")
 	}
 	expectUnlocked(s, usual, blue)
+}
+
+// testKilledConsole runs in a pid namespace, where lockd sees no other test's Terraform.
+func (c cloud) testKilledConsole(t *testing.T) {
+	unshare := programs.Find(t, "unshare")
+	s, state := newSite(t).using("tofu"), c.newState(t)
+	s.initialise(state)
+	p := s.sh(`mkfifo input; exec ` + unshare + ` -rpf --mount-proc sh -c 'lockd run --strict -- "$TF" console <>input; exit $?'`)
+	rig.Eventually(t, "the console's lock", func() bool {
+		return p.Ended() || (state.lock() != "" && (state.freesItself == nil || state.freesItself()))
+	})
+	s.kill(p.Find(s.tool))
+	p.Expect(137)
+	expectUnlocked(s, state)
 }
 
 // testTerragrunt has two units at once, each of which sees the other's Terraform on its machine.

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/rig"
@@ -100,6 +102,10 @@ func TestKubernetes(t *testing.T) {
 		t.Parallel()
 		testLeaseIsKeptWhole(t, server)
 	})
+	t.Run("a plugin's tokens expire during the run", func(t *testing.T) {
+		t.Parallel()
+		testPluginIsRunAgain(t, server)
+	})
 	for _, tool := range []string{"terraform", "tofu"} {
 		t.Run("credentials/"+tool, func(t *testing.T) {
 			t.Parallel()
@@ -172,6 +178,30 @@ printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredentia
 			env: `KUBE_CONFIG_PATH=k/missing KUBE_HOST=$URL KUBE_TOKEN=$TOKEN KUBE_CLUSTER_CA_CERT_DATA="$CA"`},
 	})
 	s.sh("KUBE_CONFIG_PATH=k/provider lockd run --strict -- "+plan).Expect(125, "auth-provider")
+	s.sh("KUBE_CONFIG_PATH=k/wrong lockd run -- "+plan).Expect(1, "Kubernetes answered 401")
+}
+
+func testPluginIsRunAgain(t *testing.T, server *cluster.Kubernetes) {
+	s, state := newSite(t).using("terraform"), kubernetesCloud(server).newState(t)
+	s.initialise(state)
+	s.write("plugin", `#!/bin/sh
+echo >> "$SITE/asked"
+echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+  "status": {"token": "`+server.Token+`", "expirationTimestamp": "2000-01-01T00:00:00Z"}}'`)
+	s.env = append(s.env, "KUBE_CONFIG_PATH="+s.write("kubeconfig", server.Kubeconfig(
+		"{exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, interactiveMode: Never}}")))
+	p := s.atGate("run", fmt.Sprintf("exec lockd run --strict --ttl %s -- %s", *shortTTL, apply))
+	s.write("asked", "")
+	for range 3 {
+		awaitRenewal(t, state, time.Minute)
+	}
+	asked := len(rig.Must(os.ReadFile(s.path("asked")))(t))
+	if asked < 2 {
+		t.Errorf("three renewals ran the plugin %d times, though each of its tokens had expired", asked)
+	}
+	s.open("run")
+	p.Expect(0, "1 added")
+	expectUnlocked(s, state)
 }
 
 func BenchmarkRecoveryKubernetes(b *testing.B) {

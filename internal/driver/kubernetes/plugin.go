@@ -5,9 +5,11 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"syscall"
 	"time"
 
 	"github.com/lockd/lockd/internal/text"
@@ -74,7 +76,8 @@ func (p *plugin) run(ctx context.Context, dir string, c execCluster) (credential
 	}
 	cmd.Env = append(cmd.Env, "KUBERNETES_EXEC_INFO="+string(asked))
 	output, err := cmd.Output()
-	if err != nil {
+	// A run collects every child that ends, and may get to this one first. Its answer then tells how it went.
+	if err != nil && !errors.Is(err, syscall.ECHILD) {
 		said := text.Printable(text.Clip(string(bytes.TrimSpace(complaint.Bytes())), maxComplaint))
 		return credential{}, time.Time{}, fmt.Errorf("the kubeconfig's exec plugin %q: %w: %s", p.Command, err, said)
 	}

@@ -53,8 +53,15 @@ func (l *lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 		return nil, unsupported(ctx, "lockd got no credentials", err)
 	}
 	session, err := l.Lock.Take(ctx, h)
-	if err != nil || l.request.ToolLocks || !l.request.CreatesState {
-		return session, err
+	_, isBusy := errors.AsType[*leaser.Busy](err)
+	switch {
+	case isBusy:
+		return nil, err
+	case err != nil:
+		// The tool has a client of its own, which may get through, and its lock is as safe.
+		return nil, unsupported(ctx, "lockd cannot take the lock", err)
+	case l.request.ToolLocks, !l.request.CreatesState:
+		return session, nil
 	}
 	err = l.ensureState(ctx)
 	if err == nil {
