@@ -74,7 +74,8 @@ func surveying(cmd *cobra.Command, reap func() bool, report func(caller, []marke
 		if err != nil && len(findings) == 0 {
 			return err
 		}
-		return errors.Join(report(caller{ctx: ctx, out: cmd.OutOrStdout(), json: *asJSON}, findings), err, failures(findings))
+		unprinted := report(caller{ctx: ctx, out: cmd.OutOrStdout(), json: *asJSON}, findings)
+		return errors.Join(unprinted, err, failures(findings))
 	}
 	return cmd
 }

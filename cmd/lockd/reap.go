@@ -12,7 +12,7 @@ func reapCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reap PLACE",
 		Short: "Remove the locks of dead runs from a bucket, table, container or namespace",
-		Long: "Remove the locks that `lockd locks` calls dead, and only those, so that plain Terraform gets in again. " +
+		Long: "Remove the locks that `lockd locks` calls dead, and only those, so that plain Terraform gets in. " +
 			"The next lockd run is still told of an apply that did not finish.",
 		Example: "  lockd reap s3://acme-state --dry-run",
 	}

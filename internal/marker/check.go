@@ -36,7 +36,8 @@ func Check(cells ...cell.Cell) func(context.Context) (driver.Health, error) {
 			}
 			if r.kind != free {
 				report := l.report(r)
-				held = append(held, fmt.Sprintf("%s (%s: %s)", heldBy(report.Address, r), report.Verdict, report.Reason))
+				verdict := fmt.Sprintf(" (%s: %s)", report.Verdict, report.Reason)
+				held = append(held, heldBy(report.Address, r)+verdict)
 			}
 		}
 		health.Lock = strings.Join(held, "; ")

@@ -160,7 +160,7 @@ func insist(ctx context.Context, call func(context.Context) error) (err error) {
 func remember(ctx context.Context, h leaser.Holder, c cell.Cell, e lease.Ended) error {
 	err := insist(ctx, func(ctx context.Context) error { return WriteNote(ctx, c, e) })
 	if err != nil {
-		err = fmt.Errorf("later runs will not be told of the unclean ending, as its note beside %s cannot be written: %w",
+		err = fmt.Errorf("later runs will not be told of the unclean ending, as no note can be written beside %s: %w",
 			c.Describe().Address, err)
 		say(h, "%v", err)
 	}

@@ -645,7 +645,8 @@ func (r *run) resume() {
 }
 
 func (r *run) release(displaced bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), pick(r.random, time.Second, 30*time.Second, 30*time.Second))
+	patience := pick(r.random, time.Second, 30*time.Second, 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	r.machine.mu.Lock()
 	r.machine.diesDeleting, r.machine.died = r.random.IntN(6) == 0, cancel

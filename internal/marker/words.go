@@ -67,7 +67,8 @@ func busyFresh(address string, r reading, left time.Duration) *leaser.Busy {
 	if r.timed() {
 		retry -= cell.Resolution // that much of it may have passed already
 	}
-	message := fmt.Sprintf("%s: %s. To wait for it, use --wait; do not force-unlock it", heldBy(address, r), life(r, left))
+	message := fmt.Sprintf("%s: %s. To wait for it, use --wait; do not force-unlock it",
+		heldBy(address, r), life(r, left))
 	return &leaser.Busy{Holder: r.info.ID, Message: message, RetryIn: max(retry, shortestRetry)}
 }
 
