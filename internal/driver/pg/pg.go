@@ -41,7 +41,11 @@ func Open(request driver.Request) (driver.Target, error) {
 	if err != nil {
 		return driver.Target{}, fmt.Errorf("reading the settings of the pg backend: %w", err)
 	}
-	config, err := pq.NewConfig(cmp.Or(settings.ConnStr, os.Getenv("PG_CONN_STR")))
+	connStr := cmp.Or(settings.ConnStr, os.Getenv("PG_CONN_STR"))
+	if cmp.Or(connStr, os.Getenv("PGHOST"), os.Getenv("PGHOSTADDR"), os.Getenv("PGSERVICE")) == "" {
+		return driver.Target{}, nil // the server is on this machine, and would be lost with it
+	}
+	config, err := pq.NewConfig(connStr)
 	if err != nil {
 		// The library's error may quote the password.
 		return driver.Target{}, errors.New("lockd cannot read conn_str, or a PG variable that goes with it")

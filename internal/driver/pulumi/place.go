@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"os/user"
 	"path"
 	"path/filepath"
 	"slices"
@@ -27,7 +26,7 @@ func placeOf(backendURL, dir string) (place, error) {
 	scheme, rest, _ := strings.Cut(backendURL, "://")
 	switch scheme {
 	case "file":
-		return folderOf(rest, dir)
+		return folderOf(rest, dir), nil
 	case "s3", "gs", "azblob":
 		u, err := url.Parse(backendURL)
 		if err != nil || u.Host == "" {
@@ -40,21 +39,17 @@ func placeOf(backendURL, dir string) (place, error) {
 		"and this backend is %.12q", scheme)
 }
 
-func folderOf(address, dir string) (place, error) {
+func folderOf(address, dir string) place {
 	root, query, _ := strings.Cut(address, "?")
 	options, _ := url.ParseQuery(query) // Pulumi too skips what it cannot read
 	below, inHome := strings.CutPrefix(root, "~")
 	if inHome {
-		me, err := user.Current()
-		if err != nil {
-			return place{}, fmt.Errorf("finding the folder of file://~: %w", err)
-		}
-		root = me.HomeDir + below
+		root = userHome() + below
 	}
 	if !filepath.IsAbs(root) {
 		root = filepath.Join(dir, root)
 	}
-	return place{scheme: "file", root: filepath.Clean(root), options: options}, nil
+	return place{scheme: "file", root: filepath.Clean(root), options: options}
 }
 
 // path is for a lease's name.

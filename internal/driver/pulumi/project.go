@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"strings"
 
@@ -55,8 +56,15 @@ func readProject(path string) (project, error) {
 
 func withoutBOM(source []byte) []byte { return []byte(strings.TrimPrefix(string(source), "\ufeff")) }
 
-func home() string {
-	return cmp.Or(os.Getenv("PULUMI_HOME"), filepath.Join(os.Getenv("HOME"), ".pulumi"))
+func home() string { return cmp.Or(os.Getenv("PULUMI_HOME"), filepath.Join(userHome(), ".pulumi")) }
+
+// userHome is the one in the system's list of users. Pulumi prefers that to HOME, which container jobs often change.
+func userHome() string {
+	me, err := user.Current()
+	if err != nil {
+		return os.Getenv("HOME")
+	}
+	return me.HomeDir
 }
 
 // readJSON leaves value as it is if there is no such file.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -71,6 +72,18 @@ func TestStackIsFoundAsPulumiFindsIt(t *testing.T) {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		})
+	}
+}
+
+func TestHomeIsTheUsersWhateverHOMESays(t *testing.T) {
+	me, err := user.Current()
+	if err != nil {
+		t.Skip(err)
+	}
+	t.Setenv("PULUMI_HOME", "")
+	t.Setenv("HOME", "/github/home")
+	if home() != filepath.Join(me.HomeDir, ".pulumi") || folderOf("~/a", "/").root != filepath.Join(me.HomeDir, "a") {
+		t.Errorf("got %s and %s, want both below %s", home(), folderOf("~/a", "/").root, me.HomeDir)
 	}
 }
 
