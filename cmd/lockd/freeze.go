@@ -21,8 +21,9 @@ func freezeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "freeze PATTERN --for DURATION --reason TEXT",
 		Short: "Grant no new apply on any name that matches, for a while",
-		Long: "Grant no new apply on any name that matches, even one that has never been used. Runs under way finish, " +
-			"and plans go on.\nIt binds only runs that use the daemon. With no PATTERN, list the freezes in force.",
+		Long: "Grant no new apply on any name that matches, even one that has never been used. " +
+			"Runs under way finish, and plans go on.\n" +
+			"It binds only runs that use the daemon. With no PATTERN, list the freezes in force.",
 		Example: "  lockd freeze 's3/acme-state/prod/**' --for 3d --reason 'end of quarter'",
 		Args:    patternArgs(0),
 	}
@@ -57,8 +58,8 @@ func freezeCommand() *cobra.Command {
 func patternArgs(least int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > 1 {
-			return fmt.Errorf("this takes one PATTERN, in quotes so that the shell leaves it alone, and got %d arguments; "+
-				"usage: %s", len(args), cmd.UseLine())
+			return fmt.Errorf("this takes one PATTERN, in quotes so that the shell leaves it alone, "+
+				"and got %d arguments; usage: %s", len(args), cmd.UseLine())
 		}
 		return nil
 	}
@@ -119,8 +120,8 @@ func thawCommand() *cobra.Command {
 		}
 		wider := widerFreeze(left.Freezes, args[0])
 		if len(ended.Freezes) == 0 && wider != "" {
-			return fmt.Errorf("no freeze has the pattern %s, but it lies within that of another, which can only be ended "+
-				"whole: lockd thaw %s", args[0], text.ShellWord(wider))
+			return fmt.Errorf("no freeze has the pattern %s, but it lies within that of another, "+
+				"which can only be ended whole: lockd thaw %s", args[0], text.ShellWord(wider))
 		}
 		return show(c, ended, func() {
 			if len(ended.Freezes) == 0 {

@@ -23,7 +23,8 @@ func holdCommand() *cobra.Command {
 			return errors.New("say how long the hold lasts, as in --for 2h")
 		}
 		if strings.Contains(args[0], "*") {
-			cmd.PrintErrln(text.Printable("lockd: warning: a hold takes one name, and " + args[0] + " is no pattern here. " +
+			cmd.PrintErrln(text.Printable("lockd: warning: a hold takes one name, and " + args[0] +
+				" is no pattern here. " +
 				"To keep applies off every name that matches it: lockd freeze " + text.ShellWord(args[0])))
 		}
 		grant, err := c.Hold(c.ctx, args[0], request)

@@ -37,7 +37,8 @@ resource "terraform_data" "slow" {
 			lockd := func(command string) *rig.Process {
 				cmd := s.Command("lockd", strings.Fields(command)...)
 				cmd.Dir = dir
-				cmd.Env = append(append(cmd.Env, minio.Env()...), "LOCKD_NO_DAEMON="+noDaemon, "AWS_EC2_METADATA_DISABLED=true")
+				cmd.Env = append(append(cmd.Env, minio.Env()...),
+					"LOCKD_NO_DAEMON="+noDaemon, "AWS_EC2_METADATA_DISABLED=true")
 				return rig.Start(t, cmd)
 			}
 			lockd("run -- tofu init").Expect(0)
@@ -54,7 +55,8 @@ resource "terraform_data" "slow" {
 			if strings.Count(output, "\n") != 1 {
 				t.Errorf("ack says %q", output)
 			}
-			if output := lockd("run -- tofu plan").Expect(0); strings.Contains(output, "did not finish") {
+			output = lockd("run -- tofu plan").Expect(0)
+			if strings.Contains(output, "did not finish") {
 				t.Errorf("the next run is still warned: %s", output)
 			}
 		})

@@ -44,8 +44,12 @@ func (s scene) awaitMetric(line string) {
 func TestTheMorningAfter(t *testing.T) {
 	for store, spec := range map[string]func(*testing.T) string{
 		"embedded": (*testing.T).TempDir,
-		"etcd":     func(t *testing.T) string { return cluster.Start(t, cluster.Etcd, cluster.Options{}).Spec("lockd") },
-		"consul":   func(t *testing.T) string { return cluster.Start(t, cluster.Consul, cluster.Options{}).Spec("lockd") },
+		"etcd": func(t *testing.T) string {
+			return cluster.Start(t, cluster.Etcd, cluster.Options{}).Spec("lockd")
+		},
+		"consul": func(t *testing.T) string {
+			return cluster.Start(t, cluster.Consul, cluster.Options{}).Spec("lockd")
+		},
 	} {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
@@ -72,7 +76,8 @@ func TestTheMorningAfter(t *testing.T) {
 			s.awaitMetric("lockd_unclean_endings 1")
 
 			s.Lockd("freeze", "prod/**", "--for", "3d", "--reason", "end of quarter").Expect(0, "frozen until")
-			s.Lockd("run", "prod/new", "--wait", "0s", "--", "true").Expect(75, "end of quarter", "3 days", "lockd thaw")
+			s.Lockd("run", "prod/new", "--wait", "0s", "--", "true").
+				Expect(75, "end of quarter", "3 days", "lockd thaw")
 		})
 	}
 }
@@ -81,7 +86,8 @@ func TestFreezeWithTerraform(t *testing.T) {
 	s := start(t, rig.DaemonOptions{})
 	s.Lockd("hold", "prod/**", "--for", "1h").Expect(0, "no pattern", "lockd freeze 'prod/**'")
 	s.Lockd("freeze", "prod/a", "prod/b", "--for", "1h").Expect(1, "in quotes")
-	s.Lockd("freeze", "app/**", "--for", "1h", "--reason", "audit").Expect(0, "no name that has been used so far matches")
+	s.Lockd("freeze", "app/**", "--for", "1h", "--reason", "audit").
+		Expect(0, "no name that has been used so far matches")
 	st := s.stack("tofu", "app/net", "")
 	st.run("lockd", "run", "app/net", "--wait", "0s", "--", st.tool, "init").Expect(0)
 	st.run("lockd", "run", "app/net", "--wait", "0s", "--", st.tool, "plan").Expect(0, "1 to add")
@@ -133,7 +139,8 @@ func TestWhoMayEndAHoldFreezeAndSee(t *testing.T) {
 	config := "policies: [{match: prod/reviewed, on_crash: review}]\naccess:\n"
 	grants := map[string]string{"ops": "admin: ['**']", "lead": "admin: ['prod/*']", "ci": "write: ['prod/**']"}
 	for name, grant := range grants {
-		config += fmt.Sprintf("- {name: %s, token_sha256: '%x', %s}\n", name, sha256.Sum256([]byte("token-of-"+name)), grant)
+		config += fmt.Sprintf("- {name: %s, token_sha256: '%x', %s}\n",
+			name, sha256.Sum256([]byte("token-of-"+name)), grant)
 	}
 	s := start(t, rig.DaemonOptions{Config: config})
 	s.Client = rig.Must(client.New(client.Options{Addr: s.Addr, Token: "token-of-ops"}))(t)
@@ -156,7 +163,8 @@ func TestWhoMayEndAHoldFreezeAndSee(t *testing.T) {
 	s.finish("vault/keys", "apply", crashed)
 	as("ops", "freeze vault/** --for 1h --reason r").Expect(0)
 	for _, command := range []string{"history --all", "status --unclean", "freeze"} {
-		if output := as("ci", command).Expect(0, "prod/"); strings.Contains(output, "vault") {
+		output := as("ci", command).Expect(0, "prod/")
+		if strings.Contains(output, "vault") {
 			t.Errorf("%s shows a name that the caller may not read: %s", command, output)
 		}
 	}

@@ -15,7 +15,8 @@ func TestAnyMethodsLockUnlockAndUpdate(t *testing.T) {
 			t.Run(tool+" "+methods, func(t *testing.T) {
 				s := start(t, rig.DaemonOptions{})
 				m := strings.Fields(methods)
-				st := s.stack(tool, "net", fmt.Sprintf("lock_method = %q\nunlock_method = %q\nupdate_method = %q", m[0], m[1], m[2]))
+				settings := fmt.Sprintf("lock_method = %q\nunlock_method = %q\nupdate_method = %q", m[0], m[1], m[2])
+				st := s.stack(tool, "net", settings)
 				st.plain("apply", "-auto-approve").Expect(0, "1 added")
 				st.plain("plan").Expect(0, "No changes")
 				history := s.History("net")
@@ -27,7 +28,8 @@ func TestAnyMethodsLockUnlockAndUpdate(t *testing.T) {
 				st.plain("plan").Expect(1, "ci@runner")
 				id := s.AwaitHolder("net").ID
 				st.plain("force-unlock", "-force", id).Expect(0)
-				if ended := s.AwaitFree("net"); ended.End != lease.EndRevoked {
+				ended := s.AwaitFree("net")
+				if ended.End != lease.EndRevoked {
 					t.Errorf("force-unlock ended the lock as %s", ended.End)
 				}
 				st.plain("force-unlock", "-force", id).Expect(0)
@@ -48,6 +50,14 @@ func TestRepeatOfALockIsNoUnlock(t *testing.T) {
 	s.orphan("POST", "net")
 	if len(s.Status("net").Holders) != 1 {
 		t.Error("the lock is not held")
+	}
+}
+
+func TestGitLabsLockAddressIsRefusedBeforeAnyWork(t *testing.T) {
+	s := start(t, rig.DaemonOptions{})
+	answer, _ := s.call(400, "POST /tf/net/lock", `{"ID":"0f1e2d3c","Operation":"OperationTypeApply"}`)
+	if !strings.Contains(answer, "/tf/net, with no /lock") {
+		t.Errorf("the answer is %s", answer)
 	}
 }
 

@@ -90,7 +90,8 @@ func TestEachKindOfTroubleIsTold(t *testing.T) {
 
 	first := hook.await(t, "crashed prod/a", "timed_out prod/b", "refused_write prod/c", "revoked prod/c",
 		"expired prod/d", "corrected prod/d")[0]
-	if first.Who != "ci@runner" || first.URL != "https://ci.example/jobs/7" || !strings.Contains(first.Text, "did not finish") {
+	if first.Who != "ci@runner" || first.URL != "https://ci.example/jobs/7" ||
+		!strings.Contains(first.Text, "did not finish") {
 		t.Errorf("the first is %+v", first)
 	}
 }

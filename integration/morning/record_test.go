@@ -42,7 +42,8 @@ func TestNextHolderIsToldWhatWentWrong(t *testing.T) {
 	s.finish("net", "make", lease.Outcome{End: lease.EndCrashed, Operation: "apply", Detail: "it left errored.tfstate"})
 	s.Lockd("status", "net").Expect(0, "the last apply on net did not finish", "it left errored.tfstate")
 	s.finish("net", "make", lease.Outcome{ExitCode: 1, Applied: new(true)})
-	if previous := s.Status("net").Previous; previous != nil {
+	previous := s.Status("net").Previous
+	if previous != nil {
 		t.Errorf("a clean apply left the warning %+v", previous)
 	}
 }
@@ -72,7 +73,8 @@ func TestStatusDoesNotCallABackendsStateFree(t *testing.T) {
 func TestPolicySaysWhenNothingMatched(t *testing.T) {
 	s := start(t, rig.DaemonOptions{Config: `policies: [{match: "prod/**", ttl: 5m}]`})
 	s.Lockd("policy", "s3/acme/prod/net.tfstate").Expect(0, "no pattern", `"s3/acme/prod/**"`)
-	if output := s.Lockd("policy", "prod/net").Expect(0); strings.Contains(output, "no pattern") {
+	output := s.Lockd("policy", "prod/net").Expect(0)
+	if strings.Contains(output, "no pattern") {
 		t.Errorf("policy says %q", output)
 	}
 }

@@ -141,7 +141,8 @@ func TestALongListKeepsItsWayBackAndItsWarning(t *testing.T) {
 	d.KillTree()
 	b.sees("#trouble", "Not live")
 	evaluate[chromedp.Void](b, `scrollTo(0, document.body.scrollHeight)`)
-	if !evaluate[bool](b, `scrollY > innerHeight && document.querySelector("#trouble p").getBoundingClientRect().top >= 0`) {
+	const inView = `scrollY > innerHeight && document.querySelector("#trouble p").getBoundingClientRect().top >= 0`
+	if !evaluate[bool](b, inView) {
 		t.Error("the warning has scrolled away")
 	}
 }
@@ -176,7 +177,8 @@ func TestSigningOutLeavesNoTrace(t *testing.T) {
 	b.signIn(tokenOf("admin"))
 	b.click(`a[href="#name=prod/vpc"]`)
 	b.click("[name=cancel]")
-	if who := evaluate[string](b, `document.querySelector("[name=who]").value`); who != "" {
+	who := evaluate[string](b, `document.querySelector("[name=who]").value`)
+	if who != "" {
 		t.Errorf("the next person is offered the name %q", who)
 	}
 }
@@ -201,7 +203,8 @@ func TestAHoldWhoseAnswerWasLostTakesNewValues(t *testing.T) {
 	b.fill("[name=for]", "5h")
 	b.fill("[name=reason]", "new reason"+kb.Enter)
 	b.sees("#outcome", "Placed a hold")
-	if h := d.AwaitHolder("prod/vpc"); h.Reason != "new reason" || h.TTL != lease.Duration(5*time.Hour) {
+	h := d.AwaitHolder("prod/vpc")
+	if h.Reason != "new reason" || h.TTL != lease.Duration(5*time.Hour) {
 		t.Errorf("the hold is %+v", h)
 	}
 }

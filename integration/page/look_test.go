@@ -37,7 +37,9 @@ func busyTeam(t *testing.T, d *rig.Daemon) {
 	run("prod/dns", 3, "plan", client.Request{Shared: true})
 	run("staging/cluster", 5, "destroy", client.Request{})
 	rig.Must(d.Client.Cancel(t.Context(), "staging/cluster", lease.Intervention{Who: "release-bot"}))(t)
-	freeze := lease.FreezeRequest{Pattern: "billing/**", For: lease.Duration(72 * time.Hour), Who: "release-bot", Reason: "End of quarter"}
+	freeze := lease.FreezeRequest{
+		Pattern: "billing/**", For: lease.Duration(72 * time.Hour), Who: "release-bot", Reason: "End of quarter",
+	}
 	rig.Must(d.Client.Freeze(t.Context(), freeze))(t)
 	if *screenshots != "" { // it takes a while to look dead
 		run("staging/search", 8, "apply", client.Request{}).Detach()

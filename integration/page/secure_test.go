@@ -57,7 +57,8 @@ func TestBehindTLSSignedInByOIDC(t *testing.T) {
 	t.Parallel()
 	issuer := issuertest.Start(t)
 	d := rig.LaunchDaemon(t, rig.DaemonOptions{Args: tlsArgs(t), Config: fmt.Sprintf(
-		"access: [{name: sso, write: ['prod/**'], oidc: {issuer: %q, audience: lockd, claims: {repository: acme/infra}}}]",
+		"access: [{name: sso, write: ['prod/**'], "+
+			"oidc: {issuer: %q, audience: lockd, claims: {repository: acme/infra}}}]",
 		issuer.URL)})
 	d.AwaitOutput("msg=serving")
 	d.Addr = strings.Replace(d.Addr, "http:", "https:", 1)

@@ -118,7 +118,7 @@ func loadReceivers(path string, entries []notifyEntry) (receivers []Receiver, er
 		case same < 0:
 			receivers = append(receivers, r)
 		case receivers[same].Secret != r.Secret:
-			reason := "the entry at " + receivers[same].Source + " has the same URL and another secret; give both the same"
+			reason := "the entry at " + receivers[same].Source + " has the same URL and another secret; use one"
 			return nil, &yamlfile.Error{File: path, Line: e.line, Reason: reason}
 		default:
 			receivers[same].patterns = append(receivers[same].patterns, e.match)

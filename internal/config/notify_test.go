@@ -20,7 +20,8 @@ func loadBeside(t *testing.T, config string) (*Config, error) {
 }
 
 func TestEntriesWithOneURLAreOneReceiver(t *testing.T) {
-	c, err := loadBeside(t, "notify:\n- {match: 'a/**', url_file: hook}\n- {match: b, url: 'https://hooks.example/hidden'}")
+	c, err := loadBeside(t,
+		"notify:\n- {match: 'a/**', url_file: hook}\n- {match: b, url: 'https://hooks.example/hidden'}")
 	if err != nil {
 		t.Fatal(err)
 	}

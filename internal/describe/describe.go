@@ -68,7 +68,8 @@ func Life(l lease.Lease, now time.Time) string {
 	case l.Paused:
 		life = "its process is paused; it keeps the lock until it is resumed and ends, or is killed"
 	case !l.UnheardSince.IsZero():
-		life = fmt.Sprintf("not heard from since the daemon started %s ago; the lock frees itself in %s unless it shows it is alive",
+		life = fmt.Sprintf("not heard from since the daemon started %s ago; "+
+			"the lock frees itself in %s unless it shows it is alive",
 			Span(now.Sub(l.UnheardSince)), left)
 	case silent > time.Duration(l.TTL)/10*6:
 		life = fmt.Sprintf("silent for %s and maybe dead; the lock frees itself in %s unless it shows it is alive", Span(silent), left)

@@ -12,14 +12,15 @@ import (
 // The caller checks that text is a valid name.
 func Parse(text string) (string, error) {
 	if strings.ContainsAny(text, `?[]{}\“”‘’`) || strings.HasPrefix(text, "!") || strings.HasPrefix(text, "^") {
-		return "", fmt.Errorf(`the pattern %q has a character that lockd does not take; the only wildcards are * and **, `+
-			`so write one entry for each alternative, in plain quotes, with / between segments`, text)
+		return "", fmt.Errorf(`the pattern %q has a character that lockd does not take; `+
+			`the only wildcards are * and **, so write one entry for each alternative, `+
+			`in plain quotes, with / between segments`, text)
 	}
 	segments := strings.Split(text, "/")
 	for _, segment := range segments {
 		if segment != "**" && strings.Contains(segment, "**") {
-			return "", fmt.Errorf(`in the pattern %q, ** is not a segment by itself; write prod/** for all that is below `+
-				`prod, or prod* to stay within one segment`, text)
+			return "", fmt.Errorf(`in the pattern %q, ** is not a segment by itself; `+
+				`write prod/** for all that is below prod, or prod* to stay within one segment`, text)
 		}
 	}
 	segments = slices.CompactFunc(segments, func(a, b string) bool { return a == "**" && b == "**" })

@@ -58,7 +58,8 @@ func New(version string) *Metrics {
 			"operation", "get", "list", "commit", "renew", "watch"),
 		denials: counter("lockd_denials_total", "Calls refused by access control or a limit, and connections closed to make room.",
 			"reason", "unauthenticated", "forbidden", "throttled", "issuer_down", "busy", "connections"),
-		notifications: counter("lockd_notifications_total", "Tries to deliver a notification, and those dropped, by result.",
+		notifications: counter("lockd_notifications_total",
+			"Tries to deliver a notification, and those dropped, by result.",
 			"result", "delivered", "failed", "dropped"),
 		waits: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "lockd_wait_seconds", Help: "Time from a request to its grant.", Buckets: runLengths,

@@ -55,7 +55,10 @@ func inWorld(t *testing.T, status func(receiver, name string) int, story func(*w
 		defer stop()
 		log := slog.New(slog.NewTextHandler(&w.log, nil))
 		for range 2 {
-			outbox := New(Options{Store: w.store, Receivers: loaded.Receivers, Log: log, Count: func(string) {}, Transport: w})
+			outbox := New(Options{
+				Store: w.store, Receivers: loaded.Receivers, Log: log,
+				Count: func(string) {}, Transport: w,
+			})
 			w.outbox = outbox
 			daemons.Go(func() { outbox.Run(ctx) })
 		}
@@ -114,7 +117,9 @@ func (w *world) answer(status int) {
 
 func TestReceiverThatFailsDelaysNoOtherAndLosesNothing(t *testing.T) {
 	for _, failure := range []int{0, http.StatusFound, http.StatusNotFound, http.StatusServiceUnavailable} {
-		status := func(receiver, _ string) int { return map[string]int{"chat": http.StatusOK, "pager": failure}[receiver] }
+		status := func(receiver, _ string) int {
+			return map[string]int{"chat": http.StatusOK, "pager": failure}[receiver]
+		}
 		t.Run(fmt.Sprint(failure), func(t *testing.T) {
 			inWorld(t, status, func(w *world) {
 				w.crash("prod/a", "dev/b", "prod/c")
@@ -122,7 +127,8 @@ func TestReceiverThatFailsDelaysNoOtherAndLosesNothing(t *testing.T) {
 				w.want(10*time.Minute, "prod/a dev/b prod/c", "", 2)
 				w.answer(http.StatusOK)
 				w.want(2*longestBackoff, "prod/a dev/b prod/c", "prod/a prod/c", 0)
-				if log := w.log.String(); strings.Contains(log, "hidden") || !strings.Contains(log, "lockd.yaml:1") {
+				log := w.log.String()
+				if strings.Contains(log, "hidden") || !strings.Contains(log, "lockd.yaml:1") {
 					t.Errorf("the log shows the URL, or not the entry's line: %.500s", log)
 				}
 			})

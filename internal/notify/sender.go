@@ -68,7 +68,8 @@ func (s *sender) wants(r config.Receiver, e entry) bool {
 // claim keeps other daemons from posting the same. It only spares repeats: nothing is lost if two do.
 func (s *sender) claim(ctx context.Context) error {
 	key := claimPrefix + s.id
-	return s.commit(ctx, backend.Txn{If: []backend.Condition{{Key: key}}, Puts: []backend.Put{{Key: key, TTL: claimTTL}}})
+	claim := backend.Put{Key: key, TTL: claimTTL}
+	return s.commit(ctx, backend.Txn{If: []backend.Condition{{Key: key}}, Puts: []backend.Put{claim}})
 }
 
 func (s *sender) renewClaim(ctx context.Context) error {
@@ -102,7 +103,8 @@ func (s *sender) backOff(r config.Receiver, key string, cause error) {
 		s.rejected = key
 	}
 	s.Count(Failed)
-	s.Log.Warn("a notification was not delivered; trying again", "receiver", r.Source, "in", s.backoff.String(), "error", cause)
+	s.Log.Warn("a notification was not delivered; trying again",
+		"receiver", r.Source, "in", s.backoff.String(), "error", cause)
 }
 
 // markTaken notes that the receiver has an entry, and deletes the entry if it was the last that wanted it.

@@ -50,8 +50,8 @@ func (s *Server) requireAdminOf(c *call, pattern string) error {
 	if least == config.Admin {
 		return nil
 	}
-	return s.deny(c, "forbidden", refusal{http.StatusForbidden, "this needs the role admin on every name that " + pattern +
-		" matches; ask whoever keeps the daemon's access section"})
+	return s.deny(c, "forbidden", refusal{http.StatusForbidden, "this needs the role admin on every name that " +
+		pattern + " matches; ask whoever keeps the daemon's access section"})
 }
 
 // listFreezes shows those whose patterns start as some name does that the caller may read.

@@ -1,10 +1,8 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -127,26 +125,35 @@ func intervention(act func(*lease.Manager, context.Context, string, lease.Interv
 
 // unhold lets a caller who is no admin end only a hold of its own.
 func (s *Server) unhold(c *call) error {
-	if c.role(c.name) >= config.Admin {
-		return intervention((*lease.Manager).Unhold)(c)
+	i, err := readJSON[lease.Intervention](c, true)
+	if err != nil {
+		return err
 	}
-	return intervention(func(m *lease.Manager, ctx context.Context, name string, i lease.Intervention) ([]lease.Lease, error) {
-		status, err := m.Status(ctx, name)
-		if err != nil || len(status.Holders) == 0 {
-			return []lease.Lease{}, err
+	i.Identity = c.caller.Identity()
+	leases, err := s.endHold(c, i)
+	return answer(c, lease.Affected{Leases: leases}, err)
+}
+
+func (s *Server) endHold(c *call, i lease.Intervention) ([]lease.Lease, error) {
+	if c.role(c.name) >= config.Admin {
+		return c.leases.Unhold(c.Context(), c.name, i)
+	}
+	status, err := c.leases.Status(c.Context(), c.name)
+	if err != nil {
+		return nil, err
+	}
+	for _, holder := range status.Holders {
+		switch {
+		case i.ID != "" && i.ID != holder.ID:
+			continue
+		case holder.Hold && holder.Identity != i.Identity:
+			why := "the hold is by " + describe.Holder(holder) + "; only its maker or an admin of the name may end it"
+			return nil, s.deny(c, "forbidden", refusal{http.StatusForbidden, why})
 		}
-		// A hold is exclusive. Naming it keeps the call off any that follows it.
-		holder := status.Holders[0]
-		i.ID = cmp.Or(i.ID, holder.ID)
-		if i.ID != holder.ID && !holder.Shared {
-			return []lease.Lease{}, nil
-		}
-		if holder.Hold && holder.Identity != i.Identity {
-			return nil, s.deny(c, "forbidden", refusal{http.StatusForbidden, fmt.Sprintf(
-				"the hold is by %s; only its maker or an admin of %s may end it", describe.Holder(holder), name)})
-		}
-		return m.Unhold(ctx, name, i)
-	})(c)
+		i.ID = holder.ID // and so never a hold that follows it
+		return c.leases.Unhold(c.Context(), c.name, i)
+	}
+	return []lease.Lease{}, nil
 }
 
 func (s *Server) show(c *call) error {

@@ -126,6 +126,11 @@ func (s *Server) terraformLockOrUnlock(c *call) error {
 	if c.Method == methodLock || c.lockID() == "" {
 		return s.terraformLock(c)
 	}
+	// As GitLab has it. Here it would lock another name, and the apply would learn so only when its write is refused.
+	state, isGitLabs := strings.CutSuffix(c.name, "/lock")
+	if isGitLabs {
+		return invalid("lock_address and unlock_address must be the state's own address, /tf/%s, with no /lock", state)
+	}
 	unlocks, err := c.leases.MeansUnlock(c.Context(), c.name, c.claim(c.lockID()))
 	switch {
 	case err != nil:
@@ -141,7 +146,7 @@ func (s *Server) terraformWriteUnlessLock(c *call) error {
 	if c.ContentLength < 0 {
 		info, _ := c.peek()
 		if info != nil {
-			return invalid("this describes a lock, and is no state; send it by LOCK or UNLOCK, or with a Content-Length")
+			return invalid("this describes a lock, not a state; send it by LOCK or UNLOCK, or with a Content-Length")
 		}
 	}
 	return s.terraformWrite(c)

@@ -38,7 +38,10 @@ func (s *Server) routeTable() []route {
 	endingsQuery := append([]string{"since", "unclean"}, listQuery...)
 	return []route{
 		{method: "POST", path: "/v1/locks/{name}", need: writer.orLiveSecret(), handle: s.acquire},
-		{method: "PUT", path: "/v1/locks/{name}", need: writer.orAnySecret(), vital: true, unjudged: s.options.Metrics.Renewed, handle: s.renew},
+		{
+			method: "PUT", path: "/v1/locks/{name}", need: writer.orAnySecret(), vital: true, unjudged: s.options.Metrics.Renewed,
+			handle: s.renew,
+		},
 		{method: "DELETE", path: "/v1/locks/{name}", need: writer.orAnySecret(), vital: true, handle: s.release},
 		{method: "GET", path: "/v1/locks/{name}", need: reader, handle: s.show, query: []string{"wait", "revision"}},
 		{method: "GET", path: "/v1/locks", need: signedIn, handle: listLocks((*lease.Manager).List), query: listQuery},
@@ -50,7 +53,10 @@ func (s *Server) routeTable() []route {
 		{method: "POST", path: "/v1/cancel/{name}", need: writer, handle: intervention((*lease.Manager).Cancel)},
 		{method: "POST", path: "/v1/revoke/{name}", need: admin, handle: intervention((*lease.Manager).Revoke)},
 		{method: "GET", path: "/v1/history", need: signedIn, handle: listEndings, query: endingsQuery},
-		{method: "GET", path: "/v1/unclean", need: signedIn, handle: listLocks((*lease.Manager).Unclean), query: listQuery},
+		{
+			method: "GET", path: "/v1/unclean", need: signedIn,
+			handle: listLocks((*lease.Manager).Unclean), query: listQuery,
+		},
 		{method: "POST", path: "/v1/ack/{name}", need: writer, handle: s.acknowledge},
 		{method: "GET", path: "/v1/freezes", need: signedIn, handle: listFreezes},
 		// These two ask for the role admin on all that the body's pattern matches.
@@ -59,10 +65,16 @@ func (s *Server) routeTable() []route {
 		{method: "GET", path: "/v1/policy/{name}", need: reader, handle: s.policy},
 		{method: "GET", path: "/v1/versions/{name}", need: reader, handle: s.versions, query: []string{"limit"}},
 		{method: "GET", path: "/v1/state/{name}", need: reader, handle: s.readVersion, query: []string{"version"}},
-		{method: "GET", path: "/v1/states", need: signedIn, handle: s.listStates, query: []string{"prefix", "after", "limit"}},
+		{
+			method: "GET", path: "/v1/states", need: signedIn,
+			handle: s.listStates, query: []string{"prefix", "after", "limit"},
+		},
 		{method: "POST", path: "/v1/restore/{name}", need: admin, handle: s.restoreVersion, query: []string{"version"}},
 		{method: "POST", path: "/v1/rekey/{name}", need: admin, handle: s.rekey},
-		{method: "POST", path: "/v1/purge/{name}", need: admin, handle: s.purge, query: []string{"version", "keep", "refused"}},
+		{
+			method: "POST", path: "/v1/purge/{name}", need: admin,
+			handle: s.purge, query: []string{"version", "keep", "refused"},
+		},
 		{method: "GET", path: "/v1/failure/{name}", need: public, handle: s.lastFailure, storeless: true},
 		{method: "GET", path: "/v1/backup", need: adminOfAll, handle: s.backUp, query: []string{"damaged"}},
 		{method: "PUT", path: "/v1/backup", need: adminOfAll, handle: s.restoreBackup},
@@ -70,12 +82,27 @@ func (s *Server) routeTable() []route {
 		{method: "GET", path: "/v1/access", need: signedIn, handle: s.describeAccess, storeless: true},
 		{method: "GET", path: "/v1/access/{name}", need: signedIn, handle: s.describeRole, storeless: true},
 
-		{method: "GET", path: "/tf/{name}", need: reader, spent: terraformReadSpent, handle: s.terraformReadAfterLock, query: terraformQuery},
-		{method: "POST", path: "/tf/{name}", need: writer.orAnySecret(), handle: s.terraformWriteUnlessLock, query: terraformQuery},
-		{method: "DELETE", path: "/tf/{name}", need: writer.orAnySecret(), handle: s.terraformDeleteOrUnlock, query: terraformQuery},
-		{method: "LOCK", path: "/tf/{name}", need: writer.orLiveSecret(), handle: s.terraformLockOrUnlock, query: terraformQuery},
+		{
+			method: "GET", path: "/tf/{name}", need: reader, spent: terraformReadSpent,
+			handle: s.terraformReadAfterLock, query: terraformQuery,
+		},
+		{
+			method: "POST", path: "/tf/{name}", need: writer.orAnySecret(),
+			handle: s.terraformWriteUnlessLock, query: terraformQuery,
+		},
+		{
+			method: "DELETE", path: "/tf/{name}", need: writer.orAnySecret(),
+			handle: s.terraformDeleteOrUnlock, query: terraformQuery,
+		},
+		{
+			method: "LOCK", path: "/tf/{name}", need: writer.orLiveSecret(),
+			handle: s.terraformLockOrUnlock, query: terraformQuery,
+		},
 		// An UNLOCK with no secret of its own is a force-unlock, which revokes.
-		{method: "UNLOCK", path: "/tf/{name}", need: admin.orLiveSecret(), spent: unlockedBefore, vital: true, handle: s.terraformUnlock, query: terraformQuery},
+		{
+			method: "UNLOCK", path: "/tf/{name}", need: admin.orLiveSecret(), spent: unlockedBefore, vital: true,
+			handle: s.terraformUnlock, query: terraformQuery,
+		},
 
 		{method: "GET", path: "/readyz", need: public, handle: s.ready},
 		{method: "GET", path: "/healthz", need: public, handle: s.healthy, storeless: true},

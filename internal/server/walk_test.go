@@ -56,13 +56,15 @@ var promises = map[string]promise{
 	"GET /v1/history": {withRole: 200, live: 200, spent: 401},
 	"GET /v1/unclean": {withRole: 200, live: 200, spent: 401},
 	"GET /v1/freezes": {withRole: 200, live: 200, spent: 401},
-	"POST /v1/freeze": {role: config.Admin, withRole: 200, live: 403, spent: 401, body: `{"pattern":"prod/x/**","for":"1h","reason":"r"}`},
-	"POST /v1/thaw":   {role: config.Admin, withRole: 200, live: 403, spent: 401, body: `{"pattern":"prod/x/**"}`},
-	"GET /v1/states":  {withRole: 200, live: 200, spent: 401},
-	"GET /v1/backup":  {role: config.Admin, everywhere: true, withRole: 200, live: 403, spent: 401},
-	"PUT /v1/backup":  {role: config.Admin, everywhere: true, withRole: 400, live: 403, spent: 401},
-	"GET /v1/daemon":  {withRole: 200, live: 200, spent: 401},
-	"GET /v1/access":  {withRole: 200, live: 200, spent: 401},
+	"POST /v1/freeze": {
+		role: config.Admin, withRole: 200, live: 403, spent: 401, body: `{"pattern":"prod/x","for":"1h","reason":"r"}`,
+	},
+	"POST /v1/thaw":  {role: config.Admin, withRole: 200, live: 403, spent: 401, body: `{"pattern":"prod/x/**"}`},
+	"GET /v1/states": {withRole: 200, live: 200, spent: 401},
+	"GET /v1/backup": {role: config.Admin, everywhere: true, withRole: 200, live: 403, spent: 401},
+	"PUT /v1/backup": {role: config.Admin, everywhere: true, withRole: 400, live: 403, spent: 401},
+	"GET /v1/daemon": {withRole: 200, live: 200, spent: 401},
+	"GET /v1/access": {withRole: 200, live: 200, spent: 401},
 
 	"GET /v1/access/{name}": forCallers,
 

@@ -71,7 +71,8 @@ func (m *Manager) Freeze(ctx context.Context, r FreezeRequest) (Freeze, error) {
 	}
 	now := time.Now().UTC()
 	freeze := Freeze{
-		Pattern: pattern, Who: r.Who, Identity: r.Identity, Reason: r.Reason, Since: now, Until: now.Add(time.Duration(r.For)),
+		Pattern: pattern, Who: r.Who, Identity: r.Identity, Reason: r.Reason,
+		Since: now, Until: now.Add(time.Duration(r.For)),
 	}
 	err = m.editFreezes(ctx, func(all []Freeze) ([]Freeze, error) {
 		place, found := findFreeze(all, pattern)
@@ -204,7 +205,8 @@ func (f *storedFreezes) replaceWith(all []Freeze) backend.Txn {
 // on returns the freeze of a name that ends last, or nil.
 func (f *storedFreezes) on(name string, now time.Time) (last *Freeze) {
 	for _, freeze := range f.Freezes.Freezes {
-		if !reached(freeze.Until, now) && (last == nil || freeze.Until.After(last.Until)) && glob.Match(freeze.Pattern, name) {
+		endsLater := last == nil || freeze.Until.After(last.Until)
+		if endsLater && !reached(freeze.Until, now) && glob.Match(freeze.Pattern, name) {
 			last = &freeze
 		}
 	}

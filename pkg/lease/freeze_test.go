@@ -107,8 +107,10 @@ func TestFreezeRefusesBadRequests(t *testing.T) {
 		}
 		hour := Duration(time.Hour)
 		for _, r := range []FreezeRequest{
-			{For: hour, Reason: "r"}, {Pattern: "prod/", For: hour, Reason: "r"}, {Pattern: "prod**", For: hour, Reason: "r"},
-			{Pattern: "{a,b}", For: hour, Reason: "r"}, {Pattern: "a/** ", For: hour, Reason: "r"}, {Pattern: "a", Reason: "r"},
+			{For: hour, Reason: "r"}, {Pattern: "prod/", For: hour, Reason: "r"},
+			{Pattern: "prod**", For: hour, Reason: "r"},
+			{Pattern: "{a,b}", For: hour, Reason: "r"}, {Pattern: "a/** ", For: hour, Reason: "r"},
+			{Pattern: "a", Reason: "r"},
 			{Pattern: "a", For: hour, Reason: " "}, {Pattern: "a", For: 9000 * hour, Reason: "r"},
 		} {
 			_, err := w.m.Freeze(w.Context(), r)

@@ -72,8 +72,9 @@ func decodePast(item backend.Item) (pastLease, error) {
 // trimHistory deletes what lies more than a history's length before the ending of that number. It is no part of the
 // commit that ends a lease, which would have to read an entry to learn its key in the timeline.
 func (m *Manager) trimHistory(name string, number uint64) {
+	oldestKept := historyKey(name, number-historyLength+1)
 	for {
-		items, err := m.list(m.life, historyPrefix(name), historyKey(name, number-historyLength+1), backend.MaxOperations/2)
+		items, err := m.list(m.life, historyPrefix(name), oldestKept, backend.MaxOperations/2)
 		if err != nil || len(items) == 0 {
 			return // the next trim takes what is left
 		}

@@ -91,7 +91,8 @@ func TestIndexesAreBuiltAndThenBuiltOnceMore(t *testing.T) {
 	inWorld(t, func(w *world) {
 		asAnEarlierDaemon := func(name string) {
 			w.run(name, anApply, Outcome{End: EndCrashed})
-			_, err := w.store.Commit(w.Context(), backend.Txn{Deletes: []string{uncleanPrefix + name, w.keys(timelinePrefix)[0].Key}})
+			indexed := []string{uncleanPrefix + name, w.keys(timelinePrefix)[0].Key}
+			_, err := w.store.Commit(w.Context(), backend.Txn{Deletes: indexed})
 			w.ok(err)
 			pass(time.Second)
 		}
@@ -120,7 +121,8 @@ func TestTimelineIsTrimmedWithHistoryAndAnOldEndingCanStillBeAcknowledged(t *tes
 		}
 		_, err := w.m.Acknowledge(w.Context(), name, Intervention{Reason: "checked"})
 		w.ok(err)
-		if newest := w.history()[0]; newest.ID != dead || newest.Acknowledged == nil {
+		newest := w.history()[0]
+		if newest.ID != dead || newest.Acknowledged == nil {
 			w.Errorf("history starts with %+v", newest)
 		}
 	})
@@ -149,7 +151,8 @@ func TestAcknowledgementClearsOnlyWhatWasSeen(t *testing.T) {
 		done, err := ack("", "checked")
 		w.ok(err)
 		w.wantPrevious(later)
-		if a := w.history()[1].Acknowledged; len(done.Leases) != 1 || a == nil || a.Who != "on-call" || a.Reason != "checked" {
+		a := w.history()[1].Acknowledged
+		if len(done.Leases) != 1 || a == nil || a.Who != "on-call" || a.Reason != "checked" {
 			w.Errorf("the answer is %+v, and history has %+v", done, a)
 		}
 		_, err = ack(later, "checked")
@@ -169,7 +172,8 @@ func TestManySharersEndWithTheirEventsInCommitsThatFit(t *testing.T) {
 			w.acquire(Request{Shared: true, Reason: long, URL: long})
 		}
 		pass(ttl + time.Second)
-		if told := len(w.keys("told/")); told != 60 {
+		told := len(w.keys("told/"))
+		if told != 60 {
 			w.Errorf("%d expiries were told, want 60", told)
 		}
 	})

@@ -39,7 +39,7 @@ type indexBuild struct {
 	err  error
 }
 
-var errIndexing = errors.New("its history is being indexed, as it is once after an upgrade or a restore; try again soon")
+var errIndexing = errors.New("its history is being indexed, after an upgrade or a restore; try again soon")
 
 func (m *Manager) awaitIndexes(ctx context.Context) error {
 	found, _, err := m.wholeMeta(ctx)

@@ -334,7 +334,8 @@ func TestListReadsPulsesInBatchesAndLeavesOutTheDead(t *testing.T) {
 		pass(0)
 		w.m.Close() // nobody sweeps now, so only the list can find the first one dead
 		w.store.Gets.Store(0)
-		if locks, err := w.m.List(w.Context(), "", Page{}); err != nil || len(locks.Locks) != names || w.store.Gets.Load() != 3 { // one is of the freezes
+		locks, err := w.m.List(w.Context(), "", Page{})
+		if err != nil || len(locks.Locks) != names || w.store.Gets.Load() != 3 { // one is of the freezes
 			w.Errorf("%d reads listed %d: %v", w.store.Gets.Load(), len(locks.Locks), err)
 		}
 		pass(time.Minute)

@@ -35,15 +35,15 @@ func TestOutcomeDecidesTheWarning(t *testing.T) {
 		outcome Outcome
 		want    string
 	}{
-		"a script's clean apply":     {Request{Operation: "make"}, Outcome{Applied: new(true), ExitCode: 2}, cleared},
-		"a clean apply in a plan":    {Request{Operation: "plan"}, Outcome{Applied: new(true)}, cleared},
-		"a script that says nothing": {Request{Operation: "make"}, Outcome{}, kept},
-		"a script that was an apply": {Request{Operation: "make"}, Outcome{Operation: "apply"}, cleared},
-		"an apply that did nothing":  {Request{Operation: "apply"}, Outcome{Applied: new(false)}, kept},
-		"a shared lease":             {Request{Shared: true}, Outcome{Applied: new(true)}, kept},
-		"a crash after an apply":     {Request{}, Outcome{End: EndCrashed, Applied: new(true)}, replaced},
-		"a plan that was an apply":   {Request{Operation: "plan"}, Outcome{End: EndCrashed, Operation: "apply"}, replaced},
-		"a script that only planned": {Request{Operation: "make"}, Outcome{End: EndCrashed, Operation: "plan"}, kept},
+		"a script's clean apply": {Request{Operation: "make"}, Outcome{Applied: new(true), ExitCode: 2}, cleared},
+		"a plan's clean apply":   {Request{Operation: "plan"}, Outcome{Applied: new(true)}, cleared},
+		"a silent script":        {Request{Operation: "make"}, Outcome{}, kept},
+		"a script that applied":  {Request{Operation: "make"}, Outcome{Operation: "apply"}, cleared},
+		"an apply of nothing":    {Request{Operation: "apply"}, Outcome{Applied: new(false)}, kept},
+		"a shared lease":         {Request{Shared: true}, Outcome{Applied: new(true)}, kept},
+		"a crash after an apply": {Request{}, Outcome{End: EndCrashed, Applied: new(true)}, replaced},
+		"a plan that applied":    {Request{Operation: "plan"}, Outcome{End: EndCrashed, Operation: "apply"}, replaced},
+		"a script that planned":  {Request{Operation: "make"}, Outcome{End: EndCrashed, Operation: "plan"}, kept},
 	} {
 		t.Run(story, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -130,7 +130,8 @@ func TestLateReportEndsTheReviewOfItsExpiry(t *testing.T) {
 			g := w.acquire(Request{Operation: OperationApply})
 			pass(ttl)
 			w.release(g, Outcome{KeptLock: true, End: end})
-			if held := len(w.status().Holders) > 0; held != (end == EndCrashed) {
+			held := len(w.status().Holders) > 0
+			if held != (end == EndCrashed) {
 				w.Errorf("after a report of %s, on hold: %v", end, held)
 			}
 		}

@@ -76,7 +76,8 @@ func (r *record) grantOf(h *holder) Grant {
 // enqueue gives a call the place that its secret has, or the last one.
 func (c *change) enqueue(t terms, by call) {
 	w := waiter{Hold: t.Hold, Call: by, Waiter: Waiter{
-		ID: string(t.Secret), Shared: t.Shared, Who: t.Who, Operation: t.Operation, Since: c.now, Frozen: c.keepsOut(&t.Lease),
+		ID: string(t.Secret), Shared: t.Shared, Who: t.Who, Operation: t.Operation, Since: c.now,
+		Frozen: c.keepsOut(&t.Lease),
 	}}
 	if len(c.Queue) < describedWaiters {
 		w.Reason, w.URL = t.Reason, t.URL
