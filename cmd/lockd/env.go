@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/internal/parse"
-	"github.com/lockd/lockd/internal/run"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/internal/tfconfig"
+	"github.com/lockd/lockd/internal/tfhttp"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -25,11 +25,11 @@ With a token, Terraform's password is printed as a reference to $LOCKD_TOKEN, ne
 	return calling(cmd, func(c caller, args []string) error {
 		variables := append(tfconfig.Addresses(c.Addr(), args[0]), tfconfig.Retries(time.Duration(lease.DefaultPolicy().TTL.Value))...)
 		if file := cmd.Flag("ca-cert").Value.String(); file != "" {
-			trust, err := run.Trust(file)
+			trust, err := tfhttp.Trust(file)
 			if err != nil {
 				return err
 			}
-			variables = append(variables, tfconfig.Variable{Name: run.TrustVariable, Value: trust})
+			variables = append(variables, tfconfig.Variable{Name: tfhttp.TrustVariable, Value: trust})
 		}
 		token := parse.Trim(cmd.Flag("token").Value.String())
 		if token != "" {

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockd/lockd/internal/leaser"
 	"github.com/lockd/lockd/internal/run"
 	"github.com/lockd/lockd/internal/state"
 	"github.com/lockd/lockd/internal/tfstate"
@@ -131,15 +131,7 @@ func (c caller) addVersion(name string, request client.Request, write func(conte
 }
 
 func (c caller) leaseOn(ctx context.Context, name string, request client.Request) (l *client.Lease, joined bool, err error) {
-	if secret := run.EnclosingSecret(name); secret != "" {
-		l, err = c.Resume(ctx, name, secret)
-		// A secret that the name does not know is that of a run on another.
-		if gone, ok := errors.AsType[*lease.GoneError](err); !ok || gone.Lease != nil {
-			return l, true, err
-		}
-	}
-	l, err = c.Acquire(ctx, name, request)
-	return l, false, err
+	return leaser.JoinOrAcquire(ctx, c.Client, name, run.EnclosingSecret(name), request)
 }
 
 func (c caller) release(l *client.Lease, workErr error) {
