@@ -173,9 +173,15 @@ func TestStateUpToTheLimitOfASharedStoreComesBack(t *testing.T) {
 
 func TestStateCannotFillEtcdAndSoStopLocking(t *testing.T) {
 	t.Parallel()
-	for _, kind := range []cluster.Kind{cluster.Etcd, cluster.CurrentEtcd} {
-		t.Run(string(kind), func(t *testing.T) {
-			d := rig.StartDaemon(t, rig.DaemonOptions{Store: cluster.Start(t, kind, cluster.Options{QuotaBytes: 32 << 20}).Spec("lockd")})
+	for title, c := range map[string]struct {
+		kind         cluster.Kind
+		separateHTTP bool
+	}{
+		"etcd": {cluster.Etcd, false}, "current": {cluster.CurrentEtcd, false}, "separate HTTP": {cluster.CurrentEtcd, true},
+	} {
+		t.Run(title, func(t *testing.T) {
+			store := cluster.Start(t, c.kind, cluster.Options{QuotaBytes: 32 << 20, SeparateHTTP: c.separateHTTP})
+			d := rig.StartDaemon(t, rig.DaemonOptions{Store: store.Spec("lockd")})
 			status, text := http.StatusOK, ""
 			for i := 0; status == http.StatusOK; i++ {
 				status, _, text = post(d.Addr+"/tf/a", "", noise(1<<20+i))

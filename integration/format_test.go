@@ -111,11 +111,8 @@ func TestFixturesOfFormat1OpenWhole(t *testing.T) {
 		return next.Token
 	}
 	t.Run("store", func(t *testing.T) {
-		packed, dir := rig.Must(zip.OpenReader(storeFixture))(t), t.TempDir()
-		if err := errors.Join(os.CopyFS(dir, packed), packed.Close()); err != nil {
-			t.Fatal(err)
-		}
-		d := withFixtureKey(t, dir)
+		d := withFixtureKey(t, unpackFixture(t))
+		d.Crash() // what the upgrade left must open too
 		wantFixtureContent(t, d)
 		held := rig.Must(d.Client.Resume(t.Context(), name, secondSecret))(t)
 		if held.Current().Note != lastNote {
@@ -138,4 +135,19 @@ func TestFixturesOfFormat1OpenWhole(t *testing.T) {
 			t.Errorf("the next token is %d, after the endings %v", token, ends)
 		}
 	})
+}
+
+func unpackFixture(t *testing.T) (dir string) {
+	packed, dir := rig.Must(zip.OpenReader(storeFixture))(t), t.TempDir()
+	rig.Must(0, errors.Join(os.CopyFS(dir, packed), packed.Close()))(t)
+	return dir
+}
+
+func TestDamagedStoreOfFormat1IsRefused(t *testing.T) {
+	t.Parallel()
+	for file, content := range map[string][]byte{"lockd.db": nil, "lockd.journal": make([]byte, 1<<20)} {
+		dir := unpackFixture(t)
+		rig.Must(0, os.WriteFile(filepath.Join(dir, file), content, 0o600))(t)
+		rig.LaunchDaemon(t, rig.DaemonOptions{Store: dir}).Expect(1, file, "lockd restore")
+	}
 }

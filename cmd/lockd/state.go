@@ -36,7 +36,7 @@ func stateVersionsCommand() *cobra.Command {
 		}
 		return show(c, kept, func() {
 			if len(kept.Versions) == 0 {
-				c.line("%s has never had a state", args[0])
+				c.line("%s has never had a state, or all of it was purged", args[0])
 				return
 			}
 			rows := [][]string{{"VERSION", "WRITTEN", "BYTES", "WHO", "LEASE", "KEY", "NOTE"}}

@@ -42,6 +42,8 @@ type Options struct {
 	QuotaBytes int
 	// ElectionTimeout is etcd's. Zero means its default of a second.
 	ElectionTimeout time.Duration
+	// SeparateHTTP makes a current etcd serve its metrics on another port than its calls.
+	SeparateHTTP bool
 }
 
 // Cluster is a running cluster.

@@ -24,6 +24,7 @@ type etcdConfig struct {
 	Name            string `json:"name"`
 	DataDir         string `json:"data-dir"`
 	ListenClients   string `json:"listen-client-urls"`
+	ListenHTTP      string `json:"listen-client-http-urls,omitempty"`
 	AdvertiseClient string `json:"advertise-client-urls"`
 	ListenPeers     string `json:"listen-peer-urls"`
 	AdvertisePeer   string `json:"initial-advertise-peer-urls"`
@@ -74,14 +75,46 @@ func (e etcd) command(c *Cluster, n *Node) []string {
 		ListenClients: c.url(n), AdvertiseClient: c.url(n), ListenPeers: peer, AdvertisePeer: peer,
 		QuotaBytes: c.options.QuotaBytes, ElectionMillis: c.options.ElectionTimeout.Milliseconds(), BcryptCost: 4,
 	}
+	if c.options.SeparateHTTP {
+		config.ListenHTTP = c.metricsURL(n)
+	}
 	config.TLS.Cert, config.TLS.Key, config.TLS.Authority = c.certs.cert, c.certs.key, c.certs.cert
 	config.TLS.VerifyClients = c.options.Secure
 	return []string{e.program, "--config-file", writeConfig(n, config)}
 }
 
+func (c *Cluster) metricsURL(n *Node) string {
+	if c.options.SeparateHTTP {
+		return "http://" + address(n.gossipPort) // which etcd has no other use for
+	}
+	return c.url(n)
+}
+
+// SnapshotEtcd saves a snapshot of a lone member with etcdctl. restore puts the member back to it, as an operator would.
+func (c *Cluster) SnapshotEtcd() (restore func()) {
+	c.t.Helper()
+	n, etcdctl := c.Nodes[0], programs.Find(c.t, "etcdctl")
+	run := func(args ...string) {
+		output, err := exec.Command(etcdctl, args...).CombinedOutput()
+		if err != nil {
+			c.t.Fatalf("etcdctl: %v\n%s", err, output)
+		}
+	}
+	run("--endpoints", n.Endpoint, "snapshot", "save", n.path("snapshot"))
+	return func() {
+		n.Kill()
+		c.must(os.RemoveAll(n.path("data")))
+		peer := "http://" + address(n.peerPort)
+		run("snapshot", "restore", n.path("snapshot"), "--data-dir", n.path("data"), "--name", n.name,
+			"--initial-cluster", n.name+"="+peer, "--initial-advertise-peer-urls", peer)
+		n.start()
+		c.AwaitReady()
+	}
+}
+
 // status reads the metrics, which need no user and are served by a full store too.
 func (etcd) status(c *Cluster, n *Node) (bool, error) {
-	reply, err := c.http.Get(c.url(n) + "/metrics")
+	reply, err := c.http.Get(c.metricsURL(n) + "/metrics")
 	if err != nil {
 		return false, err
 	}

@@ -16,7 +16,8 @@ var sharedStores = []cluster.Kind{cluster.Etcd, cluster.Consul}
 
 func TestStoreIsDown(t *testing.T) {
 	t.Parallel()
-	for _, kind := range sharedStores {
+	// A lone member of an older etcd can lose what it has acknowledged when it is killed; the daemon warns of that.
+	for _, kind := range []cluster.Kind{cluster.CurrentEtcd, cluster.Consul} {
 		for _, c := range []struct {
 			name, cause string
 			stop, start func(*cluster.Node)

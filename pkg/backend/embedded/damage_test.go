@@ -1,4 +1,4 @@
-package embedded
+package embedded_test
 
 import (
 	"bytes"
@@ -18,34 +18,29 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/lockd/lockd/internal/faulty"
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/backend/embedded"
 )
 
 var damages = flag.Int("damages", 240, "how many ways of damaging a store to try")
 
-// folder is the content of a store's files, by name.
-type folder map[string][]byte
+const database = "lockd.db"
 
-func readFolder(t *testing.T, dir string) folder {
+func must(t *testing.T, err error) {
 	t.Helper()
-	files, err := os.ReadDir(dir)
-	must(t, err)
-	f := folder{}
-	for _, file := range files {
-		f[file.Name()], err = os.ReadFile(filepath.Join(dir, file.Name()))
-		must(t, err)
+	if err != nil {
+		t.Fatal(err)
 	}
-	return f
 }
 
-func (f folder) writeTo(t *testing.T, dir string) string {
-	t.Helper()
-	must(t, os.RemoveAll(dir))
-	must(t, os.Mkdir(dir, 0o700))
-	for name, data := range f {
-		must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+func mustOpen(t *testing.T, dir string) backend.Store { return faulty.Open(t, dir).Store }
+
+func putAll(t *testing.T, s backend.Store, keys ...string) {
+	for _, key := range keys {
+		_, err := s.Commit(t.Context(), backend.Txn{Puts: []backend.Put{{Key: key}}})
+		must(t, err)
 	}
-	return dir
 }
 
 // model is what a store has acknowledged.
@@ -66,7 +61,7 @@ func (m model) churn(t *testing.T, s backend.Store, random *rand.Rand, commits, 
 			}
 			put := backend.Put{Key: key, Value: bytes.Repeat([]byte{byte(random.Int())}, random.IntN(300))}
 			if n == 0 && random.IntN(4) == 0 {
-				put.Value = bytes.Repeat([]byte{byte(random.Int()), 1}, largeValue/2+random.IntN(999))
+				put.Value = bytes.Repeat([]byte{byte(random.Int()), 1}, 8<<10+random.IntN(999))
 			}
 			if n == 1 {
 				put.TTL = time.Hour
@@ -99,46 +94,6 @@ func (m model) check(t *testing.T, s backend.Store) (refused int) {
 	return refused
 }
 
-// harm damages one file of f. older is the same store at an earlier time.
-func harm(f, older folder, random *rand.Rand) (how string) {
-	name := []string{fileName, fileName, fileName, journalName, receiptName}[random.IntN(5)]
-	data := bytes.Clone(f[name])
-	used := max(1, len(bytes.TrimRight(data, "\x00")))
-	at, size := random.IntN(used), os.Getpagesize()
-	page := data[at/size*size : min(len(data), (at/size+1)*size)]
-	switch kind := random.IntN(20); {
-	case kind < 4:
-		how = "a bit flipped"
-		data[at] ^= 1 << random.IntN(8)
-	case kind < 9:
-		how = "a bit flipped at the start of a page"
-		page[random.IntN(min(len(page), 96))] ^= 1 << random.IntN(8)
-	case kind < 11:
-		how = "a page zeroed"
-		clear(page)
-	case kind < 13:
-		how = "a page of noise"
-		_, _ = rand.NewChaCha8([32]byte{byte(at)}).Read(page)
-	case kind < 15:
-		how = "an older page"
-		copy(page, older[name][min(at/size*size, len(older[name])):])
-	case kind == 15:
-		how = "its end zeroed"
-		clear(data[at:])
-	case kind == 16:
-		how, data = "cut short", data[:at]
-	case kind == 17:
-		how, data = "an older copy", older[name]
-	case kind == 18:
-		how, data = "emptied", nil
-	default:
-		delete(f, name)
-		return name + " removed"
-	}
-	f[name] = data
-	return fmt.Sprintf("%s with %s at %d", name, how, at)
-}
-
 func TestDamagedStoreServesWhatItAcknowledgedOrRefuses(t *testing.T) {
 	t.Parallel()
 	random, source, acknowledged := rand.New(rand.NewPCG(3, 4)), t.TempDir(), model{}
@@ -147,35 +102,35 @@ func TestDamagedStoreServesWhatItAcknowledgedOrRefuses(t *testing.T) {
 	must(t, s.Close())
 	s = mustOpen(t, source)
 	acknowledged.churn(t, s, random, 20, 600)
-	older := readFolder(t, source)
+	older := faulty.ReadFolder(t, source)
 	must(t, s.Close())
 	s = mustOpen(t, source)
 	acknowledged.churn(t, s, random, 10, 600)
-	killed := readFolder(t, source)
+	killed := faulty.ReadFolder(t, source)
 	must(t, s.Close())
-	origins := []folder{killed, readFolder(t, source)}
+	origins := []faulty.Folder{killed, faulty.ReadFolder(t, source)}
 
 	dir, served, refused := filepath.Join(t.TempDir(), "store"), 0, 0
 	for n := range *damages {
 		files := maps.Clone(origins[n%2])
-		how := harm(files, older, random)
+		how := files.Damage(older, random)
 		t.Run(how, func(t *testing.T) {
-			files.writeTo(t, dir)
-			faulty := inspectAgainst(t, dir, acknowledged)
-			s, err := Open(dir)
+			files.WriteTo(t, dir)
+			flawed := inspectAgainst(t, dir, acknowledged)
+			s, err := embedded.Open(dir)
 			if err != nil {
 				refused++
 				explained := errors.Is(err, backend.ErrDamaged) && strings.Contains(err.Error(), "lockd restore")
-				if !faulty || !explained && !strings.Contains(err.Error(), "upgrade lockd") {
-					t.Errorf("the refusal is %v, and Inspect found a fault: %v", err, faulty)
+				if !flawed || !explained && !strings.Contains(err.Error(), "upgrade lockd") {
+					t.Errorf("the refusal is %v, and Inspect found a fault: %v", err, flawed)
 				}
-				if !maps.EqualFunc(files, readFolder(t, dir), bytes.Equal) {
+				if !maps.EqualFunc(files, faulty.ReadFolder(t, dir), bytes.Equal) {
 					t.Error("the refused folder was changed")
 				}
 				return
 			}
 			served++
-			if acknowledged.check(t, s) > 0 && !faulty {
+			if acknowledged.check(t, s) > 0 && !flawed {
 				t.Error("a value is damaged, and Inspect did not say so")
 			}
 			// Damage that is harmless now must not spread with later writes.
@@ -192,9 +147,9 @@ func TestDamagedStoreServesWhatItAcknowledgedOrRefuses(t *testing.T) {
 }
 
 // inspectAgainst reports whether Inspect finds a fault. If it finds none, it must show all that was acknowledged.
-func inspectAgainst(t *testing.T, dir string, acknowledged model) (faulty bool) {
+func inspectAgainst(t *testing.T, dir string, acknowledged model) (flawed bool) {
 	t.Helper()
-	whole, faults, err := Inspect(dir)
+	whole, faults, err := embedded.Inspect(dir)
 	if err != nil {
 		return true
 	}
@@ -238,8 +193,8 @@ func TestFilesOfTwoStoresAreRefused(t *testing.T) {
 		putAll(t, s, []string{"a", "b"}[i:]...)
 		must(t, s.Close())
 	}
-	must(t, os.Rename(filepath.Join(dirs[0], fileName), filepath.Join(dirs[1], fileName)))
-	_, err := Open(dirs[1])
+	must(t, os.Rename(filepath.Join(dirs[0], database), filepath.Join(dirs[1], database)))
+	_, err := embedded.Open(dirs[1])
 	if err == nil || !strings.Contains(err.Error(), "different stores") {
 		t.Errorf("got %v", err)
 	}
@@ -247,7 +202,7 @@ func TestFilesOfTwoStoresAreRefused(t *testing.T) {
 
 func TestDatabaseOfAFirstStartThatWasKilledIsNew(t *testing.T) {
 	dir := t.TempDir()
-	db, err := bolt.Open(filepath.Join(dir, fileName), 0o600, nil)
+	db, err := bolt.Open(filepath.Join(dir, database), 0o600, nil)
 	must(t, err)
 	must(t, db.Close())
 	putAll(t, mustOpen(t, dir), "a")
@@ -259,9 +214,9 @@ func TestFileCutShortUnderAnOpenStoreStopsIt(t *testing.T) {
 	model{}.churn(t, s, rand.New(rand.NewPCG(7, 8)), 20, 600)
 	must(t, s.Close())
 	s = mustOpen(t, dir)
-	must(t, os.Truncate(filepath.Join(dir, fileName), int64(2*os.Getpagesize())))
+	must(t, os.Truncate(filepath.Join(dir, database), int64(2*os.Getpagesize())))
 	_, err := s.Get(t.Context(), "key/00001")
-	cause := context.Cause(s.(*store).Life())
+	cause := context.Cause(s.(interface{ Life() context.Context }).Life())
 	if !errors.Is(err, backend.ErrDamaged) || !errors.Is(cause, backend.ErrDamaged) {
 		t.Errorf("the read gave %v, and the store stopped with %v", err, cause)
 	}
@@ -270,7 +225,7 @@ func TestFileCutShortUnderAnOpenStoreStopsIt(t *testing.T) {
 // BenchmarkOpen times the start of a store with 200,000 keys of 600 bytes, all of which it reads.
 func BenchmarkOpen(b *testing.B) {
 	dir := b.TempDir()
-	s, err := Open(dir)
+	s, err := embedded.Open(dir)
 	for first := 0; first < 200_000 && err == nil; first += 40 {
 		var txn backend.Txn
 		for n := range 40 {
@@ -283,7 +238,7 @@ func BenchmarkOpen(b *testing.B) {
 			err = s.Close()
 		}
 		if err == nil {
-			s, err = Open(dir)
+			s, err = embedded.Open(dir)
 		}
 	}
 	if err != nil || s.Close() != nil {

@@ -1,0 +1,130 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lockd/lockd/integration/internal/rig"
+	"github.com/lockd/lockd/pkg/client"
+)
+
+// capMemory makes the daemon die if it needs more than 400 MiB of its own.
+func capMemory(b *testing.B, d *rig.Daemon) {
+	const limit = 400 << 20
+	rig.Must(0, unix.Prlimit(d.Cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}, nil))(b)
+}
+
+// peakMemory returns the most that a process has had in memory, files' pages too, in MiB.
+func peakMemory(b *testing.B, d *rig.Daemon) float64 {
+	status := rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", d.Cmd.Process.Pid)))(b)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	return rig.Must(strconv.ParseFloat(strings.Fields(rest)[0], 64))(b) / 1024
+}
+
+// keepStalling sends the start of a state and no more, again whenever the daemon ends the call.
+func keepStalling(ctx context.Context, d *rig.Daemon, name string, start []byte) {
+	for ctx.Err() == nil {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(d.Addr, "http://"))
+		if err == nil {
+			stop := context.AfterFunc(ctx, func() { conn.Close() })
+			fmt.Fprintf(conn, "POST /tf/%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", name, 2*len(start))
+			_, _ = conn.Write(start)          // the daemon may turn it away at any point
+			_, _ = conn.Read(make([]byte, 1)) // which is the only answer that can come
+			stop()
+			conn.Close()
+		}
+		time.Sleep(time.Second)
+	}
+}
+
+// BenchmarkStrain holds 1,000 leases of 10 s through 600 stalled uploads and a restart, and fails if it loses one.
+func BenchmarkStrain(b *testing.B) {
+	const leases, uploads, ttl = 1000, 600, 10 * time.Second
+	start := make([]byte, 400<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(start)
+	for b.Loop() {
+		d := rig.StartDaemon(b, rig.DaemonOptions{Args: []string{"--log-level", "error"}})
+		capMemory(b, d)
+		held := make([]*client.Lease, leases)
+		forEach(b, leases, func(i int) (err error) {
+			held[i], err = d.Client.Acquire(b.Context(), fmt.Sprint("live/", i), client.Request{TTL: ttl})
+			return err
+		})
+		stalling, enough := context.WithCancel(b.Context())
+		var stallers sync.WaitGroup
+		for i := range uploads {
+			stallers.Go(func() { keepStalling(stalling, d, fmt.Sprint("stalled/", i), start) })
+		}
+		time.Sleep(ttl)
+		began := time.Now()
+		rig.Must(held[0].WriteState(b.Context(), io.NewSectionReader(strings.NewReader("state"), 0, 5)))(b)
+		b.ReportMetric(milliseconds(time.Since(began)), "write-ms")
+		time.Sleep(ttl)
+		peak := peakMemory(b, d)
+
+		d.Signal(syscall.SIGTERM)
+		d.Expect(0)
+		d.Launch()
+		capMemory(b, d)
+		d.AwaitReady()
+		time.Sleep(2 * ttl)
+		b.ReportMetric(max(peak, peakMemory(b, d)), "peak-MiB")
+		enough()
+		stallers.Wait()
+
+		lost := slices.DeleteFunc(slices.Clone(held), func(l *client.Lease) bool { return l.Held().Err() == nil })
+		if len(lost) > 0 {
+			b.Fatalf("%d leases were lost, the first because %v", len(lost), context.Cause(lost[0].Held()))
+		}
+		forEach(b, leases, func(i int) error { return held[i].Release(b.Context()) }) // fails for one that had ended
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkUploadsAtOnce has 200 runs write 4 MiB each, all at once, to a daemon with the same cap.
+func BenchmarkUploadsAtOnce(b *testing.B) {
+	content := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
+	state := strings.NewReader(string(content))
+	for b.Loop() {
+		d := rig.StartDaemon(b, rig.DaemonOptions{Args: []string{"--log-level", "error"}})
+		capMemory(b, d)
+		together(b, 200, func(ctx context.Context, i int) error {
+			l, err := d.Client.Acquire(ctx, fmt.Sprint("run/", i), client.Request{})
+			if err != nil {
+				return err
+			}
+			defer l.Detach()
+			_, err = l.WriteState(ctx, io.NewSectionReader(state, 0, state.Size()))
+			return err
+		})
+		b.ReportMetric(peakMemory(b, d), "peak-MiB")
+		d.KillTree()
+	}
+}
+
+// BenchmarkCyclesBesideHeldLeases has an empty daemon and one with 100,000 held leases take turns, so that a change
+// in the machine's speed does not pass for a cost of the leases.
+func BenchmarkCyclesBesideHeldLeases(b *testing.B) {
+	quiet := rig.DaemonOptions{Args: []string{"--log-level", "warn"}}
+	empty, full := rig.StartDaemon(b, quiet), rig.StartDaemon(b, quiet)
+	forEach(b, 100_000, func(i int) error {
+		_, err := abandon(b.Context(), full, fmt.Sprint("kept/", i), time.Hour)
+		return err
+	})
+	takeTurns(b, "cycles/s", cycles(b, "lockd", 1, lockdLocker(full)), cycles(b, "empty", 1, lockdLocker(empty))).
+		reportRatio(b, slices.Max, "empty")
+}
