@@ -262,6 +262,7 @@ func BenchmarkLocks(b *testing.B) {
 		p.leaveDead(b, key(i*49), "ci@lost")
 	}
 	onCall := p.onCall(b)
+	p.list(onCall) // builds lockd, and warms the server for both
 	var bare, locks time.Duration
 	for b.Loop() {
 		began := time.Now()
