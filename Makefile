@@ -32,9 +32,9 @@ install: build
 test: tools
 	$(RACE) -parallel 32 ./...
 	cd integration && $(RACE) -count=1 -parallel 64 ./stores
-	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page|adapters)$$')
-	cd integration && $(TEST) -count=1 -p 1 -parallel 6 ./deploy ./page
-	cd integration && $(RACE) -count=1 -parallel 8 ./adapters
+	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page|backends|scripts|morning)$$')
+	cd integration && $(TEST) -count=1 -p 1 -parallel 6 ./deploy ./page ./morning ./scripts
+	cd integration && $(TEST) -count=1 -parallel 12 ./backends
 
 lint: tools
 	for module in . integration; do (cd $$module && go vet ./... && golangci-lint run) || exit 1; done
@@ -50,7 +50,7 @@ bench: tools
 	cd integration && $(BENCH) -bench . -skip 'Scale|Churn' -benchtime 5x ./bench
 
 bench-goals: tools
-	cd integration && $(BENCH) -bench . -benchtime 10x -p 1 . ./faults ./stops ./access ./adapters
+	cd integration && $(BENCH) -bench . -benchtime 10x -p 1 . ./faults ./stops ./access ./backends ./scripts
 	cd integration && $(BENCH) -bench . -benchtime 3x ./state
 	$(BENCH) -bench Folder -benchtime 5x ./internal/lint
 

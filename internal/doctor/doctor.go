@@ -143,7 +143,7 @@ func (r *Report) check(ctx context.Context, target driver.Target) error {
 	if err != nil {
 		r.Credentials, r.Problem = "fail", err.Error()
 	}
-	if unsupported {
+	if unsupported { // the tool is left to try, but has the same credentials
 		return errors.New("lockd cannot reach its lock")
 	}
 	if err != nil {

@@ -29,6 +29,10 @@ type ShimCall struct {
 // enclosing runs hand down, and the variables, as lockd run does.
 func Shim(specOf func(flags []string) (Spec, error)) int {
 	call := &ShimCall{Folder: shim.OwnFolder(os.Args[0])}
+	parent, err := process.Inspect(os.Getppid())
+	if err == nil && shim.IsTerragrunt(parent.Program()) {
+		call.Terragrunt = parent.ID
+	}
 	job, code, err := call.run(specOf)
 	if err != nil {
 		out := notice.NewWriter()
@@ -40,9 +44,8 @@ func Shim(specOf func(flags []string) (Spec, error)) int {
 			code = f.code
 		}
 	}
-	// Terragrunt takes any other code for success, as do the scripts that look only for 1 and 2.
-	if code > 2 && job.Terraform.HasDetailedExitCode() {
-		return 1
+	if code > 2 && call.Terragrunt.PID != 0 && job.Terraform.HasDetailedExitCode() {
+		return 1 // Terragrunt takes any other code for success
 	}
 	return code
 }
@@ -79,10 +82,6 @@ func (c *ShimCall) run(specOf func(flags []string) (Spec, error)) (job drivers.J
 	spec.Argv, spec.Shim = job.Argv, c
 	if len(enclosing) > 0 {
 		spec.leaveTimeoutsTo(c.HardAt)
-	}
-	parent, err := process.Inspect(os.Getppid())
-	if err == nil && shim.IsTerragrunt(parent.Program()) {
-		c.Terragrunt = parent.ID
 	}
 	code, err = Front(spec)
 	return job, code, err
