@@ -26,7 +26,9 @@ func TestWhatARunMakesOfItsCommand(t *testing.T) {
 
 		"a killed workspace new": func(s *s3Site) { killedWithOwnLock(s, "terraform", "workspace new blue") },
 		"a killed tofu console":  func(s *s3Site) { killedWithOwnLock(s, "tofu", "console") },
-		"a killed migration":     func(s *s3Site) { killedWithOwnLock(s, "terraform", "init -force-copy") },
+		"a killed migration": func(s *s3Site) {
+			killedWithOwnLock(s, "terraform", "init -migrate-state -force-copy")
+		},
 	}
 	for _, tool := range []string{"terraform", "tofu"} {
 		all[tool+"/workspaces"] = func(s *s3Site) { s3Workspaces(s, tool) }
@@ -87,7 +89,7 @@ func migration(s *s3Site) {
 	s.expectObject("moved", "")
 }
 
-// killedWithOwnLock kills a command once it has taken both of its locks. lockd is sure that they are the command's
+// killedWithOwnLock kills a command once it has taken all of its locks. lockd is sure that they are the command's
 // only if the user runs no other Terraform, so the run gets a process table of its own.
 func killedWithOwnLock(s *s3Site, tool, command string) {
 	unshare := programs.Find(s.t, "unshare")
@@ -99,14 +101,16 @@ func killedWithOwnLock(s *s3Site, tool, command string) {
 		key = "env:/blue/" + s3StateKey
 	case strings.HasPrefix(command, "init"):
 		s.run("-- " + apply).Expect(0)
-		s.configure(s.block(s3Lockings["both"], "moved", ""))
+		key = "moved" // which is locked after the old state
+		s.configure(s.block(s3Lockings["both"], key, ""))
 	}
 	var locked atomic.Bool
 	env := s.via(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		body, _ := io.ReadAll(r.Body) // a caller that has gone gets no answer
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		takesItem := bytes.Contains(body, []byte("attribute_not_exists")) && bytes.Contains(body, []byte(`"Item"`))
-		if !takesItem || bytes.Contains(body, []byte("Lockd")) {
+		isLast := bytes.Contains(body, []byte(s.bucket+"/"+key+`"`))
+		if !takesItem || !isLast || bytes.Contains(body, []byte("Lockd")) {
 			server.ServeHTTP(w, r)
 			return
 		}
@@ -122,6 +126,7 @@ func killedWithOwnLock(s *s3Site, tool, command string) {
 	s.kill(p.Find(s.tool))
 	p.Expect(137, "removed the lock")
 	s.expectFree(key)
+	s.expectFree(s3StateKey)
 }
 
 func givenName(s *s3Site) {
