@@ -117,7 +117,7 @@ func modeFlags(cmd *cobra.Command) (read func() run.Daemon) {
 }
 
 func nameAndCommand(cmd *cobra.Command, args []string) error {
-	const example = ", as in: lockd run prod/network -- terraform apply"
+	const example = ", as in: lockd run -- terraform apply, or lockd run prod/network -- terraform apply"
 	switch dash := cmd.ArgsLenAtDash(); {
 	case dash < 0 || dash == len(args):
 		return errors.New("put the command after --" + example)

@@ -118,6 +118,7 @@ func (d Doctor) examineBackend(ctx context.Context, job drivers.Job, r *Report) 
 	}
 	r.Name = cover.Name
 	if err == nil && cover.Lock == nil {
+		_ = r.check(ctx, cover.Target) // only a Lock can be unsupported
 		r.add("its own lock frees itself")
 		return
 	}

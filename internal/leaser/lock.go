@@ -102,7 +102,7 @@ type Ending struct {
 // ErrLost means that the lock was removed, or passed to another, while the run counted on it.
 var ErrLost = errors.New("the lock was lost")
 
-// Busy says who else has a lock, whether they are alive, when that ends, and what to do.
+// Busy says who else has a lock, whether they are alive, when that ends, and what to do other than waiting.
 type Busy struct {
 	// Holder tells one holder from the next.
 	Holder  string
