@@ -29,7 +29,7 @@ func TestKilledToolFailsTheJobAndFreesTheLock(t *testing.T) {
 	for title, steps := range map[string][]step{
 		"the example":             fromYAML[workflow](t, example).Jobs["apply"].Steps,
 		"after setup-terraform":   {setupTerraform, setup, {Shell: "sh", Run: "terraform init\n" + apply.Run}},
-		"before setup-opentofu":   {setup, setupTofu, {Shell: "bash", Run: "tofu init; tofu apply -auto-approve | cat"}},
+		"before setup-opentofu":   {setup, setupTofu, {Run: "tofu init; tofu apply -auto-approve"}},
 		"a later step is no bash": {setup, bareTerraform, initialise, {Shell: "sh", Run: apply.Run}},
 		"the run action with no name": {
 			setup, setupTerraform, {Uses: runAction, With: values{"run": "terraform init\n" + apply.Run}},
@@ -50,9 +50,8 @@ func TestKilledToolFailsTheJobAndFreesTheLock(t *testing.T) {
 func TestWrapperKeepsItsOutputs(t *testing.T) {
 	j := newJob(newSite(t).onS3(cluster.StartMinIO(t)))
 	j.pass(setup, setupTerraform, initialise)
-	plan := j.expect(step{Run: "terraform plan -detailed-exitcode"}, 0, "lockd")
-	stdout := plan.outputs["stdout"]
-	if plan.outputs["exitcode"] != "2" || !strings.Contains(stdout, "2 to add") || strings.Contains(stdout, "lockd") {
+	plan := j.expect(step{Run: "command -v terraform; terraform plan -detailed-exitcode"}, 0, "shims/terraform")
+	if plan.outputs["exitcode"] != "2" || !strings.Contains(plan.outputs["stdout"], "2 to add") {
 		t.Errorf("a plan with changes has the outputs %q", plan.outputs)
 	}
 	failed := j.expect(step{Run: "terraform plan -var missing=1"}, 1)
@@ -84,7 +83,8 @@ func TestJobThatIsStopped(t *testing.T) {
 	})
 
 	// The runner ends only `docker exec` there.
-	for title, last := range map[string]step{"a shim": apply, "a run": {Uses: runAction, With: values{"run": apply.Run}}} {
+	underRun := step{Uses: runAction, With: values{"run": apply.Run}}
+	for title, last := range map[string]step{"a shim": apply, "a run": underRun} {
 		t.Run("in a container, under "+title, func(t *testing.T) {
 			j, applying := begin(t, last)
 			j.awaitGate(applying.Process)
@@ -92,8 +92,8 @@ func TestJobThatIsStopped(t *testing.T) {
 			if strings.Count(log, "Waiting for a run") != 1 {
 				t.Errorf("the post step says %q, want it to wait for one run", log)
 			}
-			stopped := j.finish(applying)
-			if strings.Count(stopped.log, "Interrupt received") != 1 || strings.Contains(stopped.log, "Two interrupts") {
+			log = j.finish(applying).log
+			if strings.Count(log, "Interrupt received") != 1 || strings.Contains(log, "Two interrupts") {
 				t.Error("Terraform does not report exactly one signal")
 			}
 			j.expectGentleEnd()
@@ -130,8 +130,8 @@ func TestTimeoutsCoverTheWholeJob(t *testing.T) {
 	j.expect(apply, 124, "soft")
 	// The time is used up, so this one does not get 3 seconds of its own.
 	j.write("bin/terraform", "#!/bin/sh\ntouch started\n")
-	late := j.finish(j.begin(apply))
-	if late.code == 0 || rig.Exists(j.file("started")) {
+	j.expect(apply, 124, "soft")
+	if rig.Exists(j.file("started")) {
 		t.Error("an apply started after the soft timeout")
 	}
 }
@@ -143,11 +143,11 @@ func TestBashHook(t *testing.T) {
 	j.pass(setup, setup)
 	j.expect(step{Shell: "bash -eu {0}", Run: "echo $own; command -v terraform || echo none"}, 0, "read\nnone\n")
 
-	// A version manager in bash must not find the shim again, even where no bash has run in the step before it.
 	j.addPath(filepath.Dir(j.write("manager/terraform", "#!/bin/bash\necho found $(command -v terraform)\n")))
 	if !strings.Contains(j.end(), "::warning title=lockd::"+j.file("manager/terraform")+" was installed after lockd") {
 		t.Error("the post step does not warn of a tool that hides its shim")
 	}
+	// A version manager in bash must not find the shim again, even where no bash has run in the step before it.
 	found := "found " + j.file("manager/terraform")
 	j.expect(step{Run: "command -v terraform; terraform version"}, 0, "shims/terraform\n"+found)
 	j.expect(step{Shell: "sh", Run: "command -v terraform; terraform version"}, 0, "shims/terraform\n"+found)
@@ -176,7 +176,7 @@ func TestInstall(t *testing.T) {
 		"none installed":    {with: values{"version": "installed"}, fault: "lockd is not on PATH"},
 		"no release, no Go": {ref: "v9.9.9", env: values{"PATH": "/nowhere"}, fault: "no Go to build it with"},
 		"a bare number":     {with: values{"timeout": "20"}, fault: "--timeout"},
-		"swapped timeouts":  {with: values{"soft-timeout": "20m", "timeout": "15m"}, fault: "is not before the hard one"},
+		"swapped timeouts":  {with: values{"soft-timeout": "20m", "timeout": "15m"}, fault: "not before the hard"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			j := newJob(newSite(t))

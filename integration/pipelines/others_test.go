@@ -124,7 +124,7 @@ func TestRemoteStateRecipe(t *testing.T) {
 	const script = "terraform init; terraform apply -auto-approve"
 	module := func(s *site, text string) *site {
 		s.withTools().write("main.tf", text)
-		s.env = append(s.env, "LOCKD_ADDR="+daemon.Addr, "LOCKD_TOKEN="+token)
+		s.env = append(s.env, "LOCKD_NO_DAEMON=false", "LOCKD_ADDR="+daemon.Addr, "LOCKD_TOKEN="+token)
 		return s
 	}
 	const stored = "terraform {\n  backend \"http\" {}\n}\n"

@@ -214,7 +214,7 @@ func (j *job) pass(steps ...step) {
 
 // wrapper acts as those of setup-terraform and setup-opentofu do: it passes no signal on, sets the step's outputs, and
 // takes the exit code 2 for success.
-var wrapper = `#!/usr/bin/env node
+const wrapper = `#!/usr/bin/env node
 const child = require("child_process").spawn(__filename + "-bin", process.argv.slice(2));
 const outputs = { stdout: "", stderr: "" };
 for (const name in outputs) {

@@ -59,7 +59,8 @@ func newSite(t *testing.T) *site {
 
 func newSerialSite(t *testing.T) *site {
 	s := &site{t: t, dir: t.TempDir(), tool: "terraform", path: "/usr/bin:/bin"}
-	s.env = slices.Concat(rig.Env(t), offline.Env(t), []string{"TMPDIR=" + t.TempDir(), "GATE=" + s.file("gate")})
+	own := rig.Env(t, "LOCKD_NO_DAEMON=true", "TMPDIR="+t.TempDir(), "GATE="+s.file("gate"))
+	s.env = append(own, offline.Env(t)...)
 	return s
 }
 
