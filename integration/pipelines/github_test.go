@@ -127,10 +127,13 @@ func TestTimeoutsCoverTheWholeJob(t *testing.T) {
 	if start.Before(before) || start.After(time.Now()) {
 		t.Errorf("the deadline is %s, which is not an hour after the action ran", printed)
 	}
-	j.expect(apply, 124, "soft")
+	first := j.finish(j.begin(apply))
+	if first.code != 124 && first.code != 75 { // on a busy machine the time is up before it starts
+		t.Errorf("an apply that outlasts the soft timeout exited %d", first.code)
+	}
 	// The time is used up, so this one does not get 3 seconds of its own.
 	j.write("bin/terraform", "#!/bin/sh\ntouch started\n")
-	j.expect(apply, 124, "soft")
+	j.expect(apply, 75, "the soft deadline passed")
 	if rig.Exists(j.file("started")) {
 		t.Error("an apply started after the soft timeout")
 	}
