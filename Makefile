@@ -38,6 +38,7 @@ test: tools
 
 lint: tools
 	for module in . integration; do (cd $$module && go vet ./... && golangci-lint run) || exit 1; done
+	.ci/apidiff
 
 cross:
 	for platform in $(PLATFORMS); do \
