@@ -82,7 +82,8 @@ func checkProbes(p pod) []problem {
 		case pr.servesWebhook:
 			found.message += "serves an admission webhook"
 		default:
-			found.message, found.ifWebhookSelects = found.message+"serves an admission webhook", p.labels
+			found.message += "serves an admission webhook"
+			found.ifWebhookSelects = p.labels
 		}
 		problems = append(problems, found)
 	}

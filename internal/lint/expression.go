@@ -29,6 +29,9 @@ func (s scope) fillText(text string) string {
 }
 
 func replaceExpressions(text, opening, closing string, replacement func(inside string) string) string {
+	if !strings.Contains(text, opening) {
+		return text
+	}
 	var out strings.Builder
 	for {
 		before, rest, _ := strings.Cut(text, opening)

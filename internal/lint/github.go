@@ -83,8 +83,9 @@ func (s scope) readJob(root, definition node, c githubContext) {
 		return
 	}
 	container := definition.Get("container")
+	s.image = cmp.Or(container.Text(), container.Get("image").Text())
 	s.job = &job{
-		node: definition, container: !container.IsNull(), image: cmp.Or(container.Text(), container.Get("image").Text()),
+		node: definition, container: !container.IsNull(),
 		windows: strings.HasPrefix(s.value(definition.Get("runs-on")).text, "windows"),
 	}
 	s = s.within(s.githubJobLimits(definition)...).withEnv(container.Get("env"), c).withEnv(definition.Get("env"), c)

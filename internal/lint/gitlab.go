@@ -47,7 +47,7 @@ func (m *model) readGitLabJob(p *pipeline, definition gitlabJob) {
 	image := definition.get("image")
 	s.env = definition.variables(s)
 	s.job = &job{node: definition.node, platform: onGitLab}
-	s.job.image = s.env.substitute(cmp.Or(image.Text(), image.Get("name").Text()), maxReferences)
+	s.image = s.env.substitute(cmp.Or(image.Text(), image.Get("name").Text()), maxReferences)
 	s.entry = definition.node.keySpot()
 	s = s.within(definition.timeout(s).covering(wholeJob))
 	if p.cancelsOnNewCommit() {

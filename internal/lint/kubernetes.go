@@ -117,7 +117,7 @@ func (p *pod) addProbe(pr probe) {
 
 // readContainer finds the runs of a container, and returns its command line.
 func (s scope) readContainer(container node) []word {
-	s.step, s.dir = &step{node: container}, "/"
+	s.step, s.dir, s.image = &step{node: container}, "/", container.Get("image").Text()
 	for _, variable := range container.Get("env").Items() {
 		name := variable.Get("name")
 		if variable.Get("valueFrom").Exists() {

@@ -41,6 +41,8 @@ func TestGrace(t *testing.T) {
 		{"   image: hashicorp/terraform\n   command: [/deploy.sh]", "5 grace-too-short", ""},
 		{"   image: hashicorp/terraform\n   args: [validate]", "", ""},
 		{"   image: terraform-registry", "", ""},
+		{"   image: x\n   command: [sh, -c, timeout 9m tofu apply]\n" + grace + "600", "7 timeout-signals-twice", "--foreground"},
+		{"   image: alpine\n   command: [sh, -c, timeout 9m tofu apply]\n" + grace + "600", "", ""},
 		{"   image: x\n   command: [lockd, run, a, --grace, 10m, --, x]\n" + grace + "600", "8 grace-too-short", grace + "630\n"},
 		{"   image: x\n   command: [lockd, run, a, --grace, 20s, --, x]", "", ""},
 		{"   image: x\n   args: [--leader-elect]\n" + grace + "10", "", ""},

@@ -77,6 +77,10 @@ func Run(paths []string, stdin io.Reader, parse Parser) (*Report, error) {
 }
 
 func (l *linter) lintAll(inputs []input) []outcome {
+	// Each file's nodes are garbage at once, so the heap stays tiny and the collector would never rest. This ballast
+	// raises its threshold, and costs no memory since it is never touched.
+	ballast := make([]byte, min(len(inputs), 256)<<17)
+	defer runtime.KeepAlive(ballast)
 	outcomes := make([]outcome, len(inputs))
 	var workers sync.WaitGroup
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
@@ -104,6 +108,9 @@ func (l *linter) lint(in input) outcome {
 
 // throughCallers lints the files that call the inputs without being among them, and returns what concerns the inputs.
 func (l *linter) throughCallers(inputs []input, outcomes []outcome) []Finding {
+	if !slices.ContainsFunc(outcomes, func(o outcome) bool { return len(o.callers) > 0 }) {
+		return nil
+	}
 	asked, done := map[string]bool{}, map[string]bool{}
 	for _, in := range inputs {
 		asked[absolute(in.path)], done[absolute(in.path)] = true, true

@@ -42,6 +42,7 @@ func parseMakefile(src *source) *makefile {
 		assignment := makeAssignmentLine.FindStringSubmatch(text)
 		switch {
 		case defining != nil && keyword == "endef":
+			defining.value = strings.TrimSuffix(defining.value, "\n")
 			m.assignments, defining = append(m.assignments, *defining), nil
 		case defining != nil:
 			defining.value += trimRecipe(line).text + "\n"

@@ -55,7 +55,6 @@ type job struct {
 	platform platform
 	// lockd does not run on Windows, and in a container it gets no stop signal.
 	windows, container bool
-	image              string
 
 	checkouts []checkout
 	exported  *variables // through GITHUB_ENV

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -122,6 +124,9 @@ func FuzzLint(f *testing.F) {
 	}
 	f.Add(jobOf20Minutes + "  - run: >\n     sh -c \"timeout -k 1 1h lockd run a --grace 1h -- tofu apply\" | x\n")
 	f.Add(".t: &t {script: [tofu apply], timeout: 1h}\na: {<<: *t, extends: .t, after_script: !reference [.t, script]}\n")
+	f.Add("on: [push, pull_request]\njobs:\n a:\n  if: ${{ !a.b[0] || format('{0}', matrix.c) }}\n  timeout-minutes: 9\n" +
+		"  strategy: {matrix: {c: [a, b]}}\n  steps:\n  - run: |\n     f() { shift 2; cd ${1:-$(dirname $0)}; timeout 1 tofu \"$@\"; }\n" +
+		"     case $x in a*) f ${{ matrix.c }} apply;; esac\n     sh <<E\n     eval \"$(lockd shim d)\"; make\n     E\n")
 	f.Fuzz(func(t *testing.T, content string) {
 		report, _ := Run([]string{"-"}, strings.NewReader(content), anyLine)
 		for _, finding := range report.Findings {
@@ -138,12 +143,12 @@ func BenchmarkFolder(b *testing.B) {
 		"      terraform plan -out=plan -var \"sha=${{ github.sha }}\" | tee plan.log\n"
 	const variable = "   - name: SOME_SETTING\n     value: some-value\n"
 	kinds := []string{
-		badWorkflow + strings.Repeat(step, 24),
+		"defaults: {run: {working-directory: live/s3}}\n" + badWorkflow + strings.Repeat(step, 24),
 		podHead + "   image: x\n   args: [--webhook-cert-dir=x]\n   livenessProbe: {tcpSocket: {port: 1}}\n   env:\n" + strings.Repeat(variable, 84),
 	}
 	for _, n := range []int{1000, 4000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			files := map[string]string{}
+			files := maps.Clone(stacks)
 			for i := range n {
 				files[fmt.Sprintf("%d/%d.yaml", i/100, i)] = kinds[i%2]
 			}
@@ -156,4 +161,20 @@ func BenchmarkFolder(b *testing.B) {
 			}
 		})
 	}
+}
+
+// FuzzCalledFiles does the same for the files that a pipeline leads to.
+func FuzzCalledFiles(f *testing.F) {
+	f.Add("A := $(B) x\ndefine c\n\ttofu $(1)\nendef\nall %.x: b ; $(call c,apply) \\\n\t-lock-timeout=9\n\t@$(eval A=1)\n")
+	f.Add("#!/bin/sh\nshift 1; for a; do [ -z $a ] || timeout 1 tofu apply -lock=false; done; . ./a.sh\n")
+	f.Add(backendBlock("s3", "bucket = \"b\"\nkey = \"k\""))
+	f.Fuzz(func(t *testing.T, content string) {
+		inFolder(t, map[string]string{
+			workflowFile: steps("- run: make; ./a.sh b; tofu apply"), "Makefile": content, "a.sh": content, "main.tf": content,
+		})
+		report, err := Run([]string{workflowFile}, nil, anyLine)
+		if err != nil || slices.ContainsFunc(report.Findings, func(f Finding) bool { return f.Line < 1 || f.Fix == "" }) {
+			t.Errorf("got %+v, %v", report, err)
+		}
+	})
 }

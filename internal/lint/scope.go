@@ -31,8 +31,10 @@ type scope struct {
 	shim    shim
 	bypass  string
 
-	env *variables
-	dir string
+	// image is that of the container, if there is one.
+	image string
+	env   *variables
+	dir   string
 	// args are $0, $1 and so on. They are nil if not known.
 	args []word
 	// context gives the values of the CI system's own expressions.
@@ -89,6 +91,9 @@ func (s scope) in(dir string) scope {
 func (s scope) resolve(name string) string {
 	if len(s.dir)+len(name) > 8*maxLineBytes {
 		return path.Join(workspace, unknown(""))
+	}
+	if name == "" {
+		return s.dir
 	}
 	var all []string
 	for _, dir := range choices(s.dir) {

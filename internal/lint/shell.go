@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -20,6 +21,8 @@ type script struct {
 	flow   flow
 }
 
+var parsers = sync.Pool{New: func() any { return syntax.NewParser() }}
+
 func parseScript(pieces []word) (*script, error) {
 	var text strings.Builder
 	sc := &script{pieces: pieces}
@@ -31,7 +34,9 @@ func parseScript(pieces []word) (*script, error) {
 	if len(sc.text) > maxScriptKiB<<10 {
 		return nil, fmt.Errorf("it is longer than the limit of %d KiB", maxScriptKiB)
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(maskExpressions(sc.text)), "")
+	parser := parsers.Get().(*syntax.Parser)
+	defer parsers.Put(parser)
+	file, err := parser.Parse(strings.NewReader(maskExpressions(sc.text)), "")
 	if err != nil {
 		return nil, fmt.Errorf("it does not parse as Bash (at %w)", err)
 	}

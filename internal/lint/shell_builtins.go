@@ -20,7 +20,7 @@ func (sh *shell) readBuiltin(args []word) bool {
 		sh.changeFolder("-")
 	case "shift":
 		count, err := strconv.Atoi(first.text)
-		if err != nil {
+		if err != nil || count < 0 || count > maxArguments {
 			count = 1
 		}
 		if len(sh.args) > 1 {

@@ -118,8 +118,9 @@ func (sh *shell) choose(optional bool, branches ...[]*syntax.Stmt) {
 
 func (sh *shell) readBinary(c *syntax.BinaryCmd) truth {
 	if c.Op != syntax.AndStmt && c.Op != syntax.OrStmt {
-		sh.inSubshell(c.X)
-		sh.inSubshell(c.Y)
+		left, right := *sh, *sh
+		left.read(c.X)
+		right.read(c.Y)
 		return maybe
 	}
 	left := sh.read(c.X)

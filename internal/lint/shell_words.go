@@ -154,7 +154,7 @@ func (sh *shell) lookUp(name string) (word, bool) {
 		return sh.env.lookUp(name)
 	case sh.args == nil:
 		return word{text: unknown(name)}, true
-	case position >= len(sh.args):
+	case position < 0 || position >= len(sh.args):
 		return word{}, true
 	}
 	return sh.args[position], true

@@ -201,10 +201,12 @@ func replaceTimer(r run, flag string) fix {
 
 // replaceAction is the fix for an action that brings its own tool, which nothing can be put around.
 func replaceAction(r run, killer limit) fix {
-	timeout, _ := timeoutUnder(killer)
-	return byHand(fmt.Sprintf("lockd cannot get around this action. Make `uses: %s@main` the job's first step, with the "+
-		"input `timeout: %s`. Install the tool, and in place of the action write `run: %s`, with its inputs as flags. "+
-		"Or raise the limit far above the longest apply.", setupAction, timeout, r.step.equivalent)).under(killer)
+	f := byHand(fmt.Sprintf("lockd cannot get around this action. Raise the limit far above the longest apply; or "+
+		"install the tool, and in place of the action write `run: %s`, with its inputs as flags.", r.step.equivalent))
+	if r.job.shim.stop.inForce() {
+		return f
+	}
+	return f.and(coverJob(r, killer))
 }
 
 // refitWaits returns the fix that shortens a run's waits for its lock, to fit under a new hard timeout.

@@ -45,7 +45,7 @@ func (s scope) noteInit(args []word) {
 	for _, value := range allOptions(args, "-backend-config", "--backend-config") {
 		s.job.backendConfig = append(s.job.backendConfig, backendArgument{value.text, s})
 	}
-	if slices.ContainsFunc(args[1:], func(w word) bool { return strings.HasPrefix(w.text, "$") }) {
+	if slices.ContainsFunc(args, func(w word) bool { return strings.HasPrefix(w.text, "$") }) {
 		s.job.backendConfig = append(s.job.backendConfig, backendArgument{unknown(""), s})
 	}
 }

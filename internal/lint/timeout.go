@@ -27,17 +27,15 @@ func (s scope) readTimeout(args []word) {
 		s = s.within(killLimit(stop, coreutilsLimit("--kill-after", hard, lastOption(options, "--kill-after", "-k"))))
 	}
 	if stop.inForce() {
-		// BusyBox's timeout signals only its child.
-		busyBox := s.job != nil && isBusyBoxImage(s.job.image)
 		s.timer = &timer{
 			at: args[0].at.through(rest[0].at), duration: rest[0], limit: stop, depth: s.depth,
-			wholeGroup: !hasWord(options, "--foreground", "-f") && !busyBox,
+			wholeGroup: !hasWord(options, "--foreground", "-f") && !isBusyBoxImage(s.image),
 		}
 	}
 	s.within(stop).readCommand(rest[1:])
 }
 
-// isBusyBoxImage knows the images that are built on Alpine.
+// isBusyBoxImage knows the images that are built on Alpine, whose timeout signals only its child.
 func isBusyBoxImage(image string) bool {
 	return containsAny(image, "alpine", "busybox", "hashicorp/terraform", "opentofu", "terraform-images")
 }
