@@ -36,8 +36,9 @@ var pulumiBackends = map[string]func(testing.TB) pulumiBackend{
 		minio := cluster.StartMinIO(t)
 		return func(s *site) (url, place string, env []string) {
 			bucket := minio.NewBucket(s.t) + "/team"
-			return "s3://" + bucket + "?region=us-east-1&disableSSL=true&s3ForcePathStyle=true&endpoint=" + minio.Endpoint,
-				"s3/" + bucket, []string{"AWS_ACCESS_KEY_ID=" + minio.AccessKey, "AWS_SECRET_ACCESS_KEY=" + minio.SecretKey}
+			options := "?region=us-east-1&disableSSL=true&s3ForcePathStyle=true&endpoint=" + minio.Endpoint
+			return "s3://" + bucket + options, "s3/" + bucket,
+				[]string{"AWS_ACCESS_KEY_ID=" + minio.AccessKey, "AWS_SECRET_ACCESS_KEY=" + minio.SecretKey}
 		}
 	},
 	"gs": func(t testing.TB) pulumiBackend {

@@ -169,7 +169,7 @@ func (a *api) check(ctx context.Context) (driver.Health, error) {
 	defer reply.Body.Close()
 	switch reply.StatusCode {
 	case http.StatusOK, http.StatusNoContent, http.StatusNotFound:
-		return driver.Health{ConditionalWrites: "not checked: GitLab shows a lock only to one who tries to take it"}, nil
+		return driver.Health{ConditionalWrites: "not checked: GitLab shows a lock only to a run that wants it"}, nil
 	}
 	return driver.Health{}, statusError(reply.StatusCode)
 }

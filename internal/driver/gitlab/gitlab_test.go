@@ -61,15 +61,15 @@ func (p *project) take(h leaser.Holder) leaser.Session {
 	return s
 }
 
-func (p *project) expectBusy(h leaser.Holder, words string) *leaser.Busy {
+func (p *project) expectBusy(h leaser.Holder, words string) leaser.Busy {
 	p.t.Helper()
 	before := p.LockID("prod")
 	_, err := p.open(driver.Request{}).Take(p.t.Context(), h)
 	busy, isBusy := errors.AsType[*leaser.Busy](err)
 	if !isBusy || !strings.Contains(busy.Message, words) || p.LockID("prod") != before {
-		p.t.Fatalf("got %v and the lock %q, want a refusal with %q and the lock %q", err, p.LockID("prod"), words, before)
+		p.t.Fatalf("got %v and the lock %q, want a refusal with %q and %q", err, p.LockID("prod"), words, before)
 	}
-	return busy
+	return *busy
 }
 
 // write saves a state as the session's Terraform would, and returns the status.

@@ -44,7 +44,8 @@ func newLockID(h leaser.Holder) lockID {
 
 func (id lockID) String() string {
 	seconds := strconv.Itoa(int(math.Ceil(id.lifetime.Seconds())))
-	return strings.Join([]string{idPrefix, field(id.operation), field(id.run), field(id.lease), seconds, field(id.who)}, "_")
+	fields := []string{idPrefix, field(id.operation), field(id.run), field(id.lease), seconds, field(id.who)}
+	return strings.Join(fields, "_")
 }
 
 func field(s string) string {

@@ -82,7 +82,7 @@ func (l *lock) clear(ctx context.Context, h leaser.Holder, held heldLock) error 
 		l.previous = &ended
 	}
 	if !removed {
-		return l.busy(held, describe.Holder(ended.Lease), "that run is dead, and another has removed its lock", time.Second)
+		return l.busy(held, describe.Holder(ended.Lease), "it is dead, and its lock has just gone", time.Second)
 	}
 	h.Say("removed the GitLab lock of %s, whose run has ended", describe.Holder(ended.Lease))
 	return nil

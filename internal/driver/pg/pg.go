@@ -67,7 +67,8 @@ func Open(request driver.Request) (driver.Target, error) {
 	case userHasSetOne:
 		return driver.Target{}, nil
 	case refusesOptions(err):
-		return driver.Target{}, fmt.Errorf("the server takes no keep-alive in PGOPTIONS (%s)", text.Printable(err.Error()))
+		return driver.Target{}, fmt.Errorf("the server takes no keep-alive in PGOPTIONS (%s)",
+			text.Printable(err.Error()))
 	}
 	check := func(ctx context.Context) (driver.Health, error) {
 		_, err := try(ctx, config)

@@ -55,7 +55,8 @@ func TestOptions(t *testing.T) {
 			config, _ := json.Marshal(map[string]string{"conn_str": c.connStr})
 			target, err := Open(driver.Request{Config: config, TTL: 20 * time.Second})
 			said := fmt.Sprint(err)
-			if (err != nil) != (c.wantErr != "") || !strings.Contains(said, c.wantErr) || strings.Contains(said, "secret") {
+			failsAsWanted := (err != nil) == (c.wantErr != "")
+			if !failsAsWanted || !strings.Contains(said, c.wantErr) || strings.Contains(said, "secret") {
 				t.Errorf("got the error %v, want %q", err, c.wantErr)
 			}
 			if target.Env["PGOPTIONS"] != c.want {

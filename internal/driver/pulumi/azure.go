@@ -55,7 +55,8 @@ func (p place) azureConnection(dir string) (c azurerm.Connection, err error) {
 }
 
 func (p place) azureAccount() string {
-	return cmp.Or(p.options.Get("storage_account"), os.Getenv("AZURE_STORAGE_ACCOUNT"), connectionString()["AccountName"])
+	fromEnvironment := cmp.Or(os.Getenv("AZURE_STORAGE_ACCOUNT"), connectionString()["AccountName"])
+	return cmp.Or(p.options.Get("storage_account"), fromEnvironment)
 }
 
 func (p place) azureService() string {
@@ -89,8 +90,9 @@ func connectionString() map[string]string {
 
 // serviceOf returns the address in a connection string, which beats the URL's where its credentials are used.
 func serviceOf(fields map[string]string) string {
-	return cmp.Or(fields["BlobEndpoint"], fmt.Sprintf("%s://%s.blob.%s", cmp.Or(fields["DefaultEndpointsProtocol"], "https"),
-		fields["AccountName"], cmp.Or(fields["EndpointSuffix"], "core.windows.net")))
+	protocol := cmp.Or(fields["DefaultEndpointsProtocol"], "https")
+	host := fields["AccountName"] + ".blob." + cmp.Or(fields["EndpointSuffix"], "core.windows.net")
+	return cmp.Or(fields["BlobEndpoint"], protocol+"://"+host)
 }
 
 // entraLogin signs in to Entra ID as whoever Azure's default chain of credentials would choose.

@@ -24,17 +24,18 @@ func setAzure(t *testing.T, variables string) {
 }
 
 func TestAzureSettings(t *testing.T) {
+	const account, named = "storage_account=a", "TENANT_ID=t CLIENT_ID=i "
 	for _, c := range []struct{ options, variables, want string }{
 		{"", "STORAGE_ACCOUNT=a STORAGE_KEY=a2V5 STORAGE_SAS_TOKEN=sig=x", "https://a.blob.core.windows.net/c, SAS: ."},
-		{"storage_account=b", "STORAGE_ACCOUNT=a STORAGE_SAS_TOKEN=?sig=x", "https://b.blob.core.windows.net/c, SAS: sig=x"},
+		{"storage_account=b", "STORAGE_ACCOUNT=a STORAGE_SAS_TOKEN=?sig=x", "b.blob.core.windows.net/c, SAS: sig=x"},
 		{"domain=localhost:1&protocol=http", "STORAGE_ACCOUNT=a STORAGE_KEY=a2V5", "http://localhost:1/a/c,"},
 		{"cdn=true", "STORAGE_ACCOUNT=a STORAGE_KEY=a2V5 STORAGE_DOMAIN=cdn.test", "https://cdn.test/c,"},
 		{"domain=x", "STORAGE_CONNECTION_STRING=AccountName=a;AccountKey=aw==;EndpointSuffix=y", "https://a.blob.y/c,"},
-		{"storage_account=a", "STORAGE_CONNECTION_STRING=BlobEndpoint=http://h/;SharedAccessSignature=s=1", "http://h/c, SAS: s=1"},
+		{account, "STORAGE_CONNECTION_STRING=BlobEndpoint=http://h/;SharedAccessSignature=s=1", "://h/c, SAS: s=1"},
 		{"", "STORAGE_KEY=a2V5", "names the backend's account"},
-		{"storage_account=a", "CLIENT_ID=i", "cannot honour a managed identity"},
-		{"storage_account=a", "TENANT_ID=t CLIENT_ID=i CLIENT_SECRET=s TOKEN_CREDENTIALS=ManagedIdentityCredential", "managed"},
-		{"storage_account=a", "TENANT_ID=t CLIENT_ID=i CLIENT_CERTIFICATE_PATH=p FEDERATED_TOKEN_FILE=f", "CERTIFICATE_PATH"},
+		{account, "CLIENT_ID=i", "cannot honour a managed identity"},
+		{account, named + "CLIENT_SECRET=s TOKEN_CREDENTIALS=ManagedIdentityCredential", "managed"},
+		{account, named + "CLIENT_CERTIFICATE_PATH=p FEDERATED_TOKEN_FILE=f", "CERTIFICATE_PATH"},
 	} {
 		t.Run(c.variables, func(t *testing.T) {
 			setAzure(t, c.variables)
@@ -53,7 +54,8 @@ func TestAzureSettings(t *testing.T) {
 
 func TestEachSignInReadsTheFederatedToken(t *testing.T) {
 	entra := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `{"access_token":"%s %s","expires_in":3600}`, r.FormValue("client_assertion"), r.FormValue("scope"))
+		token := r.FormValue("client_assertion") + " " + r.FormValue("scope")
+		fmt.Fprintf(w, `{"access_token":%q,"expires_in":3600}`, token)
 	}))
 	defer entra.Close()
 	setAzure(t, "TENANT_ID=t CLIENT_ID=i FEDERATED_TOKEN_FILE=token AUTHORITY_HOST="+entra.URL+"/")

@@ -60,7 +60,7 @@ func TestCommandLines(t *testing.T) {
 			argv := commandLine(t, c.line)
 			parsed, err := parse(argv)
 			if err != nil || !slices.Equal(parsed.stacks(), c.stacks) || Operation(argv) != c.operation {
-				t.Errorf("got %s of %q, %v; want %s of %q", Operation(argv), parsed.stacks(), err, c.operation, c.stacks)
+				t.Errorf("got %s %q, %v; want %s %q", Operation(argv), parsed.stacks(), err, c.operation, c.stacks)
 			}
 		})
 	}

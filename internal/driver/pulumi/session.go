@@ -136,12 +136,15 @@ func (s *session) leftFile(ctx context.Context) (*lockFile, error) {
 	if file == nil {
 		return nil, err
 	}
-	_, err = process.Inspect(file.PID)
-	hasGone := err != nil
-	if !hasGone {
+	if isRunning(file.PID) {
 		return nil, nil // it has outlived its wrapper, and will unlock by itself
 	}
 	return file, nil
+}
+
+func isRunning(pid int) bool {
+	_, err := process.Inspect(pid)
+	return err == nil
 }
 
 // Abandoned implements [leaser.Witness]. Pulumi's exit code does not tell a crash from an orderly failure.
@@ -161,8 +164,9 @@ func (s *session) Release(ctx context.Context, ending leaser.Ending) error {
 	}
 	if err != nil && ending.Unclean {
 		// The note of the ending leads the next run to the record, which stays.
-		return errors.Join(s.marker.Release(ctx, ending), fmt.Errorf("Pulumi's lock may be left, and then keeps "+
-			"plain Pulumi out until the next lockd run: %w", err))
+		err = fmt.Errorf("the stack's lock may be left, and then keeps plain Pulumi out until the next lockd run: %w",
+			err)
+		return errors.Join(s.marker.Release(ctx, ending), err)
 	}
 	if file != nil {
 		s.holder.Say("deleted the lock that Pulumi left behind")

@@ -13,7 +13,11 @@ import (
 )
 
 // The only credentials that the server takes, and the user whose they are.
-const Username, Token, User = "gitlab-ci-token", "job-token", "deployer"
+const (
+	Username = "gitlab-ci-token"
+	Token    = "job-token"
+	User     = "deployer"
+)
 
 const (
 	statePath = "/api/v4/projects/42/terraform/state/"
