@@ -64,8 +64,7 @@ func (l *Lock) askDaemon(ctx context.Context, h leaser.Holder, r reading, fresh 
 	if err != nil || !vouches(ended) {
 		return ctx.Err() // time will tell
 	}
-	described := l.Cell.Describe()
-	if fresh && !(described.SureSwap && described.SureDelete) {
+	if fresh && l.needsWindows() {
 		err = l.waitOutWindow(ctx) // the run may have sent a delete just before it went
 		if err != nil {
 			return err

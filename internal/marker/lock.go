@@ -69,6 +69,12 @@ func (l *Lock) read(ctx context.Context, limit time.Duration) (reading, error) {
 	return r, nil
 }
 
+// needsWindows reports whether the service may ignore some condition, so that late requests must be waited out.
+func (l *Lock) needsWindows() bool {
+	described := l.Cell.Describe()
+	return !described.SureSwap || !described.SureDelete
+}
+
 // failed names the lock in an error of its cell, unless the cell has.
 func (l *Lock) failed(doing string, err error) error {
 	if strings.Contains(err.Error(), l.address()) {

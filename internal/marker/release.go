@@ -23,7 +23,8 @@ func (s *session) Release(ctx context.Context, ending leaser.Ending) error {
 	r, err := s.verifyPatiently(ctx, lost != nil)
 	found := errors.Is(err, leaser.ErrLost)
 	// A marker that lapsed only while Release waited for the service has kept others out for as long as it had to.
-	if found && !(endedSafe && s.age() > s.holder.TTL) {
+	lapsedSince := endedSafe && s.age() > s.holder.TTL
+	if found && !lapsedSince {
 		lost = err
 	}
 	changed := s.updateNote(ctx, ending, err == nil && lost == nil)

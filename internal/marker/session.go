@@ -262,8 +262,7 @@ func (s *session) lose(why error) error {
 
 // keepPast holds back the marker's removal until a window after now, on a service that may ignore a condition.
 func (s *session) keepPast(now time.Time) {
-	described := s.lock.Cell.Describe()
-	if !now.IsZero() && !(described.SureSwap && described.SureDelete) {
+	if !now.IsZero() && s.lock.needsWindows() {
 		s.keepUntil = later(s.keepUntil, now.Add(window))
 	}
 }

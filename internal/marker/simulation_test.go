@@ -361,7 +361,8 @@ func (m *machine) carry(ctx context.Context, s *service, c call, land func() err
 	}
 	m.wake()
 	defer m.wake()
-	if m.isDead() && !(c == remove && m.diesDeleting) {
+	lastRequest := c == remove && m.diesDeleting
+	if m.isDead() && !lastRequest {
 		return errUnavailable
 	}
 	m.operations.Add(1)
