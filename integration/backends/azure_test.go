@@ -41,7 +41,8 @@ func azurePlace(t testing.TB, server *cluster.Azurite, front *cluster.AzureCloud
 					if p.Get("X-Ms-Lease-Status") != "locked" {
 						return ""
 					}
-					return fmt.Sprint(p.Get("X-Ms-Lease-Duration"), p.Get("X-Ms-Meta-Terraformlockid"), front.Renewals())
+					return fmt.Sprint(p.Get("X-Ms-Lease-Duration"), p.Get("X-Ms-Meta-Terraformlockid"),
+						front.Renewals())
 				},
 				freesItself: func() bool { return properties().Get("X-Ms-Lease-Duration") == "fixed" },
 				content: func() string {
@@ -215,7 +216,8 @@ esac`)
 	)
 	testSignIns(t, s.site, s.front.Accept, []signIn{
 		{name: "the key beats a SAS", accepted: "nothing", env: "ARM_SAS_TOKEN=sig=wrong"},
-		{name: "a SAS beats Entra ID", accepted: "signed", env: entra + "ARM_SAS_TOKEN=sig=signed ARM_CLIENT_SECRET=no"},
+		{name: "a SAS beats Entra ID", accepted: "signed",
+			env: entra + "ARM_SAS_TOKEN=sig=signed ARM_CLIENT_SECRET=no"},
 		{name: "the endpoint looked up", only: "terraform", accepted: "app/secret", env: entra +
 			"ARM_CLIENT_SECRET=secret ARM_USE_DNS_ZONE_ENDPOINT=true ARM_SUBSCRIPTION_ID=" + cluster.AzureSubscription},
 		{name: "a secret beats federation", accepted: "app/secret", env: entra + "ARM_CLIENT_SECRET=secret " + github},

@@ -114,7 +114,8 @@ func (c cloud) testKilledConsole(t *testing.T) {
 	unshare := programs.Find(t, "unshare")
 	s, state := newSite(t).using("tofu"), c.newState(t)
 	s.initialise(state)
-	p := s.sh(`mkfifo input; exec ` + unshare + ` -rpf --mount-proc sh -c 'lockd run --strict -- "$TF" console <>input; exit $?'`)
+	p := s.sh(`mkfifo input; exec ` + unshare +
+		` -rpf --mount-proc sh -c 'lockd run --strict -- "$TF" console <>input; exit $?'`)
 	rig.Eventually(t, "the console's lock", func() bool {
 		return p.Ended() || (state.lock() != "" && (state.freesItself == nil || state.freesItself()))
 	})

@@ -105,7 +105,8 @@ func testGoogleSignIns(t *testing.T, server *cluster.GCS, tool string) {
 		`{"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": "person"}`)
 	s.write("job-token", "job")
 	s.write("federated.json", fmt.Sprintf(`{"type": "external_account", "audience": "pool",
-		"subject_token_type": "urn:ietf:params:oauth:token-type:jwt", "token_url": "https://sts.googleapis.com/v1/token",
+		"subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+		"token_url": "https://sts.googleapis.com/v1/token",
 		"credential_source": {"file": %q}}`, s.path("job-token")))
 	machine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "/token") {
@@ -126,8 +127,10 @@ func testGoogleSignIns(t *testing.T, server *cluster.GCS, tool string) {
 		{name: "federation beats gcloud", accepted: "job",
 			env: "GOOGLE_APPLICATION_CREDENTIALS=federated.json HOME=$SITE/home"},
 		{name: "gcloud, with impersonation", accepted: "person>middle>last",
-			env: "HOME=$SITE/home GOOGLE_BACKEND_IMPERSONATE_SERVICE_ACCOUNT=last GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=no"},
-		{name: "the machine's account", accepted: "machine", env: "GCE_METADATA_HOST=" + machine.Listener.Addr().String()},
+			env: "HOME=$SITE/home GOOGLE_BACKEND_IMPERSONATE_SERVICE_ACCOUNT=last " +
+				"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=no"},
+		{name: "the machine's account", accepted: "machine",
+			env: "GCE_METADATA_HOST=" + machine.Listener.Addr().String()},
 	})
 	google.Accept("token")
 	s.sh("GOOGLE_OAUTH_ACCESS_TOKEN=token GOOGLE_API_USE_CLIENT_CERTIFICATE=true lockd run --strict -- "+plan).

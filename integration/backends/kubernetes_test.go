@@ -115,7 +115,8 @@ func TestKubernetes(t *testing.T) {
 }
 
 func kubernetesCell(t *testing.T, server *cluster.Kubernetes, namespace, suffix string) cell.Cell {
-	config := fmt.Sprintf(`{"host": %q, "token": %q, "cluster_ca_certificate": %q, "namespace": %q, "secret_suffix": %q}`,
+	config := fmt.Sprintf(
+		`{"host": %q, "token": %q, "cluster_ca_certificate": %q, "namespace": %q, "secret_suffix": %q}`,
 		server.URL, server.Token, server.Server.CertPEM, namespace, suffix)
 	return rig.Must(kubernetes.Cell(driver.Request{Config: []byte(config), Workspace: "default"}))(t)
 }
@@ -144,12 +145,13 @@ func testKubernetesSignIns(t *testing.T, server *cluster.Kubernetes, tool string
 	s.write("k/key", server.Client.KeyPEM)
 	s.write("k/plugin", `#!/bin/sh
 case $KUBERNETES_EXEC_INFO in *'"server":"https://'*) ;; *) exit 1 ;; esac
-printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": %s}' "$(cat "$1/$STATUS")"`)
+printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": %s}' \
+	"$(cat "$1/$STATUS")"`)
 	s.write("k/token.json", fmt.Sprintf(`{"token": %q}`, server.Token))
 	s.write("k/certificate.json", fmt.Sprintf(`{"clientCertificateData": %q, "clientKeyData": %q}`,
 		server.Client.CertPEM, server.Client.KeyPEM))
-	plugin := `{exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, args: [k], interactiveMode: Never,
-  provideClusterInfo: true, env: [{name: STATUS, value: %s}]}}`
+	plugin := `{exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, args: [k],
+  interactiveMode: Never, provideClusterInfo: true, env: [{name: STATUS, value: %s}]}}`
 	for name, user := range map[string]string{
 		"wrong":              "{token: wrong}",
 		"file":               "{tokenFile: token}",

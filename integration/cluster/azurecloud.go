@@ -28,8 +28,8 @@ const (
 // AzureCloud is a cloud that Terraform can be pointed at. Its storage is Azurite. Its Entra ID and Resource Manager are
 // stand-ins, written from Azure's documentation.
 //
-// Entra ID gives anyone the token CLIENT/PROOF, where PROOF is the secret or the assertion that was shown. The account's
-// key always works, and of tokens and signatures only the one that is given to [AzureCloud.Accept].
+// Entra ID gives anyone the token CLIENT/PROOF, where PROOF is the secret or the assertion that was shown. The
+// account's key always works, and of tokens and signatures only the one that is given to [AzureCloud.Accept].
 type AzureCloud struct {
 	*Front
 	storage  *Azurite
@@ -55,7 +55,8 @@ func (a *Azurite) StartCloud(t testing.TB) *AzureCloud {
 	})
 	routes.Handle(azureManager+"/metadata/endpoints", answerJSON(`{"name": "Local", "resourceManager": "https://%[1]s",
 		"microsoftGraphResourceId": "https://%[1]s", "suffixes": {"storage": "azurite.test"}, "authentication":
-		{"loginEndpoint": "https://%[2]s", "audiences": ["https://%[1]s"], "tenant": "common", "identityProvider": "AAD"}}`,
+		{"loginEndpoint": "https://%[2]s", "audiences": ["https://%[1]s"],
+		"tenant": "common", "identityProvider": "AAD"}}`,
 		azureManager, AzureLogin))
 	routes.Handle("GET "+azureManager+account, c.guard(answerJSON(
 		`{"properties": {"primaryEndpoints": {"blob": "https://%s.blob.azurite.test/"}}}`, a.Account)))

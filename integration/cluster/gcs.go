@@ -60,7 +60,8 @@ func (g *GCS) Get(t testing.TB, bucket, object string) string {
 // Delete removes an object, which must exist.
 func (g *GCS) Delete(t testing.TB, bucket, object string) {
 	t.Helper()
-	call(t, http.DefaultClient, newRequest(t, http.MethodDelete, g.objectURL(bucket, object), "")).expect(t, http.StatusOK)
+	request := newRequest(t, http.MethodDelete, g.objectURL(bucket, object), "")
+	call(t, http.DefaultClient, request).expect(t, http.StatusOK)
 }
 
 func (g *GCS) objectURL(bucket, object string) string {

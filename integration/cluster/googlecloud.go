@@ -19,7 +19,7 @@ import (
 // were written from Google's documentation.
 //
 // A service account's key gives its address for a token, a refresh token or a federated one gives itself, and
-// impersonation gives TOKEN>DELEGATE>…>ACCOUNT. Only the token that is given to [GoogleCloud.Accept] opens the storage.
+// impersonation gives TOKEN>DELEGATE>…>ACCOUNT. Only the token given to [GoogleCloud.Accept] opens the storage.
 type GoogleCloud struct {
 	*Front
 

@@ -81,7 +81,7 @@ func (n notes) DeleteNote(ctx context.Context) error {
 }
 
 func (n notes) change(ctx context.Context, change func(metadata)) error {
-	errInUse := errors.New("the state is in use, and Azure lets only its holder change the note; try again after that run")
+	errInUse := errors.New("the state is in use, and Azure lets only its holder change the note; try again later")
 	p, err := n.blob.read(ctx)
 	switch {
 	case err != nil:

@@ -68,7 +68,9 @@ func (c claim) left(now time.Time) time.Duration {
 // that of a plain run.
 func holder(name string, p properties) lease.Lease {
 	c, info := p.metadata.claim(), p.metadata.lock()
-	run := lease.Lease{ID: c.ID, Who: c.Who, Operation: c.Operation, Reason: c.Reason, URL: c.URL, AcquiredAt: c.Started}
+	run := lease.Lease{
+		ID: c.ID, Who: c.Who, Operation: c.Operation, Reason: c.Reason, URL: c.URL, AcquiredAt: c.Started,
+	}
 	if c.ID == "" || judge(p) == endless {
 		operation := strings.ToLower(strings.TrimPrefix(info.Operation, "OperationType"))
 		run = lease.Lease{ID: info.ID, Who: cmp.Or(info.Who, "someone"), Operation: operation, AcquiredAt: info.Created}
@@ -113,11 +115,11 @@ func advice(p properties) string {
 	id := p.metadata.lock().ID
 	switch {
 	case judge(p) != endless:
-		return "To wait for it, use --wait; do not force-unlock it"
+		return "Do not force-unlock it"
 	case id == "":
-		return "To wait for it, use --wait. If you are sure that it is dead, break the blob's lease"
+		return "If you are sure that it is dead, break the blob's lease"
 	}
-	return "To wait for it, use --wait. If you are sure that it is dead: terraform force-unlock " +
+	return "If you are sure that it is dead: terraform force-unlock " +
 		text.Printable(text.ShellWord(text.Clip(id, maxText)))
 }
 

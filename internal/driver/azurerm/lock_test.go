@@ -92,7 +92,7 @@ func TestLiveRunKeepsItsLeaseAndLeavesNothing(t *testing.T) {
 		if m.properties().etag != writes {
 			t.Error("renewals wrote to the blob, and so made versions of the state")
 		}
-		m.expectBusy("a@ci", "renewed in time", "15s", "do not force-unlock")
+		m.expectBusy("a@ci", "renewed in time", "15s", "Do not force-unlock")
 		must(t, r.tool.unlock())
 		must(t, r.release(applied))
 		m.expectUntouched()

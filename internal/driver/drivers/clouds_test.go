@@ -3,6 +3,7 @@ package drivers
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,23 +35,28 @@ func TestCloudSettings(t *testing.T) {
 		{backend: "gcs", settings: `"bucket": ""`, named: "bucket"},
 
 		{backend: "kubernetes", settings: kube + `"namespace": null`, want: "kubernetes/default/tfstate-default-app"},
-		{backend: "kubernetes", settings: kube + `"namespace": "own"`, variable: "KUBE_NAMESPACE=other", workspace: "blue",
-			want: "kubernetes/own/tfstate-blue-app"},
+		{backend: "kubernetes", settings: kube + `"namespace": "own"`, variable: "KUBE_NAMESPACE=other",
+			workspace: "blue",
+			want:      "kubernetes/own/tfstate-blue-app"},
 		{backend: "kubernetes", settings: kube + `"namespace": ""`, variable: "KUBE_NAMESPACE=other",
 			want: "kubernetes/other/tfstate-default-app"},
 		{backend: "kubernetes", settings: `"secret_suffix": "app"`, variable: "KUBECONFIG=file", named: "config_path"},
 		{backend: "kubernetes", settings: `"secret_suffix": "app", "exec": {"command": "hunter2"}`, named: "exec"},
 		{backend: "kubernetes", settings: kube + `"in_cluster_config": true`, named: "in_cluster_config"},
-		{backend: "kubernetes", settings: kube + `"insecure": null`, variable: "KUBE_INSECURE=maybe", named: "KUBE_INSECURE"},
-		{backend: "kubernetes", settings: kube + `"config_path": "file"`, file: "users: hunter2", named: "not a kubeconfig"},
-		{backend: "kubernetes", settings: kube + `"config_path": "file", "config_context": "gone"`, named: `context "gone"`},
+		{backend: "kubernetes", settings: kube + `"insecure": null`, variable: "KUBE_INSECURE=maybe",
+			named: "KUBE_INSECURE"},
+		{backend: "kubernetes", settings: kube + `"config_path": "file"`, file: "users: hunter2",
+			named: "not a kubeconfig"},
+		{backend: "kubernetes", settings: kube + `"config_path": "file", "config_context": "gone"`,
+			named: `context "gone"`},
 		{backend: "kubernetes", settings: kube + `"config_path": "file", "config_context_auth_info": "u"`,
 			file: "users: [{name: u, user: {as-user-extra: {a: [hunter2]}}}]", named: "as-user-extra"},
 		{backend: "kubernetes", settings: kube + `"config_path": "file", "config_context_cluster": "c"`,
 			file:  "clusters: [{name: c, cluster: {server: 'https://a.test', insecure-skip-tls-verify: true}}]",
 			named: "insecure-skip-tls-verify"},
 
-		{backend: "azurerm", settings: azure + `"sas_token": "s", "snapshot": true`, want: "azurerm/account/states/a/b"},
+		{backend: "azurerm", settings: azure + `"sas_token": "s", "snapshot": true`,
+			want: "azurerm/account/states/a/b"},
 		{backend: "azurerm", settings: azure + `"use_azuread_auth": true`, workspace: "blue",
 			want: "azurerm/account/states/a/benv:blue"},
 		{backend: "azurerm", settings: azure + `"access_key": "hunter2"`, named: "access_key"},
@@ -64,7 +70,8 @@ func TestCloudSettings(t *testing.T) {
 		{backend: "azurerm", settings: azure + `"sas_token": "s", "customer_provided_key": "hunter2"`, openTofu: true,
 			named: "customer_provided_key"},
 		{backend: "azurerm", file: "other", named: "client_secret",
-			settings: azure + `"use_azuread_auth": true, "client_secret": "hunter2", "client_secret_file_path": "file"`},
+			settings: azure + `"use_azuread_auth": true, "client_secret": "hunter2",
+				"client_secret_file_path": "file"`},
 		{backend: "azurerm", settings: azure + `"use_azuread_auth": true, "use_msi": true`, openTofu: true,
 			variable: "IDENTITY_ENDPOINT=somewhere", named: "IDENTITY_ENDPOINT"},
 		{backend: "azurerm", named: "storage_account_name",
@@ -73,7 +80,8 @@ func TestCloudSettings(t *testing.T) {
 		t.Run(c.backend+"/"+c.want+c.named, func(t *testing.T) {
 			for _, entry := range os.Environ() {
 				name, _, _ := strings.Cut(entry, "=")
-				if strings.HasPrefix(name, "KUBE") || strings.HasPrefix(name, "GOOGLE_") || strings.HasPrefix(name, "ARM_") {
+				family, _, _ := strings.Cut(name, "_")
+				if slices.Contains([]string{"KUBE", "KUBERNETES", "GOOGLE", "ARM"}, family) {
 					t.Setenv(name, "")
 				}
 			}
@@ -81,7 +89,9 @@ func TestCloudSettings(t *testing.T) {
 			if hasVariable {
 				t.Setenv(name, value)
 			}
-			r := driver.Request{Config: []byte("{" + c.settings + "}"), Workspace: "default", Dir: t.TempDir(), OpenTofu: c.openTofu}
+			r := driver.Request{
+				Config: []byte("{" + c.settings + "}"), Workspace: "default", Dir: t.TempDir(), OpenTofu: c.openTofu,
+			}
 			if c.workspace != "" {
 				r.Workspace = c.workspace
 			}
@@ -95,7 +105,8 @@ func TestCloudSettings(t *testing.T) {
 				said = err.Error()
 			}
 			if target.Name != c.want || !strings.Contains(said, c.named) || strings.Contains(said, secret) {
-				t.Errorf("got %q and %v; want %q, or an error that names %q and no secret", target.Name, err, c.want, c.named)
+				t.Errorf("got %q and %v; want %q, or an error that names %q and no secret",
+					target.Name, err, c.want, c.named)
 			}
 		})
 	}

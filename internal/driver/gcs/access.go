@@ -243,10 +243,11 @@ func (in *signIn) impersonate(ctx context.Context, own credential) (credential, 
 		wish.Delegates = append(wish.Delegates, accounts+delegate)
 	}
 	body, _ := json.Marshal(wish) // it is only strings
-	client := &rest.Client{Service: "Google IAM", Transport: in.transport, Authorize: func(request *http.Request) error {
+	client := &rest.Client{Service: "Google IAM", Transport: in.transport}
+	client.Authorize = func(request *http.Request) error {
 		own.addTo(request)
 		return nil
-	}}
+	}
 	granted, _, err := rest.JSON[struct {
 		AccessToken string
 		ExpireTime  time.Time

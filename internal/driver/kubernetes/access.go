@@ -77,7 +77,7 @@ func (a access) resolve() (cluster, user, error) {
 	}
 	c.Server = cmp.Or(a.host, c.Server)
 	if c.Insecure && !a.insecure && !a.keepsInsecure {
-		return c, u, errors.New("lockd cannot honour insecure-skip-tls-verify in the kubeconfig unless insecure is set too")
+		return c, u, errors.New("lockd cannot honour the kubeconfig's insecure-skip-tls-verify without insecure")
 	}
 	c.Insecure = c.Insecure || a.insecure
 	c.CAData = cmp.Or(base64Text(a.ca), c.CAData)

@@ -44,14 +44,16 @@ users:
 		"in_cluster_config beats a file": {access{inCluster: true, paths: files}, pod, podUser},
 		"a pod needs no setting":         {access{}, pod, podUser},
 		"nor do several missing files":   {access{paths: []string{missing, missing}}, pod, podUser},
-		"one missing file hides the pod": {access{paths: []string{missing}, host: "d.test"}, cluster{Server: "d.test"}, user{}},
+		"one missing file hides the pod": {access{paths: []string{missing}, host: "d.test"},
+			cluster{Server: "d.test"}, user{}},
 		"a cluster's own proxy wins": {access{paths: files, insecure: true, defaultProxy: "http://default.test"},
 			cluster{Server: "https://a.test", Proxy: "http://own.test", Insecure: true}, me},
 		"OpenTofu follows the file": {access{paths: files, keepsInsecure: true},
 			cluster{Server: "https://a.test", Proxy: "http://own.test", Insecure: true}, me},
 		"no token goes over plain HTTP": {access{paths: files, context: "plain", defaultProxy: "http://default.test"},
 			cluster{Server: "http://b.test", Proxy: "http://default.test"}, user{}},
-		"another cluster": {access{paths: files, cluster: "signed"}, cluster{Server: "https://c.test", CAData: "PEM"}, me},
+		"another cluster": {access{paths: files, cluster: "signed"},
+			cluster{Server: "https://c.test", CAData: "PEM"}, me},
 	} {
 		c.access.podDir = dir
 		gotCluster, gotUser, err := c.access.resolve()

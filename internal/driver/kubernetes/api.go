@@ -179,5 +179,6 @@ func (a *api) objectURL(group, kind, name string) string {
 func get(address string) rest.Call { return rest.Call{Method: http.MethodGet, URL: address} }
 
 func send(method, address string, body []byte) rest.Call {
-	return rest.Call{Method: method, URL: address, Header: http.Header{"Content-Type": {"application/json"}}, Body: body}
+	header := http.Header{"Content-Type": {"application/json"}}
+	return rest.Call{Method: method, URL: address, Header: header, Body: body}
 }

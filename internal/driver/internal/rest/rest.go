@@ -170,6 +170,7 @@ func reason(reply Reply) string {
 		Error   struct{ Message string }
 	}
 	_ = json.Unmarshal(reply.Body, &body) // other bodies are left out
-	words := cmp.Or(body.Message, body.Error.Message, reply.Header.Get("X-Ms-Error-Code"), http.StatusText(reply.Status))
+	errorCode := reply.Header.Get("X-Ms-Error-Code")
+	words := cmp.Or(body.Message, body.Error.Message, errorCode, http.StatusText(reply.Status))
 	return text.Printable(text.Clip(words, maxReason))
 }

@@ -48,7 +48,8 @@ func TestWhatIsSentAgain(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			service := &script{statuses: c.statuses}
-			client := Client{Transport: service, Authorize: func(*http.Request) error { return nil }, Rejected: func() {}}
+			client := Client{Transport: service, Rejected: func() {}}
+			client.Authorize = func(*http.Request) error { return nil }
 			_, err := client.Do(t.Context(), Call{Method: c.method, URL: "https://service.test/?sig=secret"})
 			if service.calls != c.calls || (err == nil) != c.succeeds || errors.Is(err, cell.ErrRefused) != c.refused {
 				t.Errorf("%+v: got %d calls and %v", c, service.calls, err)
@@ -79,7 +80,8 @@ func TestCredentialIsReplacedWithoutAWait(t *testing.T) {
 			asked := time.Now()
 			expiry, err = cached.Get(t.Context())
 			if err != nil || time.Since(asked) > 0 || !expiry.After(asked) {
-				t.Fatalf("after %s: got a credential that ends in %s, and %v", time.Since(asked), time.Until(expiry), err)
+				t.Fatalf("after %s: got a credential that ends in %s, and %v",
+					time.Since(asked), time.Until(expiry), err)
 			}
 		}
 		if fetches.Load() != 4 {
