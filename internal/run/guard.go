@@ -86,7 +86,7 @@ func (r *runner) checkLock(standing leaser.Standing) {
 	}
 	switch {
 	case standing.Lost != nil && r.Fenced:
-		r.Lost, r.LockLost = true, standing.Lost.Error()
+		r.Halt.At, r.Lost, r.LockLost = time.Time{}, true, standing.Lost.Error()
 		r.supervisor.Begin(supervise.Stop{Cause: supervise.CauseLoss, Why: "lost the lock (" + r.LockLost + ")"})
 	case standing.Lost != nil:
 		r.loseLock(standing.Lost.Error())

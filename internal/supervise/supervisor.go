@@ -64,15 +64,40 @@ type Supervisor struct {
 func (s *Supervisor) Wait() {
 	s.waitedFrom = time.Now()
 	for !s.Step() {
+		s.awaitNextStep()
+	}
+}
+
+func (s *Supervisor) awaitNextStep() {
+	due := time.After(s.untilNextStep())
+	for {
 		select {
 		case received := <-s.Signals:
+			if received == syscall.SIGCHLD && s.commandRuns() {
+				// That child may be a credential helper of lockd's own, whose status a step would take from its waiter.
+				continue
+			}
 			s.hear(received)
 		case sig, open := <-s.Front:
 			s.hearFront(sig, open)
 		case <-s.Owner.Changed():
-		case <-time.After(s.untilNextStep()):
+		case <-due:
 		}
+		return
 	}
+}
+
+// commandRuns collects the command if it has ended, and no other child.
+func (s *Supervisor) commandRuns() bool {
+	if s.Status != nil || s.Main == 0 {
+		return false
+	}
+	var status syscall.WaitStatus
+	pid, err := syscall.Wait4(s.Main, &status, syscall.WNOHANG, nil)
+	if pid == s.Main {
+		s.Status = &status
+	}
+	return pid == 0 && err == nil
 }
 
 // hear takes a signal that reached this process itself, and so every process.
