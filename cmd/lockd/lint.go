@@ -12,14 +12,15 @@ func lintCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lint [PATH...]",
 		Short: "Find the timeouts that will orphan a lock",
-		Long: `Check GitHub workflows, GitLab CI files, Kubernetes manifests and lockd's configuration for what would kill
-an apply or leave its state unlocked. It follows each job into the repository's scripts, Makefiles and backends.
+		Long: `Check GitHub workflows, GitLab CI files, Kubernetes manifests and lockd's configuration for what would
+kill an apply or leave its state unlocked. It follows each job into the repository's scripts, Makefiles and backends.
 A PATH is a file, a folder (default .) or - for standard input. It needs no daemon and no network.
 
 To silence a finding, put "# lockd:ignore RULE reason" on its line or above it.
 
 Exit codes: 0 clean, notes aside; 1 a warning or an error; 2 a named file could not be read, or fixed.`,
-		Example: "  lockd lint\n  lockd lint --fix\n  helm template ./chart | lockd lint -\n  lockd lint --format sarif > lockd.sarif",
+		Example: "  lockd lint\n  lockd lint --fix\n  helm template ./chart | lockd lint -\n  lockd lint " +
+			"--format sarif > lockd.sarif",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if asJSON && !cmd.Flags().Changed("format") {
 				format = "json"

@@ -54,6 +54,10 @@ func parseLine(args []string, getenv func(string) string) ([]string, error) {
 	if dash >= 0 {
 		operands, command = operands[:dash], slices.Concat([]string{"--"}, operands[dash:])
 	}
+	noDaemon := flags.Lookup("no-daemon")
+	if dash == 1 && !lint.IsUnknown(operands[0]) && noDaemon != nil && noDaemon.Value.String() == "true" {
+		return nil, errors.New("a NAME is a lease on a daemon, which --no-daemon (LOCKD_NO_DAEMON) rules out")
+	}
 	return operands, checkOperands(newCommand(), operands, command)
 }
 

@@ -49,7 +49,8 @@ func TestLintAndExplain(t *testing.T) {
 		{"explain probe-tight", "", 1, "", "the nearest is probe-too-tight"},
 	} {
 		code, stdout, stderr := lintExecute(c.stdin, strings.Fields(c.args)...)
-		if code != c.code || !strings.Contains(stdout, c.stdout) || !strings.Contains(stderr, c.stderr) || c.stderr == "" && stderr != "" {
+		if code != c.code || !strings.Contains(stdout, c.stdout) || !strings.Contains(stderr, c.stderr) ||
+			c.stderr == "" && stderr != "" {
 			t.Errorf("%s: got exit %d, want %d\nstdout: %s\nstderr: %s", c.args, code, c.code, stdout, stderr)
 		}
 	}
@@ -84,6 +85,7 @@ func TestLintReadsALineWithLockdsOwnFlags(t *testing.T) {
 		"lockd run --timout 5m -- tofu plan":            "unknown flag: --timout",
 		"lockd run a/../b -- tofu plan":                 "does not start",
 		"lockd run --deadline tomorrow -- tofu plan":    "does not start",
+		"lockd run a --no-daemon -- tofu plan":          "rules out",
 		`eval "$(lockd shim)"`:                          "give one DIR",
 		`eval "$(lockd shim dir --timeout 30)"`:         "--timeout 30s",
 		"exec lockd run --no-daemon --strict -- make":   "",

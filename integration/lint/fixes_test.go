@@ -65,15 +65,20 @@ var mistakes = map[string]mistake{
 	"after_script": {rule: "hard-timeout-only", file: gitlabFile,
 		content: "apply:\n  script: [echo]\n  after_script:\n    - make deploy\n"},
 	"timeouts that add up": {rule: "timeout-not-nested", content: jobOf30 +
-		"      - run: exec lockd run --timeout 27m -- terraform plan\n      - run: exec lockd run --timeout 27m -- make deploy\n"},
+		"      - run: exec lockd run --timeout 27m -- terraform plan\n      - run: exec lockd run " +
+		"--timeout 27m -- make deploy\n"},
 	"lockd's timeouts": {rule: "timeout-not-nested", content: jobOf30 +
 		"      - run: exec lockd run --soft-timeout 40m --timeout 45m -- make deploy\n"},
-	"timeout around make": {rule: "timeout-signals-twice", content: job + "    steps:\n      - run: timeout 20m make deploy\n"},
+	"timeout around make": {rule: "timeout-signals-twice", content: job +
+		"    steps:\n      - run: timeout 20m make deploy\n"},
 	"no unit": {rule: "command-cannot-start", content: job +
 		"    steps:\n      - run: exec lockd run --timeout 900 -- make deploy\n"},
-	"no dashes":            {rule: "command-cannot-start", content: job + "    steps:\n      - run: exec lockd run make deploy\n"},
-	"a pipe":               {rule: "signal-not-delivered", content: job + "    steps:\n      - run: lockd run -- make deploy | cat\n"},
-	"backend with no lock": {rule: "state-not-locked", content: job + "    steps:\n      - run: make deploy\n", unlocked: true},
+	"no dashes": {rule: "command-cannot-start", content: job +
+		"    steps:\n      - run: exec lockd run make deploy\n"},
+	"a pipe": {rule: "signal-not-delivered", content: job +
+		"    steps:\n      - run: lockd run -- make deploy | cat\n"},
+	"backend with no lock": {rule: "state-not-locked", content: job + "    steps:\n      - run: make deploy\n",
+		unlocked: true},
 }
 
 func TestEachFixIsCleanValidAndRuns(t *testing.T) {

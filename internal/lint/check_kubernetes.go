@@ -50,7 +50,8 @@ func checkGrace(p pod) []problem {
 	return []problem{{
 		rule: graceTooShort, at: cmp.Or(p.grace.at.node, p.at).keySpot(), step: p.spec, limits: limits,
 		message: fmt.Sprintf("this pod %s, and %s%s is below %s", p.role, p.grace, left, need),
-		fix: fix{"Set `terminationGracePeriodSeconds: " + seconds + "` in the pod's spec; a pod that stops sooner does " +
+		fix: fix{"Set `terminationGracePeriodSeconds: " + seconds +
+			"` in the pod's spec; a pod that stops sooner does " +
 			"not wait for it.", []edit{setField(p.spec, "terminationGracePeriodSeconds", seconds)}, true},
 	}}
 }
@@ -73,7 +74,8 @@ func checkProbes(p pod) []problem {
 		}
 		found := problem{
 			rule: probeTooTight, at: pr.node.keySpot(), limits: []limit{pr.period, pr.timeout}, fix: loosen(pr),
-			message: fmt.Sprintf("container %.63q is restarted when its answers take longer than %s for as little as %s "+
+			message: fmt.Sprintf("container %.63q is restarted when its answers take longer than %s for "+
+				"as little as %s "+
 				"(failureThreshold %s), and it ", pr.container, brief(pr.timeout.value), brief(stall), failures),
 		}
 		switch {

@@ -68,7 +68,8 @@ func (p problem) weighed(st state) problem {
 	case freesLock:
 		p.message += fmt.Sprintf("; the lock on %s frees itself, but the state would not be saved",
 			cmp.Or(st.backend, "its backend"))
-		p.why = "This backend drops the lock of a run that is killed, so the next run starts with no warning. But " + unsaved
+		p.why = "This backend drops the lock of a run that is killed, so the next run starts with no warning. " +
+			"But " + unsaved
 	case runsRemotely:
 		p.severity, p.cause = Note, "remote"
 		p.message += "; this matters only if its workspace in HCP Terraform or the like executes locally"
@@ -123,10 +124,12 @@ func checkCancellations(runs []run) []problem {
 		}
 	}
 	var problems []problem
-	for _, group := range groupBy(each, func(r run) (node, bool) { return r.cancels[0].at, r.atRisk(r.cancels[0].rule) }) {
+	bySetting := func(r run) (node, bool) { return r.cancels[0].at, r.atRisk(r.cancels[0].rule) }
+	for _, group := range groupBy(each, bySetting) {
 		group = mostAtRisk(group)
 		first, c := group[0], group[0].cancels[0]
-		message := fmt.Sprintf("%s that changes infrastructure: %s, on %s", c.message, first.name, first.at.describe(c.at.src))
+		message := fmt.Sprintf("%s that changes infrastructure: %s, on %s", c.message, first.name,
+			first.at.describe(c.at.src))
 		p := problem{rule: c.rule, at: c.at.keySpot(), places: spotsOf(group), message: message, fix: c.fix}
 		problems = append(problems, p.weighed(first.stake()))
 	}
@@ -150,8 +153,9 @@ func checkLocking(r run) []problem {
 			rule: stateNotLocked, at: r.noLock.at, places: []spot{r.entry},
 			message: r.name + " runs with " + r.noLock.text + ", so two runs can write its state at once",
 			fix: fix{
-				advice: "Wait for the lock instead, with `-lock-timeout=5m`. A lock that a dead run left has to be removed first.",
-				edits:  []edit{replace(r.noLock.part(r.noLock.text).at, "-lock-timeout=5m")},
+				advice: "Wait for the lock instead, with `-lock-timeout=5m`. A lock that a dead run left " +
+					"has to be removed first.",
+				edits: []edit{replace(r.noLock.part(r.noLock.text).at, "-lock-timeout=5m")},
 			},
 		})
 	}
@@ -167,16 +171,22 @@ func turnOnLocking(b *backend) fix {
 	case "oss":
 		return fix{advice: "Set `tablestore_endpoint` and `tablestore_table`."}
 	}
-	f := fix{advice: "Set `use_lockfile = true`, and run `init -reconfigure` where the folder is already initialised. " +
-		"It needs Terraform or OpenTofu 1.10, and the right to put and delete the object KEY.tflock. " +
+	f := fix{advice: "Set `use_lockfile = true`, and run `init -reconfigure` where the folder is already " +
+		"initialised. It needs Terraform or OpenTofu 1.10, and the right to put and delete the object KEY.tflock. " +
 		"With an older version, set `dynamodb_table`."}
 	src, at := b.at.node.src, b.at.locate()
 	line := strings.TrimRight(src.line(at.line), " \t")
 	_, isSet := setting(b.settings, "use_lockfile")
-	if strings.HasPrefix(b.at.text, "backend") && strings.HasSuffix(line, "{") && !isSet {
-		brace := b.at.offset - at.offset + len(line) - 1
-		indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
-		f.edits = []edit{replace(src.stretch(brace, brace+1).at, "{\n"+indent+"  use_lockfile = true")}
+	brace := strings.LastIndex(line, "{")
+	if !strings.HasPrefix(b.at.text, "backend") || !hasSuffix(line, "{", "{}") || isSet {
+		return f
 	}
+	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	opening := "{\n" + indent + "  use_lockfile = true"
+	if strings.HasSuffix(line, "}") {
+		opening += "\n" + indent
+	}
+	brace += b.at.offset - at.offset
+	f.edits = []edit{replace(src.stretch(brace, brace+1).at, opening)}
 	return f
 }

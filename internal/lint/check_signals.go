@@ -45,7 +45,8 @@ func checkSignals(runs []run) []problem {
 func wrapStep(first run, inStep []run) fix {
 	const because = "The script goes on after this command, or pipes it, so exec cannot help. "
 	if first.step.shell == "" {
-		return fix{advice: because + "Put lockd around all of it: `exec lockd run -- sh -c 'COMMAND | tee log; THE REST'`."}
+		return fix{advice: because + "Put lockd around all of it: `exec lockd run -- sh -c 'COMMAND | " +
+			"tee log; THE REST'`."}
 	}
 	// A NAME may go around the whole step only if all that the step locks is under that one NAME already.
 	command := ""
@@ -69,7 +70,8 @@ func wrapStep(first run, inStep []run) fix {
 // checkTimer finds a timeout(1) that signals an apply twice.
 func checkTimer(r run) []problem {
 	t := r.timer
-	if t == nil || !t.wholeGroup || t.limit.kind == hard || r.lease != nil || r.shimmed || !r.atRisk(timeoutSignalsTwice) {
+	if t == nil || !t.wholeGroup || t.limit.kind == hard || r.lease != nil || r.shimmed ||
+		!r.atRisk(timeoutSignalsTwice) {
 		return nil
 	}
 	p := problem{
@@ -81,7 +83,8 @@ func checkTimer(r run) []problem {
 		program := t.at.slice(0, min(len(t.at.text), strings.IndexAny(t.at.text+" ", " \t")))
 		p.message = fmt.Sprintf("timeout signals %s twice, which aborts it, and signals its providers too", r.name)
 		p.fix = fix{
-			advice:  "Give timeout `--foreground`, so that it signals only its child, once. BusyBox's timeout does so anyway.",
+			advice: "Give timeout `--foreground`, so that it signals only its child, once. BusyBox's " +
+				"timeout does so anyway.",
 			edits:   []edit{replace(program, program.text+" --foreground")},
 			certain: r.job != nil && r.job.platform == onGitHub && !r.job.container,
 		}

@@ -91,7 +91,9 @@ func checkSharedBudget(runs []run) []problem {
 			continue
 		}
 		last, whole := counted[len(counted)-1], counted[0].limits[0]
-		applies := slices.ContainsFunc(inJob, func(r run) bool { return r.step == last.step && r.atRisk(timeoutNotNested) })
+		applies := slices.ContainsFunc(inJob, func(r run) bool {
+			return r.step == last.step && r.atRisk(timeoutNotNested)
+		})
 		fitsAlone := !slices.ContainsFunc(counted, func(r run) bool { return r.ownTimeout() >= whole.value })
 		if !applies || !fitsAlone || whole.covers != wholeJob || whole.origin != written || total < whole.value {
 			continue

@@ -135,7 +135,8 @@ func (s scope) readShell(args []word) {
 // shellOperands returns what follows a shell's options, and whether one of them is -c.
 func shellOperands(args []word) (operands []word, inline bool) {
 	for i := 1; i < len(args); i++ {
-		switch arg := args[i].text; {
+		arg := args[i].text
+		switch {
 		case strings.HasPrefix(arg, "--"):
 		case strings.HasPrefix(arg, "-") && strings.Contains(arg, "n"): // only checks the syntax
 			return nil, false

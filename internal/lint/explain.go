@@ -73,7 +73,8 @@ func Explain(w io.Writer, name string, asJSON bool) error {
 	case !ok:
 		distance := func(known string) int { return levenshtein.Distance(fmt.Sprintf("%.40s", name), known, nil) }
 		nearest := slices.MinFunc(RuleNames(), func(a, b string) int { return distance(a) - distance(b) })
-		return fmt.Errorf("there is no rule %.40q; the nearest is %s, and `lockd explain` lists them all", name, nearest)
+		return fmt.Errorf("there is no rule %.40q; the nearest is %s, and `lockd explain` lists them all", name,
+			nearest)
 	case asJSON:
 		return writeJSON(w, r.explanation())
 	}
@@ -90,11 +91,13 @@ func (r rule) text() string {
 		return "    " + strings.ReplaceAll(strings.TrimSuffix(example, "\n"), "\n", "\n    ")
 	}
 	return fmt.Sprintf("%s (%s)\n%s\n\n%s\n\n%s\n\nBad:\n%s\n\nGood:\n%s\n\n%s\n",
-		r.name, r.severity, r.finds, wrap("Why: "+r.why), wrap(r.detail), indent(r.bad), indent(r.good), wrap("When to ignore it: "+r.ignore))
+		r.name, r.severity, r.finds, wrap("Why: "+r.why), wrap(r.detail), indent(r.bad), indent(r.good),
+		wrap("When to ignore it: "+r.ignore))
 }
 
 func (r rule) markdown() string {
-	return fmt.Sprintf("## %s\n\nSeverity: %s. %s\n\n%s\n\n%s\n\nBad:\n\n```yaml\n%s```\n\nGood:\n\n```yaml\n%s```\n\n%s\n",
+	return fmt.Sprintf("## %s\n\nSeverity: %s. %s\n\n%s\n\n%s\n\nBad:\n\n```yaml\n%s```\n\nGood:\n\n"+
+		"```yaml\n%s```\n\n%s\n",
 		r.name, r.severity, r.finds, wrap(r.why), wrap(r.detail), r.bad, r.good, wrap("When to ignore it: "+r.ignore))
 }
 

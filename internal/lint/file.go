@@ -45,7 +45,8 @@ func (l *linter) lintFile(file yamlfile.File) outcome {
 	})
 	fault, isFault := errors.AsType[*yamlfile.Error](err)
 	if isFault && fault.Syntax && action > 0 && !looksLikeCI(file) {
-		fault.Reason += fmt.Sprintf("; the {{ on line %d suggests an unrendered template: %s", action, renderAdvice(src.Name))
+		fault.Reason += fmt.Sprintf("; the {{ on line %d suggests an unrendered template: %s", action,
+			renderAdvice(src.Name))
 	}
 	if err == nil && !recognised && (isPolicies || isNamedLikeConfig(src.Name)) {
 		var m model
@@ -114,4 +115,10 @@ func mayMatter(file yamlfile.File) bool {
 	_, inChart := chartOf(file.Name)
 	return inChart || looksLikeCI(file) || isNamedLikeConfig(file.Name) ||
 		containsAny(file.Text, "apiVersion", "script:", "steps:", "policies:")
+}
+
+// isRetired knows a workflow that was moved into a folder below .github/workflows, where GitHub does not run it.
+func isRetired(name string) bool {
+	_, below, found := strings.Cut(filepath.ToSlash(name), ".github/workflows/")
+	return found && strings.Contains(below, "/") && !strings.HasPrefix(filepath.Base(name), "action.")
 }

@@ -81,7 +81,8 @@ func (m *model) problems() []problem {
 		all = append(all, slices.Concat(checkNesting(r), checkTimer(r), checkLocking(r))...)
 	}
 	for _, r := range m.refusals {
-		all = append(all, problem{rule: commandCannotStart, at: r.at, step: r.step.node, message: r.message, fix: r.fix})
+		all = append(all, problem{rule: commandCannotStart, at: r.at, step: r.step.node, message: r.message,
+			fix: r.fix})
 	}
 	for _, p := range m.pods {
 		all = append(append(all, checkProbes(p)...), checkGrace(p)...)

@@ -151,7 +151,8 @@ func (src *source) spliceField(e edit) splice {
 	}
 	sibling := src.place(yamlfile.Position{Line: mapping.Get(e.before).Line(), Column: position.Column})
 	at := src.place(position)
-	if e.before != "" && sibling.line > at.line && strings.HasPrefix(src.line(sibling.line)[sibling.offset:], e.before) {
+	if e.before != "" && sibling.line > at.line &&
+		strings.HasPrefix(src.line(sibling.line)[sibling.offset:], e.before) {
 		at = sibling
 	}
 	indent := strings.Repeat(" ", max(position.Column-1, 0))

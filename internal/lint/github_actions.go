@@ -33,7 +33,8 @@ func (s scope) readAction(definition node, c githubContext) {
 	case setupAction:
 		s.job.setup = definition
 		s.limits = slices.DeleteFunc(slices.Clone(s.limits), func(l limit) bool { return l.covers != wholeJob })
-		s.job.shim = s.startShim(uses.at, writtenLimit("the setup step's timeout", hard, input("timeout"), lockdDuration),
+		s.job.shim = s.startShim(uses.at,
+			writtenLimit("the setup step's timeout", hard, input("timeout"), lockdDuration),
 			writtenLimit("the setup step's soft-timeout", soft, input("soft-timeout"), lockdDuration))
 	case "actions/checkout":
 		other := input("repository").text

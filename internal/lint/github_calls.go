@@ -70,7 +70,7 @@ func (r *repository) findWorkflows() []*file {
 	if r.marked {
 		_ = doublestar.GlobWalk(os.DirFS(r.root), ".github/**/*.{yml,yaml}", func(name string, _ fs.DirEntry) error {
 			found := r.open(name)
-			if found != nil && strings.Contains(found.src.Text, "./") {
+			if found != nil && !isRetired(name) && strings.Contains(found.src.Text, "./") {
 				files = append(files, found)
 			}
 			return nil

@@ -19,12 +19,15 @@ func expectSteps(t *testing.T, examples []example) {
 
 func TestCommandsThatApply(t *testing.T) {
 	for command, applies := range map[string]bool{
-		"terraform apply": true, "tofu -chdir=x destroy": true, "./bin/terraform apply plan": true, `"$HOME/terraform" apply`: true,
-		"terragrunt run-all apply": true, "terragrunt run --all --working-dir x -- apply": true, "terragrunt apply-all": true,
-		"pulumi up": true, "pulumi -C infra destroy": true, "gitlab-terraform apply": true,
+		"terraform apply": true, "tofu -chdir=x destroy": true, "./bin/terraform apply plan": true,
+		`"$HOME/terraform" apply`:  true,
+		"terragrunt run-all apply": true, "terragrunt run --all --working-dir x -- apply": true,
+		"terragrunt apply-all": true,
+		"pulumi up":            true, "pulumi -C infra destroy": true, "gitlab-terraform apply": true,
 		"A=b sudo -u terraform env C=d terraform apply": true, "aws-vault exec prod -- tofu apply": true,
-		"docker run -w /terraform hashicorp/terraform:1.9 apply": true, "docker run alpine/terragrunt terragrunt apply": true,
-		"bash -euo pipefail -c 'cd x && terraform apply'": true, `sh -c "terraform apply -var \"a=$B\""`: true,
+		"docker run -w /terraform hashicorp/terraform:1.9 apply": true,
+		"docker run alpine/terragrunt terragrunt apply":          true,
+		"bash -euo pipefail -c 'cd x && terraform apply'":        true, `sh -c "terraform apply -var \"a=$B\""`: true,
 		"terramate run --parallel 5 -- terraform apply": true, "atmos terraform deploy vpc -s prod": true,
 		"pnpm pulumi up": true, "pnpm -C pulumi exec pulumi up": true, "yarn --cwd terraform pulumi up": true,
 		"sops exec-env secrets.yaml 'terraform apply'": true, "infisical run --env=prod -- tofu apply": true,
@@ -76,15 +79,18 @@ func TestHardTimeoutOnly(t *testing.T) {
 		{"- run: exec lockd run a -- terraform apply", found, wholeJob},
 		{action, "8 hard-timeout-only", wholeJob},
 		{"- run: docker run hashicorp/terraform apply", found, "shell: lockd run -- bash -e {0}\n"},
-		{"- run: terraform apply\n- run: exec lockd run a --soft-timeout 15m -- x", found, "Remove --soft-timeout on line 7"},
+		{"- run: terraform apply\n- run: exec lockd run a --soft-timeout 15m -- x", found,
+			"Remove --soft-timeout on line 7"},
 		{setup + "- run: terraform apply", "7 hard-timeout-only note", "@main\n    with:\n      timeout: 18m\n"},
 
 		{"- run: terraform apply" + short, found, "- shell: lockd run --timeout 9m -- bash -e {0}\n    run:"},
 		{"- run: terraform apply\n  timeout-minutes: 1", found, "--timeout 54s"},
-		{"- shell: bash\n  run: tofu apply" + short, "7 hard-timeout-only", "9m -- bash --noprofile --norc -eo pipefail {0}\n"},
+		{"- shell: bash\n  run: tofu apply" + short, "7 hard-timeout-only",
+			"9m -- bash --noprofile --norc -eo pipefail {0}\n"},
 		{"- {run: terraform apply; date, timeout-minutes: 10}", found, `{"shell": "lockd run`},
 		{"- run: terraform apply" + short + "\ncontainer: alpine", found, "9m -- sh -e {0}\n"},
-		{"- run: exec lockd run a -- terraform apply" + short, found, "exec lockd run a --timeout 9m -- terraform apply\n"},
+		{"- run: exec lockd run a -- terraform apply" + short, found,
+			"exec lockd run a --timeout 9m -- terraform apply\n"},
 		{action + short[1:], "8 hard-timeout-only", "   timeout-minutes: 9\n"},
 		{retry + "tofu apply", "9 hard-timeout-only", "@v3\n    env:\n      LOCKD_TIMEOUT: 9m\n"},
 		{retry + "|\n    tofu plan\n    tofu apply", "11 hard-timeout-only", `--timeout 9m || echo false)"` + "\n"},
@@ -112,11 +118,12 @@ func TestHardTimeoutOnly(t *testing.T) {
 func TestFixThatNeedsAPersonHasNoPatch(t *testing.T) {
 	const job = "on: push\njobs:\n a:\n"
 	for rest, advice := range map[string]string{
-		"  timeout-minutes: ${{ vars.T }}\n  steps:\n  - run: tofu apply":                                                  "For DURATION",
-		"  runs-on: windows-latest\n  timeout-minutes: 9\n  steps:\n  - run: tofu apply":                                   "not run on Windows",
-		"  timeout-minutes: 9\n  steps:\n  - uses: dflook/tofu-destroy@v2":                                                 "`run: tofu destroy -auto-approve`",
-		"  timeout-minutes: 9\n  steps:\n  - {uses: pulumi/actions@v6, with: {command: up, stack-name: dev}}":              "`run: pulumi up --yes --stack dev`",
-		"  timeout-minutes: 9\n  steps:\n  - {uses: gruntwork-io/terragrunt-action@v2, with: {tg_command: run-all apply}}": "`run: terragrunt run-all apply -auto-approve`",
+		"  timeout-minutes: ${{ vars.T }}\n  steps:\n  - run: tofu apply":                                     "For DURATION",
+		"  runs-on: windows-latest\n  timeout-minutes: 9\n  steps:\n  - run: tofu apply":                      "not run on Windows",
+		"  timeout-minutes: 9\n  steps:\n  - uses: dflook/tofu-destroy@v2":                                    "`run: tofu destroy -auto-approve`",
+		"  timeout-minutes: 9\n  steps:\n  - {uses: pulumi/actions@v6, with: {command: up, stack-name: dev}}": "`run: pulumi up --yes --stack dev`",
+		"  timeout-minutes: 9\n  steps:\n  - {uses: gruntwork-io/terragrunt-action@v2, with: " +
+			"{tg_command: run-all apply}}": "`run: terragrunt run-all apply -auto-approve`",
 	} {
 		findings, _ := lintText(t, job+rest)
 		if len(findings) != 1 || findings[0].Patch != nil || !strings.Contains(findings[0].Fix, advice) {
@@ -132,7 +139,8 @@ func TestTimeoutSignalsTwice(t *testing.T) {
 		{"- run: timeout 15m terraform apply", found, "run: timeout --foreground 15m terraform apply\n"},
 		{"- run: timeout -s INT 15m pulumi up", found, "timeout --foreground -s INT 15m"},
 		{"- run: timeout 900 sh -c 'tofu apply'", found, "run: lockd run --soft-timeout 15m -- sh -c"},
-		{"- uses: hashicorp/setup-terraform@v3\n- run: timeout 15m terraform apply", "7 timeout-signals-twice", "lockd run --soft"},
+		{"- uses: hashicorp/setup-terraform@v3\n- run: timeout 15m terraform apply", "7 timeout-signals-twice",
+			"lockd run --soft"},
 		{"- run: timeout 15m terraform plan", "", ""},
 		{"- run: timeout 15m terraform apply\ncontainer: hashicorp/terraform", "", ""},
 		{"- uses: " + setupAction + "@v1\n- run: timeout 15m terraform apply", "", ""},
@@ -164,7 +172,8 @@ func TestMatrixFailFast(t *testing.T) {
 }
 
 func TestCancellationIsJudgedForEachEvent(t *testing.T) {
-	const byBranch, onlyPullRequests = "${{ github.head_ref || github.run_id }}", "${{ github.event_name == 'pull_request' }}"
+	const byBranch, onlyPullRequests = "${{ github.head_ref || github.run_id }}",
+		"${{ github.event_name == 'pull_request' }}"
 	const manual = "{workflow_dispatch: {inputs: {verb: {options: [%s]}}}}"
 	for _, c := range []struct {
 		on, group, cancel, condition, verb string
@@ -178,7 +187,8 @@ func TestCancellationIsJudgedForEachEvent(t *testing.T) {
 		{"[push, pull_request]", byBranch, "true", "${{ !startsWith(github.ref, 'refs/pull/') }}", "apply", false},
 		{"[push, pull_request]", byBranch, "true", "github.event.pull_request.draft == false", "apply", true},
 		{"[push, pull_request]", "g", onlyPullRequests, "true", "apply", true},
-		{"[push, pull_request]", "g", onlyPullRequests, "true", "${{ github.event_name == 'push' && 'apply' || 'plan' }}", false},
+		{"[push, pull_request]", "g", onlyPullRequests, "true",
+			"${{ github.event_name == 'push' && 'apply' || 'plan' }}", false},
 		{"{push: {branches: [main]}}", "g", "${{ github.ref != 'refs/heads/main' }}", "true", "apply", false},
 		{"{push: {branches: [main, dev]}}", "g", "${{ github.ref_name != 'main' }}", "true", "apply", true},
 		{"push", "${{ format('{0}-{1}', github.ref, github.sha) }}", "true", "true", "apply", false},
@@ -208,13 +218,15 @@ func TestNesting(t *testing.T) {
 		{"- run: exec lockd run a --timeout 1d -- x", one, "--timeout 18m --"},
 		{"- uses: " + setupAction + "@v1\n  with: {timeout: 20m}", "7 timeout-not-nested", "{timeout: 18m}"},
 		{"- uses: " + setupAction + "@v1\n  with: {timeout: 18m}\n  timeout-minutes: 2", "", ""},
-		{"- uses: " + setupAction + "@v1\n  with: {timeout: 16m}\n- run: tofu plan -lock-timeout=12m", "8 timeout-not-nested", "=6m"},
+		{"- uses: " + setupAction + "@v1\n  with: {timeout: 16m}\n- run: tofu plan -lock-timeout=12m",
+			"8 timeout-not-nested", "=6m"},
 		{"- run: exec lockd run --timeout 18m -- tofu plan\n- run: exec lockd run --timeout 18m -- tofu apply",
 			"7 timeout-not-nested warning", "timeout: 18m\n"},
 		{"- run: exec lockd run --timeout 8m -- tofu plan\n- run: exec lockd run --timeout 9m -- tofu apply", "", ""},
 		{"- run: terraform plan -lock-timeout=1h -lock-timeout=0s", "", ""},
 		{"- run: terraform plan -lock-timeout=${{ inputs.wait }}", "", ""},
-		{"- env: {TF_CLI_ARGS_plan: -no-color -lock-timeout=1h}\n  run: terraform plan", one, "-no-color -lock-timeout=10m}"},
+		{"- env: {TF_CLI_ARGS_plan: -no-color -lock-timeout=1h}\n  run: terraform plan", one,
+			"-no-color -lock-timeout=10m}"},
 		{"- env: {TF_CLI_ARGS: -lock-timeout=1h}\n  run: terraform plan -lock-timeout=1m", "", ""},
 		{"- timeout-minutes: 20\n  run: terraform plan; terraform plan", one, "timeout-minutes: 18\n"},
 		{"- timeout-minutes: 30\n  run: go test", "", ""},
@@ -229,12 +241,15 @@ func TestNesting(t *testing.T) {
 		{"- run: LOCKD_TIMEOUT=16m exec lockd run a -- lockd run a -- x", "", ""},
 		{"- run: timeout -k 10m 10m terraform plan", one, "timeout -k 480 10m"},
 		{"- run: timeout 1h terraform plan", one, "timeout 900 terraform"},
-		{"- uses: lockd/lockd/deploy/action@v1\n  with: {soft-timeout-minutes: 18, timeout-minutes: 18}", "7 timeout-not-nested", "{soft-timeout-minutes: 13,"},
+		{"- uses: lockd/lockd/deploy/action@v1\n  with: {soft-timeout-minutes: 18, timeout-minutes: 18}",
+			"7 timeout-not-nested", "{soft-timeout-minutes: 13,"},
 	})
 	expectAll(t, "on: push\njobs:\n a:\n  runs-on: ubuntu-latest\n", []example{
 		{"  steps: [run: terraform plan -lock-timeout=6h]", "5 timeout-not-nested", "=3h]"},
-		{"  timeout-minutes: 600\n  steps: [run: terraform plan -lock-timeout=7h]", "6 timeout-not-nested warning", "=3h]"},
-		{"  timeout-minutes: 1\n  steps: [{run: terraform plan, timeout-minutes: 1}]", "6 timeout-not-nested", "\n  timeout-minutes: 2\n"},
+		{"  timeout-minutes: 600\n  steps: [run: terraform plan -lock-timeout=7h]", "6 timeout-not-nested warning",
+			"=3h]"},
+		{"  timeout-minutes: 1\n  steps: [{run: terraform plan, timeout-minutes: 1}]", "6 timeout-not-nested",
+			"\n  timeout-minutes: 2\n"},
 	})
 }
 
@@ -267,7 +282,8 @@ func TestCancelInProgress(t *testing.T) {
 	const jobs = "on: push\njobs:\n a:\n  steps: [run: terraform apply, run: terraform destroy]\n"
 	expectAll(t, jobs, []example{
 		{"concurrency: {group: g, cancel-in-progress: true}", "5 cancel-in-progress", "cancel-in-progress: false}"},
-		{"  concurrency:\n   group: g\n   cancel-in-progress: True", "7 cancel-in-progress", "   cancel-in-progress: false\n"},
+		{"  concurrency:\n   group: g\n   cancel-in-progress: True", "7 cancel-in-progress",
+			"   cancel-in-progress: false\n"},
 		{"  concurrency: own\nconcurrency: {group: g, cancel-in-progress: true}", "6 cancel-in-progress", ""},
 		{"concurrency: g", "", ""},
 		{"concurrency:\n group: g\n cancel-in-progress: ${{ github.event_name == 'pull_request' }}", "", ""},
@@ -283,7 +299,8 @@ func TestScriptThatCannotBeReadIsListed(t *testing.T) {
 		strings.Repeat("sudo ", 40) + "terraform apply":  "nests more than 32",
 	} {
 		_, skipped := lintText(t, jobOf20Minutes+"  - run: "+script+"\n")
-		if len(skipped) != 1 || !strings.HasPrefix(skipped[0].Reason, "line 6: ") || !strings.Contains(skipped[0].Reason, reason) {
+		if len(skipped) != 1 || !strings.HasPrefix(skipped[0].Reason, "line 6: ") ||
+			!strings.Contains(skipped[0].Reason, reason) {
 			t.Errorf("%.30s: got %v", script, skipped)
 		}
 	}

@@ -54,7 +54,8 @@ func (m *model) readGitLabJob(p *pipeline, definition gitlabJob) {
 		s = s.cancelledBy(definition.cancellation())
 	}
 
-	main := s.within(writtenLimit("RUNNER_SCRIPT_TIMEOUT", hard, s.env.get("RUNNER_SCRIPT_TIMEOUT"), goDuration).covering(oneStep))
+	main := s.within(writtenLimit("RUNNER_SCRIPT_TIMEOUT", hard, s.env.get("RUNNER_SCRIPT_TIMEOUT"),
+		goDuration).covering(oneStep))
 	before, script := definition.get("before_script"), definition.get("script")
 	main.step = &step{node: definition.node, script: script}
 	pieces := slices.Concat(p.script(before, 0), p.script(script, 0))

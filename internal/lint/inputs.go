@@ -48,7 +48,8 @@ func listFolder(root string) []input {
 	root += string(filepath.Separator) // so that a link to a folder is followed
 	var inputs []input
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // every error becomes an input
-		switch extension := strings.ToLower(filepath.Ext(path)); {
+		extension := strings.ToLower(filepath.Ext(path))
+		switch {
 		case err != nil:
 			inputs = append(inputs, input{path, path == root, err})
 		case entry.IsDir() && path != root && slices.Contains(notOurs, entry.Name()):

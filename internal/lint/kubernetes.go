@@ -96,8 +96,9 @@ func (s scope) readPod(object, template node) {
 		}
 		liveness := container.Get("livenessProbe")
 		p.addProbe(probe{
-			node: liveness, container: container.Get("name").Text(), role: role, servesWebhook: servesWebhook(container, args),
-			timeout: seconds(liveness, "timeoutSeconds", 1), period: seconds(liveness, "periodSeconds", 10),
+			node: liveness, container: container.Get("name").Text(), role: role,
+			servesWebhook: servesWebhook(container, args),
+			timeout:       seconds(liveness, "timeoutSeconds", 1), period: seconds(liveness, "periodSeconds", 10),
 		})
 	}
 	s.model.pods = append(s.model.pods, p)

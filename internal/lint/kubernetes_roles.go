@@ -8,7 +8,8 @@ import (
 // runnerImages are the images of servers and agents that run Terraform or Pulumi for others.
 var runnerImages = []string{
 	"atlantis", "tfc-agent", "tf-runner", "tf-controller", "tofu-controller", "provider-terraform", "provider-opentofu",
-	"pulumi-kubernetes-operator", "pulumi-base", "pulumi-go", "pulumi-nodejs", "pulumi-python", "pulumi-dotnet", "pulumi-java",
+	"pulumi-kubernetes-operator", "pulumi-base", "pulumi-go", "pulumi-nodejs", "pulumi-python", "pulumi-dotnet",
+	"pulumi-java",
 }
 
 // containerRole judges a container by its command, its image and its flags.
@@ -30,7 +31,8 @@ func containerRole(container node, args []word, holdsLock, operatesTool bool) po
 
 // isNamedAfterTool helps with operators whose image is a placeholder, such as controller:latest.
 func isNamedAfterTool(object node) bool {
-	names := object.Get("metadata", "name").Text() + "-" + object.Get("metadata", "labels", "app.kubernetes.io/name").Text()
+	names := object.Get("metadata", "name").Text() + "-" +
+		object.Get("metadata", "labels", "app.kubernetes.io/name").Text()
 	return slices.ContainsFunc(strings.Split(names, "-"), func(part string) bool { return kindOf(part) == toolProgram })
 }
 
@@ -53,7 +55,8 @@ func hasLeaderElection(container node, args []word) bool {
 		if !strings.Contains(name, "leader-elect") && name != "--election-id" {
 			continue
 		}
-		isSwitch := strings.HasSuffix(name, "-elect") || strings.HasSuffix(name, "-election") || strings.HasSuffix(name, "-enabled")
+		isSwitch := strings.HasSuffix(name, "-elect") || strings.HasSuffix(name, "-election") ||
+			strings.HasSuffix(name, "-enabled")
 		if isSwitch && (value == "false") != strings.Contains(name, "disable") {
 			return false
 		}

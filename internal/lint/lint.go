@@ -100,7 +100,7 @@ func (l *linter) lint(in input) outcome {
 	switch {
 	case err != nil:
 		return outcome{err: err}
-	case !in.named && !mayMatter(file):
+	case !in.named && (!mayMatter(file) || isRetired(file.Name)):
 		return outcome{err: errOtherKind}
 	}
 	return l.lintFile(file)

@@ -10,7 +10,8 @@ import (
 // anyLine stands in for lockd's own parser, which cmd/lockd hands over and tests. It refuses nothing.
 func anyLine(args []string, _ func(string) string) (operands []string, err error) {
 	for i := 1; i < len(args) && args[i] != "--"; i++ {
-		switch arg := args[i]; {
+		arg := args[i]
+		switch {
 		case !strings.HasPrefix(arg, "-"):
 			operands = append(operands, arg)
 		case !strings.Contains(arg, "="):
@@ -57,7 +58,8 @@ func expect(t *testing.T, content, want string) []Finding {
 	if got := summary(findings); got != want || len(skipped) > 0 {
 		t.Errorf("got %q, want %q; skipped %v\n%s", got, want, skipped, content)
 	}
-	if windows, _ := lintText(t, "\ufeff"+strings.ReplaceAll(content, "\n", "\r\n")); fmt.Sprint(windows) != fmt.Sprint(findings) {
+	if windows, _ := lintText(t, "\ufeff"+strings.ReplaceAll(content, "\n",
+		"\r\n")); fmt.Sprint(windows) != fmt.Sprint(findings) {
 		t.Errorf("with a BOM and CRLF: got %v, want %v", windows, findings)
 	}
 	for _, f := range findings {
@@ -109,7 +111,8 @@ func TestConfiguration(t *testing.T) {
 	expectAll(t, "policies:\n- match: prod/**\n", []example{
 		{"  soft_timeout: 15m\n  timeout: 20m", "", ""},
 		{"  soft_timeout: 20m\n  timeout: 20m", "3 timeout-not-nested", "\n  soft_timeout: 15m\n"},
-		{"  soft_timeout: 1h\n- match: '**/db'\n  timeout: 40m\n- match: prod/a\n  timeout: 8m", "3 timeout-not-nested", "\n  soft_timeout: 6m\n"},
+		{"  soft_timeout: 1h\n- match: '**/db'\n  timeout: 40m\n- match: prod/a\n  timeout: 8m",
+			"3 timeout-not-nested", "\n  soft_timeout: 6m\n"},
 		{"  soft_timeout: 1h\n- match: dev/**\n  timeout: 40m", "", ""},
 	})
 }

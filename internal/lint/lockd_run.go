@@ -95,7 +95,8 @@ func (s scope) mendLockd(args []word, reason string) (spot, fix) {
 		_, err := strconv.ParseFloat(value.text, 64)
 		if err == nil && strings.Contains(reason, strconv.Quote(value.text)) {
 			at := value.part(value.text).at
-			return at, fix{advice: "Give it a unit: s for seconds, or m for minutes.", edits: []edit{replace(at, value.text+"s")}}
+			return at, fix{advice: "Give it a unit: s for seconds, or m for minutes.",
+				edits: []edit{replace(at, value.text+"s")}}
 		}
 	}
 	command := slices.IndexFunc(args[2:], func(w word) bool { return kindOf(w.text) != otherProgram })

@@ -26,8 +26,9 @@ type makeRule struct {
 }
 
 var (
-	makeAssignmentLine = regexp.MustCompile(`(?s)^(?:(?:export|override)\s+)*([^\s:=#?+!]+)\s*(=|:{1,3}=|\?=|\+=|!=)\s*(.*)$`)
-	makeContinuation   = regexp.MustCompile(`\s*\\\n\s*`)
+	makeAssignmentLine = regexp.MustCompile(
+		`(?s)^(?:(?:export|override)\s+)*([^\s:=#?+!]+)\s*(=|:{1,3}=|\?=|\+=|!=)\s*(.*)$`)
+	makeContinuation = regexp.MustCompile(`\s*\\\n\s*`)
 )
 
 func parseMakefile(src *source) *makefile {
@@ -58,7 +59,8 @@ func parseMakefile(src *source) *makefile {
 		case slices.Contains([]string{"include", "-include", "sinclude"}, keyword):
 			m.includes = append(m.includes, rest)
 		case assignment != nil:
-			m.assignments = append(m.assignments, makeAssignment{assignment[1], assignment[2], assignment[3], conditions > 0})
+			m.assignments = append(m.assignments,
+				makeAssignment{assignment[1], assignment[2], assignment[3], conditions > 0})
 			rule = nil
 		default:
 			rule = m.addRule(text, line)

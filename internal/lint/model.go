@@ -20,7 +20,8 @@ type model struct {
 type run struct {
 	name string // such as "terraform apply"
 	at   spot
-	// entry is the command in the job's own file that leads to the run. It is at, unless a script or the like is between.
+	// entry is the command in the job's own file that leads to the run. It is at, unless a script or the like is
+	// between.
 	entry spot
 	// start is where the innermost script's command line starts, launchers and all.
 	start   spot

@@ -48,8 +48,10 @@ type file struct {
 
 func newFile(src *source) *file {
 	return &file{
-		src:      src,
-		script:   sync.OnceValues(func() (*script, error) { return parseScript([]word{src.stretch(0, len(src.Text))}) }),
+		src: src,
+		script: sync.OnceValues(func() (*script, error) {
+			return parseScript([]word{src.stretch(0, len(src.Text))})
+		}),
 		makefile: sync.OnceValue(func() *makefile { return parseMakefile(src) }),
 		yaml: sync.OnceValues(func() (roots []node, err error) {
 			err = src.documents(func(root node) error {
@@ -182,7 +184,8 @@ func (r *repository) findCodeDirs() []string {
 		case err != nil: // what cannot be read has no backend that could be known
 		case entry.IsDir() && slices.Contains(notOurs, entry.Name()):
 			return fs.SkipDir
-		case hasSuffix(name, terraformSuffixes...) || hasSuffix(name, "terragrunt.hcl", "terragrunt.stack.hcl", "Pulumi.yaml"):
+		case hasSuffix(name, terraformSuffixes...) ||
+			hasSuffix(name, "terragrunt.hcl", "terragrunt.stack.hcl", "Pulumi.yaml"):
 			dirs = append(dirs, path.Dir(name))
 		}
 		return nil

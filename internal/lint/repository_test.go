@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -81,13 +82,17 @@ func TestFindingFollowsTheBackend(t *testing.T) {
 		"- run: terramate -C live run -- tofu apply":                                                              "warning",
 		"- run: cd units/a; terragrunt apply":                                                                     "warning…its azurerm backend",
 		"- run: terragrunt run --all apply":                                                                       "warning…its azurerm backend",
-		"- run: pulumi -C app up":                                                                                 "warning…Pulumi's s3 backend",
-		"- run: tofu -chdir=pg apply":                                                                             "warning…the lock on pg frees itself",
-		"- run: PULUMI_ACCESS_TOKEN=$T pulumi up":                                                                 "warning…Pulumi Cloud frees itself",
-		"- run: tofu -chdir=cloud apply":                                                                          "note…executes locally",
-		"- run: tofu -chdir=$STACK apply":                                                                         "note…its folder is chosen at run time",
-		"- run: tofu -chdir=missing apply":                                                                        "note…no code for it was found",
-		"- run: cd /tmp/x; tofu apply":                                                                            "note…outside the repository",
+		"- run: pulumi -C app " +
+			"up": "warning…Pulumi's s3 backend",
+		"- run: tofu -chdir=pg " +
+			"apply": "warning…the lock on pg frees itself",
+		"- run: PULUMI_ACCESS_TOKEN=$T pulumi up": "warning…Pulumi Cloud frees itself",
+		"- run: tofu -chdir=cloud apply":          "note…executes locally",
+		"- run: tofu -chdir=$STACK " +
+			"apply": "note…its folder is chosen at run time",
+		"- run: tofu -chdir=missing apply": "note…no code for it was found",
+		"- run: cd /tmp/x; tofu " +
+			"apply": "note…outside the repository",
 		"- run: cd scratch; cp ../x backend.tf; tofu apply":                                                       "note…made at run time",
 		"- {uses: actions/checkout@v4, with: {repository: a/b}}\n- run: tofu -chdir=live/s3 apply":                "note…another repository",
 		"- run: tofu -chdir=scratch apply -lock-timeout=1h":                                                       "",
@@ -100,7 +105,8 @@ func TestFindingFollowsTheBackend(t *testing.T) {
 }
 
 func TestStateNotLocked(t *testing.T) {
-	const place, found = "bucket = \"b\"\nkey = \"k\"\n", "x/main.tf:2 warning state-not-locked…at " + workflowFile + ":5"
+	const place, found = "bucket = \"b\"\nkey = \"k\"\n", "x/main.tf:2 warning state-not-locked…at " + workflowFile +
+		":5"
 	for _, c := range []struct{ kind, settings, before, want string }{
 		{"s3", place, "", found},
 		{"s3", place + "# dynamodb_table = \"t\"\nuse_lockfile = false", "", found},
@@ -129,11 +135,14 @@ func TestStateNotLocked(t *testing.T) {
 
 func TestCommandIsFollowedThroughFiles(t *testing.T) {
 	files := map[string]string{
-		"Makefile": "include tools.mk\nSTACK ?= scratch\n.PHONY: all\nall: plan\nplan apply:\n\t@$(TF) -chdir=$(STACK) \\\n" +
+		"Makefile": "include tools.mk\nSTACK ?= scratch\n.PHONY: all\nall: plan\nplan apply:\n\t@$(TF) " +
+			"-chdir=$(STACK) \\\n" +
 			"\t  $@\nship: live apply # both\nlive:\n\t$(eval STACK=live/s3)\nup-%:\n\t$(call go,$*)\n" +
 			"sub: ; $(MAKE) -C live/s3 -f ../../tools.mk here\nloop: loop\n\t$(MAKE) loop\n",
-		"tools.mk": "TF := tofu\ndefine go\n\tcd live/$(1) && $(TF) apply\nendef\n.hidden here:\n\tcd scratch\n\t$(TF) apply\n",
-		"bin/tf": "#!/usr/bin/env bash\nHERE=$(cd \"$(dirname \"$0\")\" && pwd)\n. \"$HERE/lib.sh\"\nverb=${1:-plan}\nshift\n" +
+		"tools.mk": "TF := tofu\ndefine go\n\tcd live/$(1) && $(TF) apply\nendef\n.hidden here:\n\tcd " +
+			"scratch\n\t$(TF) apply\n",
+		"bin/tf": "#!/usr/bin/env bash\nHERE=$(cd \"$(dirname \"$0\")\" && pwd)\n. \"$HERE/lib.sh\"\n" +
+			"verb=${1:-plan}\nshift\n" +
 			"case $verb in\n  apply) go \"$@\";;\n  again) $0 again;;\nesac\n",
 		"bin/lib.sh": "go() {\n  tofu -chdir=\"$HERE/../$1\" apply\n}\n",
 		"bin/py":     "#!/usr/bin/python\ntofu -chdir=live/s3 apply\n",
@@ -169,7 +178,8 @@ func TestReusableWorkflowIsJudgedByItsCallers(t *testing.T) {
 		return "on: push\n" + head + "\njobs:\n a:\n  uses: ./" + called + "\n  with: {" + with + "}\n"
 	}
 	files := map[string]string{
-		called: "on: {workflow_call: {inputs: {verb: {default: plan}, dir: {default: live/s3}}}}\njobs:\n a:\n  steps:\n" +
+		called: "on: {workflow_call: {inputs: {verb: {default: plan}, dir: {default: live/s3}}}}\njobs:\n" +
+			" a:\n  steps:\n" +
 			"  - run: tofu -chdir=${{ inputs.dir }} ${{ inputs.verb }}\n",
 	}
 	const cancels = "concurrency: {group: g, cancel-in-progress: true}"
@@ -195,12 +205,15 @@ func TestGitLabIncludes(t *testing.T) {
 		"ci/tf.yml": "spec: {inputs: {verb: }}\n---\nvariables: {ROOT: $CI_PROJECT_DIR/$STACK}\n" +
 			".tf:\n before_script: [cd $ROOT]\n script:\n - tofu $[[ inputs.verb ]]\n",
 	}
-	const pipeline = "include: [{local: /ci/*.yml, inputs: {verb: %s}}]\na:\n extends: .tf\n variables: {STACK: %s}\n %s\n"
+	const pipeline = "include: [{local: /ci/*.yml, inputs: {verb: %s}}]\na:\n extends: .tf\n variables: " +
+		"{STACK: %s}\n %s\n"
 	for main, want := range map[string]string{
-		fmt.Sprintf(pipeline, "apply", "live/s3", "timeout: 1h"):         "ci/tf.yml:7 warning hard-timeout-only…s3…at .gitlab-ci.yml:2",
-		fmt.Sprintf(pipeline, "apply", "live/s3", "interruptible: true"): ".gitlab-ci.yml:5 warning cancel-in-progress…ci/tf.yml:7",
-		fmt.Sprintf(pipeline, "apply", "scratch", "timeout: 1h"):         "",
-		fmt.Sprintf(pipeline, "plan", "live/s3", "timeout: 1h"):          "",
+		fmt.Sprintf(pipeline, "apply", "live/s3",
+			"timeout: 1h"): "ci/tf.yml:7 warning hard-timeout-only…s3…at .gitlab-ci.yml:2",
+		fmt.Sprintf(pipeline, "apply", "live/s3",
+			"interruptible: true"): ".gitlab-ci.yml:5 warning cancel-in-progress…ci/tf.yml:7",
+		fmt.Sprintf(pipeline, "apply", "scratch", "timeout: 1h"): "",
+		fmt.Sprintf(pipeline, "plan", "live/s3", "timeout: 1h"):  "",
 	} {
 		files[gitlabFile] = main
 		for _, path := range []string{".", gitlabFile, "ci/tf.yml"} {
@@ -211,7 +224,8 @@ func TestGitLabIncludes(t *testing.T) {
 }
 
 func TestOneCauseIsReportedOnce(t *testing.T) {
-	const job = ":\n  timeout-minutes: 20\n  steps:\n  - run: tofu -chdir=%[1]s apply\n  - run: tofu -chdir=%[1]s destroy\n"
+	const job = ":\n  timeout-minutes: 20\n  steps:\n  - run: tofu -chdir=%[1]s apply\n  - run: tofu " +
+		"-chdir=%[1]s destroy\n"
 	copies := "on: push\njobs:\n a" + job + " b" + job
 	got, findings := lintTree(t, map[string]string{workflowFile: fmt.Sprintf(copies, "live/s3")}, ".")
 	expectOne(t, "copied jobs", got, workflowFile+":6 warning…at "+workflowFile+":7,11,12")
@@ -243,7 +257,19 @@ func TestCallsThatMultiplyAreCutShort(t *testing.T) {
 	}
 	inFolder(t, map[string]string{"a.sh": script + "f25\n", workflowFile: steps("- run: ./a.sh")})
 	report, err := Run([]string{"."}, nil, anyLine)
-	if err != nil || len(report.Skipped) != 1 || !strings.Contains(report.Skipped[0].Reason, "more than 200000 commands") {
+	if err != nil || len(report.Skipped) != 1 ||
+		!strings.Contains(report.Skipped[0].Reason, "more than 200000 commands") {
 		t.Errorf("got %v, %v", report.Skipped, err)
+	}
+}
+
+func TestEmptyBackendBlockGetsItsLock(t *testing.T) {
+	_, findings := lintTree(t, map[string]string{
+		"main.tf":    "terraform {\n  backend \"s3\" {}\n}\n",
+		workflowFile: "on: push\njobs:\n a:\n  steps:\n  - run: tofu init -backend-config=bucket=b; tofu apply\n",
+	}, ".")
+	want := []Replacement{{2, "  backend \"s3\" {\n    use_lockfile = true\n  }"}}
+	if len(findings) != 1 || !slices.Equal(findings[0].Patch, want) {
+		t.Errorf("got %+v, want the patch %v", findings, want)
 	}
 }

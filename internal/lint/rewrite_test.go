@@ -61,7 +61,8 @@ func TestFixLeavesAFileThatItMayNotWrite(t *testing.T) {
 	if err == nil || len(report.Findings) != 2 || len(report.Fixed) > 0 {
 		t.Fatalf("got %+v, %v", report, err)
 	}
-	for _, want := range []string{"wide.yml was not changed: it is UTF-16", "locked.yml was not changed: it is read-only"} {
+	for _, want := range []string{"wide.yml was not changed: it is UTF-16",
+		"locked.yml was not changed: it is read-only"} {
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("got %q, want %q in it", err, want)
 		}

@@ -34,19 +34,21 @@ func inFolder(t testing.TB, files map[string]string) {
 func TestFolder(t *testing.T) {
 	inFolder(t, map[string]string{
 		".github/workflows/a.YML": badWorkflow,
-		"alerts.yaml":             manifest + "data: {a: '{{ .Values.x }}'}\nspec: {b: '{{ $labels.pod }}', c: {}}\n",
-		"broken.yaml":             manifest + "data: [\n",
-		"chart/Chart.yaml":        "apiVersion: v2\nname: c\n",
-		"chart/templates/a.yaml":  "{{ include \"all\" . }}\n",
-		"loose/bare.yaml":         manifest + "metadata:\n  name: {{ name }}\n",
-		"loose/quoted.yaml":       manifest + "metadata:\n  name: '{{ .Release.Name }}'\n",
-		"compose.yaml":            "services: {a: {command: terraform apply}}\n",
-		"custodian.yaml":          "policies: [{name: a, timeout: 5}]\n",
-		"notes.txt":               badWorkflow,
-		"other.yaml":              "a: [\n",
-		"package.json":            `{"script:": 1`,
-		"node_modules/x/ci.yml":   badWorkflow,
-		".circleci/config.yml":    "jobs: {a: {steps: [run: lockd run a -- x]}}\n",
+		"alerts.yaml": manifest +
+			"data: {a: '{{ .Values.x }}'}\nspec: {b: '{{ $labels.pod }}', c: {}}\n",
+		"broken.yaml":                 manifest + "data: [\n",
+		"chart/Chart.yaml":            "apiVersion: v2\nname: c\n",
+		"chart/templates/a.yaml":      "{{ include \"all\" . }}\n",
+		"loose/bare.yaml":             manifest + "metadata:\n  name: {{ name }}\n",
+		"loose/quoted.yaml":           manifest + "metadata:\n  name: '{{ .Release.Name }}'\n",
+		"compose.yaml":                "services: {a: {command: terraform apply}}\n",
+		"custodian.yaml":              "policies: [{name: a, timeout: 5}]\n",
+		".github/workflows/old/a.yml": badWorkflow,
+		"notes.txt":                   badWorkflow,
+		"other.yaml":                  "a: [\n",
+		"package.json":                `{"script:": 1`,
+		"node_modules/x/ci.yml":       badWorkflow,
+		".circleci/config.yml":        "jobs: {a: {steps: [run: lockd run a -- x]}}\n",
 	})
 	report, err := Run([]string{".", ".github"}, nil, anyLine)
 	if err != nil || summary(report.Findings) != "6 hard-timeout-only" || report.checked != 2 {
@@ -96,7 +98,8 @@ func TestNamedFileThatCannotBeRead(t *testing.T) {
 }
 
 func TestTextOutput(t *testing.T) {
-	report, err := Run([]string{"-"}, strings.NewReader("on: push\njobs:\n a:\n  steps:\n  - run: terraform plan -lock-timeout=6h # \u202e\n"), anyLine)
+	report, err := Run([]string{"-"}, strings.NewReader("on: push\njobs:\n a:\n  steps:\n  - run: "+
+		"terraform plan -lock-timeout=6h # \u202e\n"), anyLine)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -123,10 +126,14 @@ func FuzzLint(f *testing.F) {
 		f.Add(r.bad)
 	}
 	f.Add(jobOf20Minutes + "  - run: >\n     sh -c \"timeout -k 1 1h lockd run a --grace 1h -- tofu apply\" | x\n")
-	f.Add(".t: &t {script: [tofu apply], timeout: 1h}\na: {<<: *t, extends: .t, after_script: !reference [.t, script]}\n")
-	f.Add("on: [push, pull_request]\njobs:\n a:\n  if: ${{ !a.b[0] || format('{0}', matrix.c) }}\n  timeout-minutes: 9\n" +
-		"  strategy: {matrix: {c: [a, b]}}\n  steps:\n  - run: |\n     f() { shift 2; cd ${1:-$(dirname $0)}; timeout 1 tofu \"$@\"; }\n" +
-		"     case $x in a*) f ${{ matrix.c }} apply;; esac\n     sh <<E\n     eval \"$(lockd shim d)\"; make\n     E\n")
+	f.Add(".t: &t {script: [tofu apply], timeout: 1h}\na: {<<: *t, extends: .t, after_script: !reference " +
+		"[.t, script]}\n")
+	f.Add("on: [push, pull_request]\njobs:\n a:\n  if: ${{ !a.b[0] || format('{0}', matrix.c) }}\n  " +
+		"timeout-minutes: 9\n" +
+		"  strategy: {matrix: {c: [a, b]}}\n  steps:\n  - run: |\n     f() { shift 2; cd ${1:-$(dirname " +
+		"$0)}; timeout 1 tofu \"$@\"; }\n" +
+		"     case $x in a*) f ${{ matrix.c }} apply;; esac\n     sh <<E\n     eval \"$(lockd shim d)\"; " +
+		"make\n     E\n")
 	f.Fuzz(func(t *testing.T, content string) {
 		report, _ := Run([]string{"-"}, strings.NewReader(content), anyLine)
 		for _, finding := range report.Findings {
@@ -139,12 +146,14 @@ func FuzzLint(f *testing.F) {
 
 // BenchmarkFolder lints files of about 4 KB: half of them workflows, half manifests, each with a finding.
 func BenchmarkFolder(b *testing.B) {
-	const step = "  - name: Plan\n    env: {TF_VAR_region: eu-west-1}\n    run: |\n      terraform init -input=false\n" +
+	const step = "  - name: Plan\n    env: {TF_VAR_region: eu-west-1}\n    run: |\n      terraform init " +
+		"-input=false\n" +
 		"      terraform plan -out=plan -var \"sha=${{ github.sha }}\" | tee plan.log\n"
 	const variable = "   - name: SOME_SETTING\n     value: some-value\n"
 	kinds := []string{
 		"defaults: {run: {working-directory: live/s3}}\n" + badWorkflow + strings.Repeat(step, 24),
-		podHead + "   image: x\n   args: [--webhook-cert-dir=x]\n   livenessProbe: {tcpSocket: {port: 1}}\n   env:\n" + strings.Repeat(variable, 84),
+		podHead + "   image: x\n   args: [--webhook-cert-dir=x]\n   livenessProbe: {tcpSocket: {port: 1}}\n   env:\n" +
+			strings.Repeat(variable, 84),
 	}
 	for _, n := range []int{1000, 4000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
@@ -165,7 +174,8 @@ func BenchmarkFolder(b *testing.B) {
 
 // FuzzCalledFiles does the same for the files that a pipeline leads to.
 func FuzzCalledFiles(f *testing.F) {
-	f.Add("A := $(B) x\ndefine c\n\ttofu $(1)\nendef\nall %.x: b ; $(call c,apply) \\\n\t-lock-timeout=9\n\t@$(eval A=1)\n")
+	f.Add("A := $(B) x\ndefine c\n\ttofu $(1)\nendef\nall %.x: b ; $(call c,apply) \\\n" +
+		"\t-lock-timeout=9\n\t@$(eval A=1)\n")
 	f.Add("#!/bin/sh\nshift 1; for a; do [ -z $a ] || timeout 1 tofu apply -lock=false; done; . ./a.sh\n")
 	f.Add(backendBlock("s3", "bucket = \"b\"\nkey = \"k\""))
 	f.Fuzz(func(t *testing.T, content string) {
@@ -173,7 +183,8 @@ func FuzzCalledFiles(f *testing.F) {
 			workflowFile: steps("- run: make; ./a.sh b; tofu apply"), "Makefile": content, "a.sh": content, "main.tf": content,
 		})
 		report, err := Run([]string{workflowFile}, nil, anyLine)
-		if err != nil || slices.ContainsFunc(report.Findings, func(f Finding) bool { return f.Line < 1 || f.Fix == "" }) {
+		if err != nil || slices.ContainsFunc(report.Findings,
+			func(f Finding) bool { return f.Line < 1 || f.Fix == "" }) {
 			t.Errorf("got %+v, %v", report, err)
 		}
 	})

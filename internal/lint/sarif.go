@@ -90,8 +90,9 @@ func newSARIF(r *Report) sarifLog {
 	run := sarifRun{Results: []sarifResult{}, Invocations: []sarifInvocation{{Successful: !r.failed}}}
 	run.Tool.Driver = sarifDriver{Name: "lockd lint", InformationURI: projectURL}
 	for _, rule := range rules {
-		described := sarifRule{ID: rule.name, ShortDescription: sarifText{Text: rule.finds}, FullDescription: sarifText{Text: rule.why},
-			Help: sarifText{rule.text(), rule.markdown()}}
+		described := sarifRule{ID: rule.name, ShortDescription: sarifText{Text: rule.finds},
+			FullDescription: sarifText{Text: rule.why},
+			Help:            sarifText{rule.text(), rule.markdown()}}
 		described.Configuration.Level = rule.severity
 		run.Tool.Driver.Rules = append(run.Tool.Driver.Rules, described)
 	}
@@ -107,9 +108,10 @@ func newSARIF(r *Report) sarifLog {
 
 func newSARIFResult(f Finding) sarifResult {
 	result := sarifResult{
-		RuleID:       f.Rule,
-		RuleIndex:    slices.IndexFunc(rules, func(r rule) bool { return r.name == f.Rule }),
-		sarifMessage: sarifMessage{f.Severity, sarifText{Text: f.Message + ". " + f.Fix}, sarifLocations(f.File, f.Line)},
+		RuleID:    f.Rule,
+		RuleIndex: slices.IndexFunc(rules, func(r rule) bool { return r.name == f.Rule }),
+		sarifMessage: sarifMessage{f.Severity, sarifText{Text: f.Message + ". " + f.Fix},
+			sarifLocations(f.File, f.Line)},
 	}
 	for _, p := range f.Places {
 		result.Related = append(result.Related, sarifLocations(p.File, p.Line)...)
@@ -117,7 +119,8 @@ func newSARIFResult(f Finding) sarifResult {
 	if len(f.Patch) > 0 {
 		change := sarifChange{Artifact: newSARIFArtifact(f.File)}
 		for _, r := range f.Patch {
-			change.Replacements = append(change.Replacements, sarifReplacement{sarifRegion{r.Line}, sarifText{Text: r.Text}})
+			change.Replacements = append(change.Replacements,
+				sarifReplacement{sarifRegion{r.Line}, sarifText{Text: r.Text}})
 		}
 		result.Fixes = []sarifFix{{sarifText{Text: f.advice}, []sarifChange{change}}}
 	}

@@ -15,7 +15,8 @@ import (
 // oasisSchema returns the schema that go-sarif ships. Its own Validate sees only what survives decoding.
 func oasisSchema(t *testing.T) *gojsonschema.Schema {
 	t.Helper()
-	dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif").Output()
+	dir, err := exec.Command("go", "list", "-f", "{{.Dir}}",
+		"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +42,8 @@ func TestSARIFValidates(t *testing.T) {
 	for path, want := range map[string][]string{
 		"empty":      {`"results": []`, `"executionSuccessful": true`},
 		"broken.yml": {`"executionSuccessful": false`, "skipped: line 3"},
-		".":          {`"uri": "a%20b%23%C3%A9.yml"`, `"startLine": 6`, `"ruleId": "grace-too-short"`, `"insertedContent"`},
+		".": {`"uri": "a%20b%23%C3%A9.yml"`, `"startLine": 6`, `"ruleId": "grace-too-short"`,
+			`"insertedContent"`},
 	} {
 		report, _ := Run([]string{path}, nil, anyLine)
 		var out strings.Builder

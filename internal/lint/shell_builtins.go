@@ -11,7 +11,9 @@ import (
 
 // readBuiltin follows the commands that change the shell itself, and reports whether args is one.
 func (sh *shell) readBuiltin(args []word) bool {
-	operands := slices.DeleteFunc(slices.Clone(args[1:]), func(w word) bool { return len(w.text) > 1 && w.text[0] == '-' })
+	operands := slices.DeleteFunc(slices.Clone(args[1:]), func(w word) bool {
+		return len(w.text) > 1 && w.text[0] == '-'
+	})
 	first := append(operands, word{})[0]
 	switch args[0].text {
 	case "cd", "pushd":

@@ -219,7 +219,8 @@ func (sh *shell) readCall(call *syntax.CallExpr, stdin word) truth {
 		return maybe
 	}
 	called, isFunction := sh.functions[args[0].text]
-	switch name := args[0].text; {
+	name := args[0].text
+	switch {
 	case isFunction:
 		sh.env = env
 		sh.readFunction(called, args)

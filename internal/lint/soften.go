@@ -70,8 +70,8 @@ func coverJob(r run, killer limit) fix {
 		return fix{fmt.Sprintf("Give lockd's setup step the input `timeout: %s`.", timeout),
 			[]edit{setField(r.job.setup, "with.timeout", timeout).below("uses")}, true}.under(killer)
 	}
-	advice := fmt.Sprintf("Make `uses: %s@main` the job's first step, with the input `timeout: %s`. That is one deadline "+
-		"for all the steps, with a gentle stop before it.", setupAction, timeout)
+	advice := fmt.Sprintf("Make `uses: %s@main` the job's first step, with the input `timeout: %s`. That "+
+		"is one deadline for all the steps, with a gentle stop before it.", setupAction, timeout)
 	item := fmt.Sprintf("uses: %s@main\nwith:\n  timeout: %s", setupAction, timeout)
 	return fix{advice, []edit{prepend(r.job.node.Get("steps"), item)}, !r.job.container}.under(killer)
 }
@@ -111,10 +111,12 @@ func coverStep(r run, killer limit, inJob []run) fix {
 			[]edit{setField(r.step.node, "env.LOCKD_TIMEOUT", timeout).below("uses")}, true})
 	case r.bypass == "" && strings.HasSuffix(r.step.script.Text(), "\n"):
 		line := shimLine(r.step.script, timeout)
-		f = install(r).and(fix{fmt.Sprintf("Start the command with `%s`.", line), []edit{prepend(r.step.script, line)}, true})
+		advice := fmt.Sprintf("Start the command with `%s`.", line)
+		f = install(r).and(fix{advice, []edit{prepend(r.step.script, line)}, true})
 	default:
-		return byHand(fmt.Sprintf("This step's commands cannot be given one deadline from outside. Move its limit to the "+
-			"job, and make `uses: %s@main` the first step, with a `timeout` that is a tenth below it.", setupAction))
+		return byHand(fmt.Sprintf("This step's commands cannot be given one deadline from outside. Move "+
+			"its limit to the job, and make `uses: %s@main` the first step, with a `timeout` that is a tenth below it.",
+			setupAction))
 	}
 	return f.under(killer)
 }
@@ -122,7 +124,8 @@ func coverStep(r run, killer limit, inJob []run) fix {
 // wrapInLockd returns the fix that runs a whole GitHub step under lockd.
 func wrapInLockd(r run, flags string, killer limit) fix {
 	if r.step.shell == "" {
-		return byHand(fmt.Sprintf("lockd's shim does not see %s, since %s: put `lockd run --` before it.", r.name, r.bypass))
+		return byHand(fmt.Sprintf("lockd's shim does not see %s, since %s: put `lockd run --` before it.", r.name,
+			r.bypass))
 	}
 	shell := "lockd run " + flags + "-- " + r.step.shell
 	f := fix{fmt.Sprintf("Run the step under lockd with `shell: %s`.", shell),
@@ -155,14 +158,16 @@ func coverScript(r run, killer limit) fix {
 		}
 		if room > killer.value {
 			killer.value = room
-			f = fix{advice: fmt.Sprintf("Set the variable `%s: %s`, or move the work to a job of its own with `when: always`.",
-				afterScriptLimit, brief(room)), edits: []edit{setField(r.job.node, "variables."+afterScriptLimit, brief(room))}}
+			advice := fmt.Sprintf("Set the variable `%s: %s`, or move the work to a job of its own with "+
+				"`when: always`.", afterScriptLimit, brief(room))
+			f = fix{advice: advice, edits: []edit{setField(r.job.node, "variables."+afterScriptLimit, brief(room))}}
 		}
 	}
 	timeout, known := timeoutUnder(killer)
 	if r.shimmed {
 		return f.and(fix{fmt.Sprintf("Set the variable `LOCKD_JOB_TIMEOUT: %s`, which lockd shim reads.", timeout),
-			[]edit{setField(r.job.node, "variables.LOCKD_JOB_TIMEOUT", timeout)}, killer.covers == wholeJob}).under(killer)
+			[]edit{setField(r.job.node, "variables.LOCKD_JOB_TIMEOUT", timeout)},
+			killer.covers == wholeJob}).under(killer)
 	}
 	// A template's jobs may each have another timeout.
 	if killer.covers == wholeJob && (!known || r.step.script != r.job.node.Get(r.step.script.Key())) {
@@ -190,8 +195,8 @@ func replaceTimer(r run, flag string) fix {
 	t := r.timer
 	duration := brief(t.limit.value)
 	if !t.limit.known {
-		return byHand(fmt.Sprintf("In place of timeout, write `lockd run %s DURATION --`; DURATION needs a unit.", flag)).
-			and(install(r))
+		advice := fmt.Sprintf("In place of timeout, write `lockd run %s DURATION --`; DURATION needs a unit.", flag)
+		return byHand(advice).and(install(r))
 	}
 	command := fmt.Sprintf("lockd run %s %s --", flag, duration)
 	f := fix{advice: fmt.Sprintf("In place of timeout, write `%s`; it signals only the tool, once.", command),
@@ -230,7 +235,9 @@ func refitWaits(r run, timeout time.Duration) fix {
 // withoutSurprises mends what the parts of a job's fix cannot see: that only one of them needs to install lockd, and
 // that lockd refuses a run whose own soft timeout lies past the job's deadline.
 func withoutSurprises(f fix, inJob []run) fix {
-	setsDeadline := func(e edit) bool { return strings.HasPrefix(e.text, "uses: ") && strings.Contains(e.text, "timeout") }
+	setsDeadline := func(e edit) bool {
+		return strings.HasPrefix(e.text, "uses: ") && strings.Contains(e.text, "timeout")
+	}
 	if !slices.ContainsFunc(f.edits, setsDeadline) {
 		return f
 	}
@@ -240,8 +247,9 @@ func withoutSurprises(f fix, inJob []run) fix {
 	for _, r := range inJob {
 		for _, l := range r.limits {
 			if l.kind == soft && l.origin == written && r.lease != nil {
-				return f.and(byHand(fmt.Sprintf("Remove %s on %s: lockd refuses a soft timeout that lies past the deadline.",
-					l.name, l.at.describe(r.job.node.src))))
+				advice := fmt.Sprintf("Remove %s on %s: lockd refuses a soft timeout that lies past the deadline.",
+					l.name, l.at.describe(r.job.node.src))
+				return f.and(byHand(advice))
 			}
 		}
 	}

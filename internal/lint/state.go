@@ -240,7 +240,8 @@ func (s scope) locksNothing(b *backend, needsInit bool) bool {
 	case "oss":
 		return !turnsOn(all, "tablestore_table")
 	case "http":
-		return turnsOn(all, "address") && !turnsOn(all, "lock_address") && s.env.get("TF_HTTP_LOCK_ADDRESS").text == "" &&
+		return turnsOn(all, "address") && !turnsOn(all, "lock_address") &&
+			s.env.get("TF_HTTP_LOCK_ADDRESS").text == "" &&
 			(s.lease == nil || !s.lease.named)
 	}
 	lock, _ := setting(all, "lock")

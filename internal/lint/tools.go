@@ -153,7 +153,8 @@ func subcommand(tool string, args []word) string {
 	pulumiValues := []string{"-C", "--cwd", "--color", "-s", "--stack", "-v", "--verbose"}
 	// Terragrunt has too many options with values to list, so its subcommands are listed instead.
 	terragruntVerbs := []string{
-		"apply", "destroy", "plan", "refresh", "import", "init", "output", "show", "state", "validate", "workspace", "exec",
+		"apply", "destroy", "plan", "refresh", "import", "init", "output", "show", "state", "validate", "workspace",
+		"exec",
 	}
 	for i, arg := range args {
 		verb := worstVerb(tool, arg.text, args[i+1:])
@@ -161,7 +162,8 @@ func subcommand(tool string, args []word) string {
 		switch {
 		case strings.HasPrefix(arg.text, "-"):
 		case tool == "pulumi" && i > 0 && slices.Contains(pulumiValues, args[i-1].text):
-		case tool == "terragrunt" && (afterOption || !slices.Contains(terragruntVerbs, strings.TrimSuffix(verb, "-all"))):
+		case tool == "terragrunt" && (afterOption ||
+			!slices.Contains(terragruntVerbs, strings.TrimSuffix(verb, "-all"))):
 		case isExpression(verb): // options, or a verb that nothing is known of
 		default:
 			return verb
@@ -182,7 +184,8 @@ func worstVerb(tool, text string, later []word) string {
 	}
 	isOpen := strings.HasPrefix(text, "$") && len(all) == 1
 	isInput := strings.Contains(text, "inputs.") && !containsAny(text, "arg", "flag", "opt", "dir", "path")
-	followed := hasWord(later, slices.Concat(applyingVerbs, lockingVerbs, []string{"init", "output", "validate", "fmt"})...)
+	followed := hasWord(later, slices.Concat(applyingVerbs, lockingVerbs,
+		[]string{"init", "output", "validate", "fmt"})...)
 	approved := hasWord(later, "-auto-approve", "--auto-approve", "--yes")
 	switch {
 	case !isOpen || followed || !isInput && !approved:
