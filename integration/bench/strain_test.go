@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -50,6 +51,21 @@ func keepStalling(ctx context.Context, d *rig.Daemon, name string, start []byte)
 	}
 }
 
+// watchMachine returns how late a timer of this process has been at worst. On a busy machine, clients starve too.
+func watchMachine(b *testing.B) (longestStall func() time.Duration) {
+	const pace = 50 * time.Millisecond
+	var longest atomic.Int64
+	ctx := b.Context()
+	go func() {
+		for ctx.Err() == nil {
+			due := time.Now().Add(pace)
+			time.Sleep(pace)
+			longest.Store(max(longest.Load(), int64(time.Since(due))))
+		}
+	}()
+	return func() time.Duration { return time.Duration(longest.Load()) }
+}
+
 // BenchmarkStrain holds 1,000 leases of 10 s through 600 stalled uploads and a restart, and fails if it loses one.
 func BenchmarkStrain(b *testing.B) {
 	const leases, uploads, ttl = 1000, 600, 10 * time.Second
@@ -63,6 +79,14 @@ func BenchmarkStrain(b *testing.B) {
 			held[i], err = d.Client.Acquire(b.Context(), fmt.Sprint("live/", i), client.Request{TTL: ttl})
 			return err
 		})
+		longestStall := watchMachine(b)
+		wantHeld := func(when string) {
+			lost := slices.DeleteFunc(slices.Clone(held), func(l *client.Lease) bool { return l.Held().Err() == nil })
+			if len(lost) > 0 {
+				b.Fatalf("%d leases were lost %s, the first because %v; the machine stalled for up to %v",
+					len(lost), when, context.Cause(lost[0].Held()), longestStall())
+			}
+		}
 		stalling, enough := context.WithCancel(b.Context())
 		var stallers sync.WaitGroup
 		for i := range uploads {
@@ -74,21 +98,23 @@ func BenchmarkStrain(b *testing.B) {
 		b.ReportMetric(milliseconds(time.Since(began)), "write-ms")
 		time.Sleep(ttl)
 		peak := peakMemory(b, d)
+		wantHeld("before the restart")
 
 		d.Signal(syscall.SIGTERM)
 		d.Expect(0)
+		wantHeld("during the shutdown")
+		began = time.Now()
 		d.Launch()
 		capMemory(b, d)
 		d.AwaitReady()
+		b.ReportMetric(milliseconds(time.Since(began)), "start-ms")
 		time.Sleep(2 * ttl)
 		b.ReportMetric(max(peak, peakMemory(b, d)), "peak-MiB")
 		enough()
 		stallers.Wait()
 
-		lost := slices.DeleteFunc(slices.Clone(held), func(l *client.Lease) bool { return l.Held().Err() == nil })
-		if len(lost) > 0 {
-			b.Fatalf("%d leases were lost, the first because %v", len(lost), context.Cause(lost[0].Held()))
-		}
+		wantHeld("after the restart")
+		b.ReportMetric(milliseconds(longestStall()), "machine-stall-ms")
 		forEach(b, leases, func(i int) error { return held[i].Release(b.Context()) }) // fails for one that had ended
 	}
 	b.ReportMetric(0, "ns/op")

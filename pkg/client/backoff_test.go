@@ -70,3 +70,18 @@ func TestRetryAfterIsHeededOnceEveryDaemonHasHadATry(t *testing.T) {
 		t.Errorf("asked to wait a day, the pauses are %v", between)
 	}
 }
+
+func TestUploadOutwaitsABusyDaemon(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := New(Options{Transport: &busy{header: http.Header{"Retry-After": {"1"}}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		l, began := &Lease{client: c}, time.Now()
+		l.Name = name
+		_, err = l.WriteState(t.Context(), io.NewSectionReader(strings.NewReader("state"), 0, 5))
+		if err == nil || time.Since(began) < uploadPatience {
+			t.Errorf("it gave up after %v with %v", time.Since(began), err)
+		}
+	})
+}

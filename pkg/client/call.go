@@ -24,7 +24,9 @@ const (
 	// patience is how long a call is repeated while a daemon fails, and startPatience while none even listens.
 	patience      = 10 * time.Second
 	startPatience = 2 * time.Second
-	maxAnswer     = 64 << 20
+	// uploadPatience is how long an upload is repeated while a daemon asks it to come back later.
+	uploadPatience = 4 * time.Minute
+	maxAnswer      = 64 << 20
 )
 
 // call is one request to the API.
@@ -110,11 +112,15 @@ func fetch[T any](ctx context.Context, c *Client, request call) (value T, err er
 
 // repeat makes a call until it is answered, or patience runs out.
 func (c *Client) repeat(ctx context.Context, request call, read reader) error {
-	tries := c.newTries()
+	tries, began := c.newTries(), time.Now()
 	for {
 		err := c.once(ctx, request, read)
 		o, failed := errors.AsType[outage](err)
-		if !failed || (request.unrepeatable && !o.unsent) || tries.exhausted(o) || !pause(ctx, tries.after(o)) {
+		if !failed || request.unrepeatable && !o.unsent {
+			return err
+		}
+		queuesForMemory := request.upload != nil && o.retryAfter > 0 && time.Since(began) < uploadPatience
+		if !queuesForMemory && tries.exhausted(o) || !pause(ctx, tries.after(o)) {
 			return err
 		}
 	}
