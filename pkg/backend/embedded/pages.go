@@ -188,6 +188,9 @@ func (r *pageReader) walkNode(node extent, first []byte, visit func(element) err
 	if kind != leafPage && kind != branchPage || count == 0 && !mayBeEmpty {
 		return errors.New("its header is wrong")
 	}
+	if kind == branchPage {
+		r.prefetchChildren(node, count)
+	}
 	var previous []byte
 	for i := range count {
 		e, child, err := r.element(node, kind, pageHeader+i*elementBytes)
@@ -209,6 +212,16 @@ func (r *pageReader) walkNode(node extent, first []byte, visit func(element) err
 		}
 	}
 	return nil
+}
+
+// prefetchChildren asks for a branch's pages together. One at a time, a disk that is not cached would take minutes.
+func (r *pageReader) prefetchChildren(branch extent, count int64) {
+	for i := range count {
+		_, child, err := r.element(branch, branchPage, pageHeader+i*elementBytes)
+		if err == nil && child < uint64(len(r.claimed)) {
+			prefetch(r.file, int64(child)*r.pageSize, r.pageSize)
+		}
+	}
 }
 
 // element reads the entry at an offset of a node. A branch's has a child's page in place of a value.
