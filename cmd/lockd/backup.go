@@ -26,7 +26,8 @@ func backupCommand() *cobra.Command {
 	}
 	var storage daemon.Storage
 	var options client.BackupOptions
-	readStoreFlags(cmd, &storage, "LOCKD_BACKUP_STORE", "read this store itself, as when its daemons have been stopped for a move")
+	readStoreFlags(cmd, &storage, "LOCKD_BACKUP_STORE",
+		"read this store itself, as when its daemons have been stopped for a move")
 	cmd.Flags().BoolVar(&options.SkipDamaged, "skip-damaged", false, "leave out the content of damaged versions, which otherwise fail the backup")
 	return takingFile(calling(cmd, func(c caller, args []string) error {
 		ctx, stop := interruptible(c.ctx)
@@ -64,7 +65,8 @@ func readStoreFlags(cmd *cobra.Command, storage *daemon.Storage, variable, usage
 	cmd.Flags().StringVar(&storage.Store, "store", "", usage)
 	// Beside a daemon LOCKD_STORE is often set, and that daemon has the folder locked.
 	cmd.Flag("store").Annotations = map[string][]string{variableAnnotation: {variable}}
-	cmd.Flags().StringVar(&storage.StateS3, "state-s3", "", "with --store, the `s3://BUCKET/PREFIX` that its daemons have")
+	cmd.Flags().StringVar(&storage.StateS3, "state-s3", "",
+		"with --store, the `s3://BUCKET/PREFIX` that its daemons have")
 }
 
 // checkEmptyBackup keeps a store that has been lost, or misspelt, from taking the last good backup with it.

@@ -13,7 +13,7 @@ import (
 func statePurgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "purge NAME", Short: "Remove old versions of a state for good, to free room", Args: oneName,
-		Long: "Remove a state's old versions for good, and free their room at once. It works on a store that is full.\n" +
+		Long: "Remove a state's old versions for good, and free their room at once. It works on a full store.\n" +
 			"The current version stays, and so do refused writes that came after it, which may await recovery.",
 		Example: "  lockd state purge prod/network --keep 5\n  lockd state purge preview/pr-12 --all",
 	}
@@ -43,7 +43,8 @@ func statePurgeCommand() *cobra.Command {
 			return err
 		}
 		return show(c, purged, func() {
-			c.line("removed %s of %s, which took %s", counted(purged.Versions, "version"), args[0], mebibytes(purged.Bytes))
+			c.line("removed %s of %s, which took %s",
+				counted(purged.Versions, "version"), args[0], mebibytes(purged.Bytes))
 		})
 	})
 }

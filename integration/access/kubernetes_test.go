@@ -33,13 +33,15 @@ func startKubernetes(t *testing.T) kubernetes {
 	_, port, _ := net.SplitHostPort(listen)
 	k := kubernetes{t, "https://" + listen, filepath.Join(dir, "apiserver.crt"), rand.Text()}
 	signer := rig.Must(x509.MarshalECPrivateKey(rig.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)))(t)
-	key := rig.WriteFile(t, dir, "signer", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: signer})))
+	encoded := pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: signer})
+	key := rig.WriteFile(t, dir, "signer", string(encoded))
 	etcd := cluster.Start(t, cluster.Etcd, cluster.Options{})
 	cmd := exec.Command(programs.Find(t, "kube-apiserver"), "--etcd-servers=http://"+etcd.Endpoints()[0],
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port, "--cert-dir="+dir,
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24", "--authorization-mode=RBAC",
 		"--token-auth-file="+rig.WriteFile(t, dir, "tokens", k.admin+",admin,1,system:masters\n"),
-		"--service-account-issuer="+k.addr, "--service-account-key-file="+key, "--service-account-signing-key-file="+key)
+		"--service-account-issuer="+k.addr,
+		"--service-account-key-file="+key, "--service-account-signing-key-file="+key)
 	cmd.Env = rig.Env(t)
 	server := rig.Start(t, cmd)
 	rig.Eventually(t, "kube-apiserver", func() bool {

@@ -41,7 +41,8 @@ func keepStalling(ctx context.Context, d *rig.Daemon, name string, start []byte)
 		conn, err := net.Dial("tcp", strings.TrimPrefix(d.Addr, "http://"))
 		if err == nil {
 			stop := context.AfterFunc(ctx, func() { conn.Close() })
-			fmt.Fprintf(conn, "POST /tf/%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", name, 2*len(start))
+			fmt.Fprintf(conn, "POST /tf/%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n",
+				name, 2*len(start))
 			_, _ = conn.Write(start)          // the daemon may turn it away at any point
 			_, _ = conn.Read(make([]byte, 1)) // which is the only answer that can come
 			stop()

@@ -90,7 +90,7 @@ func (c *Cluster) metricsURL(n *Node) string {
 	return c.url(n)
 }
 
-// SnapshotEtcd saves a snapshot of a lone member with etcdctl. restore puts the member back to it, as an operator would.
+// SnapshotEtcd saves a snapshot of a lone member with etcdctl. restore puts the member back to it.
 func (c *Cluster) SnapshotEtcd() (restore func()) {
 	c.t.Helper()
 	n, etcdctl := c.Nodes[0], programs.Find(c.t, "etcdctl")

@@ -211,7 +211,8 @@ func (s served) testWayBack(t *testing.T) {
 		files["lockd.db"] = bytes.ReplaceAll(files["lockd.db"], []byte(text), []byte(damaged))
 	}
 	files.WriteTo(t, dir)
-	lockd(t, "check", dir).Expect(1, "the current state of prod/1", "version 1 of prod/5", "5 of 7 names", "lockd restore")
+	lockd(t, "check", dir).Expect(1, "the current state of prod/1", "version 1 of prod/5",
+		"5 of 7 names", "lockd restore")
 	var report struct{ Whole bool }
 	err := json.Unmarshal([]byte(lockd(t, "check", dir, "--json").Expect(1, `"version": 1`)), &report)
 	if err != nil || report.Whole {

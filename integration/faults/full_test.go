@@ -22,7 +22,8 @@ func onSmallDisk(t *testing.T) (addr string) {
 	if err != nil {
 		t.Skipf("this needs a mount namespace: %v: %s", err, output)
 	}
-	cmd := exec.Command(unshare, "-rm", "sh", "-c", mount+` && exec lockd serve --store "$0" --listen "$1"`, t.TempDir(), listen)
+	const script = mount + ` && exec lockd serve --store "$0" --listen "$1"`
+	cmd := exec.Command(unshare, "-rm", "sh", "-c", script, t.TempDir(), listen)
 	cmd.Env = rig.Env(t)
 	rig.Start(t, cmd).AwaitOutput("msg=serving")
 	return "http://" + listen

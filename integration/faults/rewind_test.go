@@ -18,7 +18,9 @@ func snapshotConsul(t *testing.T, c *cluster.Cluster) (restore func()) {
 	defer stream.Close()
 	saved := rig.Must(io.ReadAll(stream))(t)
 	return func() {
-		rig.Eventually(t, "Consul to restore", func() bool { return snapshots.Restore(nil, bytes.NewReader(saved)) == nil })
+		rig.Eventually(t, "Consul to restore", func() bool {
+			return snapshots.Restore(nil, bytes.NewReader(saved)) == nil
+		})
 	}
 }
 

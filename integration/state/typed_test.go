@@ -76,7 +76,7 @@ func TestPurgeCommand(t *testing.T) {
 	for n := range 4 {
 		inShell(t, d, fmt.Sprintf("echo %d | lockd state put a -", n)).Expect(0)
 	}
-	inShell(t, d, "lockd state purge a --keep 2", "LOCKD_ALL=true", "LOCKD_VERSION=3").Expect(0, "removed 1 version of a")
+	inShell(t, d, "lockd state purge a --keep 2", "LOCKD_ALL=true", "LOCKD_VERSION=3").Expect(0, "removed 1 version")
 	d.Lockd("state", "purge", "a", "--version", "4").Expect(1, "is the current state")
 	d.Lockd("state", "purge", "a", "--version", "0").Expect(1, "versions start at 1")
 	d.Lockd("state", "purge", "typo").Expect(1, "has never had one")

@@ -102,8 +102,8 @@ func readAccess(file yamlfile.File, list yamlfile.Node) (rules []Rule, err error
 		}
 		other := slices.IndexFunc(rules, rule.disagreesOnIssuer)
 		if other >= 0 {
-			return nil, file.Errorf(item, "%s and %s have the same issuer, so they need the same jwks_url, ca_file and "+
-				"token_file; two clusters need two issuers", rules[other].Name, rule.Name)
+			return nil, file.Errorf(item, "%s and %s have the same issuer, so they need the same jwks_url, "+
+				"ca_file and token_file; two clusters need two issuers", rules[other].Name, rule.Name)
 		}
 		rules = append(rules, rule)
 	}

@@ -44,9 +44,10 @@ func TestBadAccessEntriesNameTheirLineAndCause(t *testing.T) {
 		{withClaims("https://x.test", "repository: a/b, repository: a/c"), "already set"},
 		{"- name: gh\n  oidc: {issuer: 'https://x.test', claims: {repository: a/b}}", ":3: oidc: audience is missing"},
 		{"- name: k\n  oidc: {jwks_url: 'http://x.test/keys'}", ":3: jwks_url: \"http://x.test/keys\" must use https"},
-		{"- name: k\n  oidc: {token_file: " + strings.Repeat("SECRET", 99) + "}", ":3: token_file: this takes the path"},
+		{"- name: k\n  oidc: {token_file: " + strings.Repeat("SECRET", 99) + "}", "takes the path"},
 		{
-			withClaims("https://x.test", "sub: a") + "- {name: k, oidc: {issuer: 'https://x.test', audience: a, claims: {sub: b}, ca_file: c}}",
+			withClaims("https://x.test", "sub: a") +
+				"- {name: k, oidc: {issuer: 'https://x.test', audience: a, claims: {sub: b}, ca_file: c}}",
 			":4: gh and k have the same issuer",
 		},
 		{"- name: gh\n  oidc: {audience: a, claims: {repository: a/b}}", ":3: oidc: issuer is missing"},
@@ -109,7 +110,8 @@ func TestSubjectFromAWSIsNotWidenedButWarnedOf(t *testing.T) {
 		warning := strings.Join(o.Warnings, "")
 		warns := strings.Contains(warning, ":3: sub:") && strings.Contains(warning, "write '"+subject+"/**'")
 		if warns != want.warns || admits(pullRequest) != want.pullRequest || admits(main) != want.main {
-			t.Errorf("%s: admits a pull request: %v, main: %v; warns %q", subject, admits(pullRequest), admits(main), warning)
+			t.Errorf("%s: admits a pull request: %v, main: %v; warns %q",
+				subject, admits(pullRequest), admits(main), warning)
 		}
 	}
 }

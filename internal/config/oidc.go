@@ -87,7 +87,8 @@ const serviceAccounts = "system:serviceaccount:"
 // stopsBeforeBranch reports whether a GitHub subject ends in a star that was meant, as it is in AWS, to take in
 // "ref:refs/heads/main". Here it stops at the slash, so it admits pull requests and no branch.
 func stopsBeforeBranch(subject string) bool {
-	return strings.HasPrefix(subject, "repo:") && strings.HasSuffix(subject, "*") && !strings.HasSuffix(subject, "**") &&
+	return strings.HasPrefix(subject, "repo:") &&
+		strings.HasSuffix(subject, "*") && !strings.HasSuffix(subject, "**") &&
 		!strings.Contains(subject, "refs/") && !strings.Contains(subject, ":environment:")
 }
 

@@ -119,7 +119,7 @@ func (d *daemon) serve(ctx context.Context, listener net.Listener, url string, s
 	select {
 	case err = <-failed:
 	case <-d.storeLife().Done():
-		// Only opening the store again can tell what is on its disk, and whoever runs the daemon restarts one that fails.
+		// Only opening the store again can tell what is on its disk, so the daemon exits to be restarted.
 		err = fmt.Errorf("the store has stopped: %w", context.Cause(d.storeLife()))
 		return errors.Join(err, web.Close())
 	case <-ctx.Done():

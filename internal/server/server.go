@@ -114,7 +114,9 @@ func (s *Server) AwaitDrained(ctx context.Context) error {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	c := &call{Request: r, core: s.core.Load(), rules: s.access.Load(), w: w, lanes: &s.lanes, connections: &s.connections}
+	c := &call{
+		Request: r, core: s.core.Load(), rules: s.access.Load(), w: w, lanes: &s.lanes, connections: &s.connections,
+	}
 	if r.ContentLength != 0 {
 		// This also bounds the HTTP server's wait for a body that no handler reads.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // only a test's recorder cannot

@@ -72,8 +72,9 @@ func (s *Server) sendState(c *call, content state.Content) error {
 		"State-Version":  {strconv.FormatUint(content.Number, 10)},
 	}}
 	if content.Size > smallState {
+		setDeadline := http.NewResponseController(c.w).SetWriteDeadline
 		var err error
-		body.transfer, err = s.admit(c, &s.downloads, c.states.TransferBytes(), http.NewResponseController(c.w).SetWriteDeadline)
+		body.transfer, err = s.admit(c, &s.downloads, c.states.TransferBytes(), setDeadline)
 		if err != nil {
 			return err
 		}
@@ -240,7 +241,7 @@ func (r *bodyReader) Read(p []byte) (int, error) {
 		return n, nil
 	case isRefusal(err):
 		return n, err
-	case err != io.EOF:
+	case err != io.EOF: //nolint:errorlint // a broken connection wraps EOF too
 		return n, invalid("%s: %v", r.cutOff, err)
 	case r.want != nil && !bytes.Equal(r.md5.Sum(nil), r.want):
 		return n, invalid("the state does not match its Content-MD5, so nothing was stored")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
@@ -22,7 +23,8 @@ type caller struct {
 func (s *Server) startUpload() *caller {
 	near, far := net.Pipe()
 	u := &caller{conn: near}
-	c := &call{Request: httptest.NewRequest("POST", "/tf/a", nil), core: &core{}, w: httptest.NewRecorder(), lanes: &s.lanes}
+	request := httptest.NewRequest(http.MethodPost, "/tf/a", nil)
+	c := &call{Request: request, core: &core{}, w: httptest.NewRecorder(), lanes: &s.lanes}
 	go func() {
 		defer far.Close()
 		var t *transfer
@@ -66,7 +68,8 @@ func TestSlowUploadIsCutOffOnlyForAnother(t *testing.T) {
 		time.Sleep(slowCheck)
 		synctest.Wait()
 		if !errors.Is(slow.err, errTransferSlow) || newer.admitted.IsZero() || !older.admitted.IsZero() {
-			t.Errorf("the slow one ended with %v; the newer began at %v, the older at %v", slow.err, newer.admitted, older.admitted)
+			t.Errorf("the slow one ended with %v; the newer began at %v, the older at %v",
+				slow.err, newer.admitted, older.admitted)
 		}
 		newer.conn.Close()
 		older.conn.Close()

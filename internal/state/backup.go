@@ -32,7 +32,8 @@ func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error
 	err = v.eachName(ctx, func(a lease.Archive, h head, lost error) error {
 		if lost != nil && skipDamaged {
 			// A current version with no content reads as an error, where no version would read as an empty state.
-			return file.Name(backup.Name{Archive: a, Current: 1, Versions: []backup.Version{{Version: lease.Version{Number: 1}}}})
+			unreadable := backup.Version{Version: lease.Version{Number: 1}}
+			return file.Name(backup.Name{Archive: a, Current: 1, Versions: []backup.Version{unreadable}})
 		}
 		err := lost
 		if err == nil {

@@ -96,7 +96,7 @@ func (p Purge) pick(name string, h head) ([]entry, error) {
 			return nil, fmt.Errorf("%w: %s keeps no version %d", ErrNone, name, p.Version)
 		}
 		if e.Number == h.Current {
-			reason := fmt.Sprintf("version %d is the current state of %s, so it stays; write another first", e.Number, name)
+			reason := fmt.Sprintf("version %d is the current state of %s; write another first", e.Number, name)
 			return nil, &lease.InvalidError{Reason: reason}
 		}
 		return []entry{e}, nil

@@ -55,7 +55,8 @@ func TestKeyFileReadsAsPeopleSaveIt(t *testing.T) {
 	asHex := hex.EncodeToString(noise(2, keyBytes))
 	for _, text := range []string{
 		newKey + "\n" + oldKey, "\ufeff" + newKey + "\r\n" + oldKey + "\r\n", newKey + "\r" + oldKey, strings.ToUpper(asHex) + "\n" + oldKey,
-		`"` + newKey + "\"\n'" + oldKey + "'", strings.NewReplacer("=", "", "+", "-", "/", "_").Replace(newKey + "\n" + oldKey),
+		`"` + newKey + "\"\n'" + oldKey + "'",
+		strings.NewReplacer("=", "", "+", "-", "/", "_").Replace(newKey + "\n" + oldKey),
 		"# keys\n\n\t" + newKey + "\u00a0 # since May\n\n" + oldKey + "  \nLOST 0A0b0c0d\n",
 	} {
 		if keys, err := loadKeys(t, text); err != nil || !slices.Equal(keys.IDs(), []string{idOf(newKey), idOf(oldKey)}) {
@@ -67,7 +68,8 @@ func TestKeyFileReadsAsPeopleSaveIt(t *testing.T) {
 func TestBadKeyFileIsRefusedAndNeverQuoted(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "holds no key", "# " + newKey: "holds no key", "lost 0a0b0c0d": "holds no key",
-		newKey[:40]: "keys:1: this line is not one key", oldKey + "\n" + newKey + " " + oldKey: "keys:2:", `"` + newKey: "keys:1:",
+		newKey[:40]: "keys:1: this line is not one key", oldKey + "\n" + newKey + " " + oldKey: "keys:2:",
+		`"` + newKey:     "keys:1:",
 		"lost " + newKey: "takes the ID", "\xff\xfea\x00": "UTF-16", strings.Repeat(newKey+"\n", 2000): "at most 64 KiB",
 	} {
 		if _, err := loadKeys(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), newKey[:8]) {

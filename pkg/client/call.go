@@ -180,9 +180,11 @@ func (c *Client) exchange(ctx context.Context, addr string, request call, shown 
 	}
 	response, err := c.http.Do(r)
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
-		return unsent(fmt.Errorf("no lockd daemon at %s: %w; start one with `lockd serve`, or set LOCKD_ADDR", addr, dial.Err))
+		return unsent(fmt.Errorf("no lockd daemon at %s: %w; start one with `lockd serve`, or set LOCKD_ADDR",
+			addr, dial.Err))
 	} else if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return unsent(fmt.Errorf("the certificate of %s is not trusted: %w; name its CA's file with --ca-cert or LOCKD_CA_CERT", addr, untrusted.Err))
+		return unsent(fmt.Errorf("the certificate of %s is not trusted: %w; "+
+			"name its CA's file with --ca-cert or LOCKD_CA_CERT", addr, untrusted.Err))
 	} else if errors.Is(err, http.ErrSchemeMismatch) {
 		return unsent(fmt.Errorf("the server at %s does not use TLS; start its address with http://", addr))
 	} else if err != nil {

@@ -84,7 +84,7 @@ func (m model) check(t *testing.T, s backend.Store) (refused int) {
 		if errors.Is(err, backend.ErrDamaged) {
 			refused++
 		} else if err != nil || got[0].Revision != want.Revision || !bytes.Equal(got[0].Value, want.Value) {
-			t.Fatalf("%s is served with revision %d, and was written at %d (%v)", key, got[0].Revision, want.Revision, err)
+			t.Fatalf("%s has revision %d, and was written at %d (%v)", key, got[0].Revision, want.Revision, err)
 		}
 	}
 	all, err := s.List(t.Context(), "", "", math.MaxInt)

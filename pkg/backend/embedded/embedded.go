@@ -74,7 +74,8 @@ func Open(dir string) (backend.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", database.Name(), err)
 	}
-	s := &store{db: db, pageSize: db.Info().PageSize, recent: writes{}, pulses: newPulses(), commits: make(chan *commit)}
+	s := &store{db: db, recent: writes{}, pulses: newPulses(), commits: make(chan *commit)}
+	s.pageSize = db.Info().PageSize
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	err = s.load(found)
 	if err != nil {

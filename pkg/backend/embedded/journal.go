@@ -69,7 +69,8 @@ func (j *journal) replay(mark []byte, recent writes) (revision backend.Revision,
 	// A power cut can tear only the last frame, which nobody was told of. One that others follow was acknowledged.
 	for at := j.end; at < len(data); at++ {
 		if data[at] == mark[0] && j.frameAt(data, at) != nil {
-			return revision, fmt.Errorf("%s is damaged at byte %d, and later commits depend on that one", journalName, j.end)
+			return revision, fmt.Errorf("%s is damaged at byte %d, and later commits depend on that one",
+				journalName, j.end)
 		}
 	}
 	j.blank = bytes.Count(data, []byte{0}) == len(data)

@@ -170,7 +170,8 @@ func (s *survey) readJournal() {
 		s.fault(err)
 	} else if s.format == 1 && s.journal.blank {
 		// With no receipt to ask, this is the one sign: a journal gets its first commit right after it is made.
-		s.fault(fmt.Errorf("the store was not closed, and %s, which should have its last commits, is blank", journalName))
+		s.fault(fmt.Errorf("the store was not closed, and %s, which should have its last commits, is blank",
+			journalName))
 	}
 }
 

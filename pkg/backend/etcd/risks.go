@@ -13,9 +13,9 @@ import (
 func (s *store) Risks(ctx context.Context) (risks []string) {
 	version, lone := s.loneMember(ctx)
 	if lone && answersBeforeItsDisk(version) {
-		risks = append(risks, fmt.Sprintf("etcd %s has a single member, which can lose a write that it has acknowledged "+
-			"when it is killed, be it a lock or a state; upgrade to 3.4.21, 3.5.5 or later, or run three members "+
-			"(https://github.com/etcd-io/etcd/issues/14370)", version))
+		risks = append(risks, fmt.Sprintf("etcd %s has a single member, which can lose a write that it has "+
+			"acknowledged when it is killed, be it a lock or a state; upgrade to 3.4.21, 3.5.5 or later, "+
+			"or run three members (https://github.com/etcd-io/etcd/issues/14370)", version))
 	}
 	if !s.room.knowsQuota(ctx) && ctx.Err() == nil {
 		risks = append(risks, "etcd does not tell its quota, so state can fill it and stop all locking; "+
