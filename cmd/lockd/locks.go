@@ -161,7 +161,7 @@ func (c caller) lockTable(locks []marker.Report) {
 		c.line("there are no locks")
 		return
 	}
-	rows := [][]string{{"NAME", "VERDICT", "WHO", "OPERATION", "SINCE", "URL", "REASON"}}
+	rows := [][]string{{"NAME", "VERDICT", "WHO", "OPERATION", "SINCE", "URL", "WHY"}}
 	for _, r := range locks {
 		since := ""
 		if !r.Since.IsZero() {

@@ -35,9 +35,7 @@ func Check(cells ...cell.Cell) func(context.Context) (driver.Health, error) {
 				health.ConditionalWrites = conditions
 			}
 			if r.kind != free {
-				report := l.report(r)
-				verdict := fmt.Sprintf(" (%s: %s)", report.Verdict, report.Reason)
-				held = append(held, heldBy(report.Address, r)+verdict)
+				held = append(held, describeLock(l.report(r), r))
 			}
 		}
 		health.Lock = strings.Join(held, "; ")
@@ -47,6 +45,13 @@ func Check(cells ...cell.Cell) func(context.Context) (driver.Health, error) {
 		}
 		return health, nil
 	}
+}
+
+func describeLock(report Report, r reading) string {
+	if report.Verdict == Alive { // whose reason says as much
+		return heldBy(report.Address, r) + ": " + report.Reason
+	}
+	return fmt.Sprintf("%s (%s: %s)", heldBy(report.Address, r), report.Verdict, report.Reason)
 }
 
 // checkConditions gives [driver.Health.ConditionalWrites], and reports whether the service accepted a write.

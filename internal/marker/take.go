@@ -108,9 +108,7 @@ func (t *taking) run(ctx context.Context) (err error) {
 			return err
 		case errors.Is(err, cell.ErrChanged):
 			t.lock.contended = true
-			err = cmp.Or[error](unread, &leaser.Busy{
-				Holder: "changing", Message: t.lock.address() + " keeps changing hands. To wait for it, use --wait",
-			})
+			err = cmp.Or[error](unread, busyChanging(t.lock.address()))
 		case round > 0:
 			_ = sleep(ctx, backoff(round)) // if the context has ended, the next call says so
 		}

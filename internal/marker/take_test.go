@@ -19,7 +19,7 @@ func TestLiveRunKeepsItsLock(t *testing.T) {
 		for range 100 {
 			time.Sleep(ttl / 10)
 			_, err := lock.Take(t.Context(), waiter.holder)
-			expectBusy(t, err, "live@host (apply)", "the lock frees itself", "--wait")
+			expectBusy(t, err, "live@host (apply)", "the lock frees itself", "Do not force-unlock")
 			if !isSafe(session) {
 				t.Fatalf("a live run is not safe: %+v", session.Standing())
 			}

@@ -67,14 +67,13 @@ func busyFresh(address string, r reading, left time.Duration) *leaser.Busy {
 	if r.timed() {
 		retry -= cell.Resolution // that much of it may have passed already
 	}
-	message := fmt.Sprintf("%s: %s. To wait for it, use --wait; do not force-unlock it",
-		heldBy(address, r), life(r, left))
+	message := fmt.Sprintf("%s: %s. Do not force-unlock it", heldBy(address, r), life(r, left))
 	return &leaser.Busy{Holder: r.info.ID, Message: message, RetryIn: max(retry, shortestRetry)}
 }
 
 func busyShared(address string, r reading, other lease.Lease) *leaser.Busy {
-	message := fmt.Sprintf("%s admits one run at a time, even under shared leases, and is held by %s: %s. "+
-		"To wait for it, use --wait", text.Printable(address), describe.Holder(other), describe.Life(other, time.Now()))
+	message := fmt.Sprintf("%s admits one run at a time, even under shared leases, and is held by %s: %s",
+		text.Printable(address), describe.Holder(other), describe.Life(other, time.Now()))
 	return &leaser.Busy{Holder: r.info.ID, Message: message}
 }
 
@@ -85,9 +84,13 @@ func busyUnknown(address string, r reading, why string) *leaser.Busy {
 	}
 	id := text.Printable(text.ShellWord(clip(cmp.Or(r.UnlockID, r.info.ID))))
 	message := fmt.Sprintf("%s; %s, so lockd cannot tell whether its holder is alive, and never removes it. "+
-		"To wait for it, use --wait. If you are sure that it is dead: terraform force-unlock %s",
+		"If you are sure that it is dead: terraform force-unlock %s",
 		heldBy(address, r), why, id)
 	return &leaser.Busy{Holder: r.info.ID, Message: message}
+}
+
+func busyChanging(address string) *leaser.Busy {
+	return &leaser.Busy{Holder: "changing", Message: text.Printable(address) + " keeps changing hands"}
 }
 
 func errOwnRun(address string) error {
