@@ -32,8 +32,8 @@ install: build
 test: tools
 	$(RACE) -parallel 32 ./...
 	cd integration && $(RACE) -count=1 -parallel 64 ./stores
-	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page|backends|scripts|morning)$$')
-	cd integration && $(TEST) -count=1 -p 1 -parallel 6 ./deploy ./page ./morning ./scripts
+	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page|backends|scripts|morning|pipelines)$$')
+	cd integration && $(TEST) -count=1 -p 1 -parallel 6 ./deploy ./page ./morning ./pipelines ./scripts
 	cd integration && $(TEST) -count=1 -parallel 12 ./backends
 
 lint: tools

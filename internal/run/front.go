@@ -96,8 +96,7 @@ func (f *front) relay(signals chan os.Signal) (code int, keeperDied bool) {
 		}
 		if f.callers.Killed() {
 			f.callers = nil
-			f.out.Say("the script that started this command was killed")
-			f.link.send(message{Signal: syscall.SIGHUP})
+			f.link.send(message{Signal: supervise.CallerKilled})
 		}
 		f.enforceHalt()
 	}

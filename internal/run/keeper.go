@@ -71,7 +71,8 @@ func (r *runner) keep(first *start) int {
 	command, err := r.prepare(ctx)
 	sig := whichSignal()
 	if sig != 0 {
-		err = notStarted(supervise.ExitFor(sig), "got %s", unix.SignalName(sig))
+		stop := supervise.StopFor(sig, false)
+		err = notStarted(supervise.ExitFor(stop.Signal), "%s", stop.Why)
 	}
 	if err == nil {
 		if first.TrackingID != "" {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/lockd/lockd/internal/leaser"
 	"github.com/lockd/lockd/internal/supervise"
 	"github.com/lockd/lockd/internal/text"
@@ -116,7 +114,7 @@ func (r *runner) patiently(enough time.Duration, whenSlow string, call func(cont
 	err := call(ctx)
 	sig := whichSignal()
 	if sig != 0 && err != nil && ctx.Err() != nil {
-		return fmt.Errorf("got %s, so %w", unix.SignalName(sig), err)
+		return fmt.Errorf("%s, so %w", supervise.StopFor(sig, false).Why, err)
 	}
 	return err
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/lockd/lockd/internal/process"
 )
 
+// CallerKilled is what the front relays to the keeper when a caller has died. No process is sent it.
+const CallerKilled = syscall.SIGPIPE
+
 // Callers are the scripts above this process whose death means that the job was stopped. A runner signals only a
 // step's first process, and a shell passes nothing on.
 type Callers []caller

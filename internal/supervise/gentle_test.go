@@ -61,7 +61,7 @@ func TestWhoGetsWhichSignal(t *testing.T) {
 	// A tree that starts with this is what is left after the command itself has ended.
 	const left = "left: "
 	cancel, crash := Stop{Cause: CauseCancel}, Stop{Cause: CauseCrash}
-	ctrlC, termToAll := stopFor(syscall.SIGINT, true), stopFor(syscall.SIGTERM, true)
+	ctrlC, termToAll := StopFor(syscall.SIGINT, true), StopFor(syscall.SIGTERM, true)
 	for _, c := range []struct {
 		name  string
 		stop  Stop
@@ -90,7 +90,7 @@ func TestWhoGetsWhichSignal(t *testing.T) {
 		{"a suspended run is woken", cancel, []look{
 			{0, "terraform~(provider~)", "INT terraform, CONT terraform, CONT provider"}, {soon, "terraform~(provider~)", ""}}},
 		{"but not without its lease", Stop{Cause: CauseLoss}, []look{{0, "terraform~", "INT terraform"}}},
-		{"a hang-up, which the command ignores", stopFor(syscall.SIGHUP, true), []look{{0, "terraform", "INT terraform"}}},
+		{"a hang-up, which the command ignores", StopFor(syscall.SIGHUP, true), []look{{0, "terraform", "INT terraform"}}},
 
 		{"Ctrl-C gets nothing added", ctrlC, []look{
 			{0, "sh(terraform(provider))", ""}, {soon, "sh(terraform(provider) tofu)", ""}, {muchLater, left + "terraform(provider)", ""}}},

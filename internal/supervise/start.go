@@ -38,7 +38,7 @@ func (s *Supervisor) Start(c Command) error {
 	for len(s.Signals) > 0 {
 		sig, ok := AsStopSignal(<-s.Signals)
 		if ok {
-			s.Begin(stopFor(sig, false)) // it may have been sent before the command was there to get it
+			s.Begin(StopFor(sig, false)) // it may have been sent before the command was there to get it
 		}
 	}
 	return nil

@@ -62,7 +62,11 @@ type Stop struct {
 // SoftTimeout is the stop that the soft timeout begins.
 var SoftTimeout = Stop{Cause: CauseTimeout, Why: "the soft timeout has come"}
 
-func stopFor(sig syscall.Signal, everyone bool) Stop {
+// StopFor returns the stop that a signal begins.
+func StopFor(sig syscall.Signal, everyone bool) Stop {
+	if sig == CallerKilled {
+		return Stop{Cause: CauseSignal, Why: "the script that started this command was killed", Signal: syscall.SIGHUP}
+	}
 	// The command ignores SIGHUP.
 	everyone = everyone && sig != syscall.SIGHUP
 	return Stop{Cause: CauseSignal, Why: "got " + unix.SignalName(sig), Signal: sig, Everyone: everyone}

@@ -12,7 +12,7 @@ func exited(code int) *syscall.WaitStatus           { return new(syscall.WaitSta
 func diedOf(sig syscall.Signal) *syscall.WaitStatus { return new(syscall.WaitStatus(sig)) }
 
 func TestExitCodeAndOutcome(t *testing.T) {
-	term, cancel, timeout := new(stopFor(syscall.SIGTERM, false)), &Stop{Cause: CauseCancel}, &Stop{Cause: CauseTimeout}
+	term, cancel, timeout := new(StopFor(syscall.SIGTERM, false)), &Stop{Cause: CauseCancel}, &Stop{Cause: CauseTimeout}
 	crash, loss := &Stop{Cause: CauseCrash}, &Stop{Cause: CauseLoss}
 	const released, crashed, timedOut = lease.EndReleased, lease.EndCrashed, lease.EndTimedOut
 	for _, c := range []struct {

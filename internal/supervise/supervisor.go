@@ -106,7 +106,7 @@ func (s *Supervisor) hear(received os.Signal) {
 	if !ok {
 		return
 	}
-	st := stopFor(sig, true)
+	st := StopFor(sig, true)
 	if st.Everyone {
 		t, _ := s.census.take() // the next step reports a failure
 		s.SignalledTwice = s.SignalledTwice || (s.WasStopped() && s.Status == nil)
@@ -118,7 +118,7 @@ func (s *Supervisor) hear(received os.Signal) {
 }
 
 func (s *Supervisor) hearFront(sig syscall.Signal, alive bool) {
-	st := stopFor(sig, false)
+	st := StopFor(sig, false)
 	if !alive {
 		s.Front = nil
 		st = Stop{Cause: CauseSignal, Why: "lockd run was killed", Signal: syscall.SIGKILL}
