@@ -1,7 +1,7 @@
 # Helm templates are left out: they are not YAML until they are rendered, and a named one is an error.
 - id: lockd-lint
   name: lockd lint
-  description: Find the timeouts that will orphan a Terraform, OpenTofu or Pulumi lock.
+  description: Find what will orphan a Terraform, OpenTofu or Pulumi lock, or lose its state.
   entry: lockd lint
   language: golang
   types: [yaml]

@@ -62,7 +62,7 @@ func (s scope) readCommand(args []word) {
 		return
 	}
 	s, ok := s.reach(args[0].at).deeper(args[0].at)
-	if !ok {
+	if !ok || s.hasNoBreakSpace(args) {
 		return
 	}
 	// Of a program that may be terraform or tofu, either will do.
@@ -90,6 +90,21 @@ func (s scope) readCommand(args []word) {
 	case otherProgram:
 		s.noteBackendFile(args)
 	}
+}
+
+// hasNoBreakSpace refuses a tool's name or subcommand that was pasted from a page with a space that is none to a shell.
+func (s scope) hasNoBreakSpace(args []word) bool {
+	const space = "\u00a0"
+	program, _, _ := strings.Cut(args[0].text, space)
+	i := slices.IndexFunc(args, func(w word) bool { return strings.Contains(w.text, space) })
+	if i < 0 || i > 1 || kindOf(program) != toolProgram && kindOf(program) != lockdProgram {
+		return false
+	}
+	at := args[i].part(args[i].text).at
+	plain := strings.ReplaceAll(args[i].text, space, " ")
+	s.refuse(at, "this command has a no-break space, which joins two words into one",
+		fix{advice: "Type a plain space.", edits: []edit{replace(at, plain)}})
+	return true
 }
 
 // isScript reports whether program is a shell script of the repository, and no mere stand-in for a tool.

@@ -147,10 +147,12 @@ func TestTimeoutSignalsTwice(t *testing.T) {
 	})
 }
 
-func TestLockTimeoutThatTerraformRefuses(t *testing.T) {
+func TestLineThatTerraformRefuses(t *testing.T) {
 	expectSteps(t, []example{
 		{"- run: terraform plan -lock-timeout=300", "6 command-cannot-start", "-lock-timeout=300s\n"},
 		{"- run: tofu init -lock-timeout 5min", "6 command-cannot-start", "with its unit"},
+		{"- run: terraform\u00a0plan", "6 command-cannot-start", "run: terraform plan\n"},
+		{"- run: terraform plan -var a=b\u00a0c", "", ""},
 		{"- run: terraform plan -lock-timeout=0", "", ""},
 		{"- run: terraform plan -lock-timeout=${WAIT}s", "", ""},
 	})

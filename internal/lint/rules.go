@@ -188,8 +188,8 @@ jobs:
 			"when the change is due.",
 		detail: "A line of `lockd run` or `lockd shim` is read with lockd's own flags and variables, so a " +
 			"duration with no unit, a misspelt flag, a missing `--` and a bad NAME are all found. For " +
-			"Terraform, OpenTofu and Terragrunt, the rule checks `-lock-timeout`. A value that is filled in " +
-			"at run time is passed over.",
+			"Terraform, OpenTofu and Terragrunt, the rule checks `-lock-timeout`. It also finds a no-break " +
+			"space beside a subcommand. A value that is filled in at run time is passed over.",
 		ignore: "The pipeline runs a newer lockd than the one that lints it.",
 		bad: `on: push
 jobs:
