@@ -93,6 +93,7 @@ func TestPostgres(t *testing.T) {
 		d.run("--strict -- " + plan + " -out=saved").Expect(0)
 		d.run(`--strict -- "$TF" apply saved`).Expect(0, "1 added")
 		d.sh("lockd doctor").Expect(0)
+		d.sh(`PG_CONN_STR=$(echo "$PG_CONN_STR" | sed s/admin/nobody/) lockd doctor`).Expect(1, "nobody")
 	})
 
 	t.Run("a keep-alive of the database's own stays", func(t *testing.T) {
