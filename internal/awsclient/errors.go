@@ -2,7 +2,6 @@ package awsclient
 
 import (
 	"errors"
-	"net/http"
 	"slices"
 
 	"github.com/aws/smithy-go"
@@ -18,7 +17,7 @@ var refusals = []string{
 
 // Response returns the answer with which a service failed a call, or nil. An answer of whoever issues the
 // credentials is not the service's.
-func Response(err error) *http.Response {
+func Response(err error) *smithyhttp.Response {
 	call, isCall := errors.AsType[*smithy.OperationError](err)
 	if isCall {
 		_, failedOnTheWay := errors.AsType[*smithy.OperationError](call.Err)
@@ -27,10 +26,10 @@ func Response(err error) *http.Response {
 		}
 	}
 	failure, answered := errors.AsType[*smithyhttp.ResponseError](err)
-	if !answered || failure.Response == nil {
+	if !answered || failure.Response == nil || failure.Response.Response == nil {
 		return nil
 	}
-	return failure.Response.Response
+	return failure.Response
 }
 
 // Status returns the HTTP status of the [Response], or 0.
