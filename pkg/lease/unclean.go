@@ -41,9 +41,9 @@ func (m *Manager) Unclean(ctx context.Context, prefix string, page Page) (Locks,
 
 // withUncleanMark keeps a name's key under uncleanPrefix in step with its record.
 func (s *snapshot) withUncleanMark(txn backend.Txn) backend.Txn {
-	switch {
-	case s.Previous == s.base.Previous:
-	case s.Previous == nil:
+	switch s.Previous {
+	case s.base.Previous:
+	case nil:
 		txn.Deletes = append(txn.Deletes, uncleanPrefix+s.name)
 	default:
 		txn.Puts = append(txn.Puts, uncleanMark(s.name))
