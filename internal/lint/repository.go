@@ -181,7 +181,8 @@ func (r *repository) findCodeDirs() []string {
 	var dirs []string
 	_ = fs.WalkDir(os.DirFS(r.root), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
-		case err != nil: // what cannot be read has no backend that could be known
+		case err != nil:
+			return fs.SkipDir // what cannot be read has no backend that could be known
 		case entry.IsDir() && slices.Contains(notOurs, entry.Name()):
 			return fs.SkipDir
 		case hasSuffix(name, terraformSuffixes...) ||
