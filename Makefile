@@ -15,7 +15,7 @@ TEST  := go test -vet=off
 RACE  := CGO_ENABLED=1 $(TEST) -race
 BENCH := $(TEST) -run NONE -timeout 0
 
-.PHONY: build run install test lint cross dist bench bench-goals bench-long soak tools clean
+.PHONY: build run install test lint cross dist bench bench-goals bench-long mutants soak tools clean
 
 build:
 	$(BUILD) -o bin/lockd ./cmd/lockd
@@ -31,6 +31,7 @@ install: build
 # deadlines too, so packages take turns. Those of the page and the deployment files would gain nothing from -race.
 test: tools
 	$(RACE) -parallel 32 ./...
+	$(TEST) ./internal/marker -run Simulation -operations 1000000
 	cd integration && $(RACE) -count=1 -parallel 64 ./stores
 	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page|backends|scripts|morning|pipelines)$$')
 	cd integration && $(TEST) -count=1 -p 1 -parallel 6 ./deploy ./page ./morning ./pipelines ./scripts
@@ -48,7 +49,7 @@ dist:
 	deploy/dist
 
 bench: tools
-	cd integration && $(BENCH) -bench . -skip 'Scale|Churn' -benchtime 5x ./bench
+	cd integration && $(BENCH) -bench . -skip 'Scale|Churn|Strain|UploadsAtOnce|CyclesBesideHeld' -benchtime 5x ./bench
 
 bench-goals: tools
 	cd integration && $(BENCH) -bench . -benchtime 10x -p 1 . ./faults ./stops ./access ./backends ./scripts
@@ -56,7 +57,12 @@ bench-goals: tools
 	$(BENCH) -bench Folder -benchtime 5x ./internal/lint
 
 bench-long: tools
-	cd integration && $(BENCH) -bench 'Scale|Churn' -benchtime 1x ./bench
+	cd integration && $(BENCH) -bench 'Scale|Churn|Strain|UploadsAtOnce' -benchtime 1x ./bench
+	cd integration && $(BENCH) -bench CyclesBesideHeld -benchtime 15x ./bench
+
+mutants: tools
+	$(TEST) -count=1 -timeout 0 ./internal/marker -run Mutants -mutants
+	cd integration && $(TEST) -count=1 -timeout 0 ./faults -run Mutants -mutants
 
 soak: tools
 	cd integration && $(TEST) -v -count=1 -timeout 0 ./faults -run Faults -soak $(or $(FOR),10m)

@@ -27,7 +27,7 @@ Each command that takes a lock then runs as under lockd run, which reads the LOC
 to the real program. Only programs that are on PATH get a shim, so call this after installing them.`,
 		Example: `  eval "$(lockd shim /tmp/lockd-shims)" && make deploy
   eval "$(lockd shim .lockd --timeout 55m)"`,
-		Args: func(cmd *cobra.Command, args []string) error {
+		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" {
 				return errors.New("give one DIR to write the shims into, as in: " + `eval "$(lockd shim /tmp/lockd-shims)"`)
 			}
