@@ -77,7 +77,7 @@ func TestAzure(t *testing.T) {
 			connection := azurerm.Connection{URL: server.URL(server.NewContainer(t)), Authorizer: key}
 			connect := func(context.Context) (azurerm.Connection, error) { return connection, nil }
 			return azurerm.NewContainer("account/container", connect).Cell("pulumi/state", "a b/lock", "a b/note")
-		}, celltest.Racy)
+		})
 	})
 	for name, test := range map[string]func(azureSite){
 		"plain Terraform gets in after a lost machine": azureSite.testPlainFollowsLostMachine,
