@@ -84,17 +84,17 @@ const encryptionBlock = `terraform {
 `
 
 // atGoogle returns a site whose backend has Google's own addresses, and no credentials.
-func atGoogle(t *testing.T, server *cluster.GCS, tool, settings string) (*site, *cluster.GoogleCloud, string) {
+func atGoogle(t *testing.T, server *cluster.GCS, tool, settings string) (*site, *cluster.GoogleCloud) {
 	s, google, bucket := newSite(t).using(tool), server.StartCloud(t), server.NewBucket(t)
 	s.env = append(s.env, google.Env()...)
 	s.configure(fmt.Sprintf("backend \"gcs\" {\nbucket = %q\n%s\n}", bucket, settings))
 	google.Accept("token")
 	s.sh(`GOOGLE_OAUTH_ACCESS_TOKEN=token "$TF" init`).Expect(0)
-	return s, google, bucket
+	return s, google
 }
 
 func testGoogleSignIns(t *testing.T, server *cluster.GCS, tool string) {
-	s, google, _ := atGoogle(t, server, tool, `impersonate_service_account_delegates = ["middle"]`)
+	s, google := atGoogle(t, server, tool, `impersonate_service_account_delegates = ["middle"]`)
 	der := rig.Must(x509.MarshalPKCS8PrivateKey(rig.Must(rsa.GenerateKey(rand.Reader, 2048))(t)))(t)
 	for _, account := range []string{"right", "wrong"} {
 		s.write(account+".json", fmt.Sprintf(`{"type": "service_account", "client_email": %q, "private_key": %q,
@@ -139,7 +139,7 @@ func testGoogleSignIns(t *testing.T, server *cluster.GCS, tool string) {
 
 // The emulator keeps no keys, so the test looks at the request that creates the state.
 func testGoogleKeys(t *testing.T, server *cluster.GCS) {
-	s, google, _ := atGoogle(t, server, "terraform", "")
+	s, google := atGoogle(t, server, "terraform", "")
 	key := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32)))
 	s.write("key", key+"\n")
 	s.env = append(s.env, "GOOGLE_OAUTH_ACCESS_TOKEN=token")

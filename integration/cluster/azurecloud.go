@@ -12,6 +12,7 @@ import (
 	"testing"
 )
 
+// The names by which a test finds its way in an [AzureCloud].
 const (
 	// AzureLogin is the host of an [AzureCloud]'s Entra ID, and AzureTenant its one tenant.
 	AzureLogin  = "login.azurite.test"

@@ -25,7 +25,7 @@ func StartAzurite(t testing.TB) *Azurite {
 	t.Helper()
 	program := programs.Find(t, "azurite-blob")
 	a := &Azurite{Account: "lockdtests", Key: base64.StdEncoding.EncodeToString([]byte(rand.Text()))}
-	a.Node = StartServer(t, "azurite", func(endpoint, dir string) []string {
+	a.Node = StartServer(t, "azurite", func(endpoint, _ string) []string {
 		host, port, _ := net.SplitHostPort(endpoint)
 		return []string{
 			"AZURITE_ACCOUNTS=" + a.Account + ":" + a.Key, program, "--blobHost", host, "--blobPort", port,
