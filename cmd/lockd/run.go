@@ -55,8 +55,8 @@ Exit codes: the command's own; 75 the lock was not granted in time; 123 it was l
 	return cmd
 }
 
-// timeoutFlags cover a run as a whole, and so are not handed down to its shims.
-var timeoutFlags = []string{"soft-timeout", "timeout", "soft-deadline", "deadline"}
+// ownFlags are not handed down to a run's shims: the limits cover the run as a whole, and the token is a secret.
+var ownFlags = []string{"soft-timeout", "timeout", "soft-deadline", "deadline", "token"}
 
 // runFlags gives cmd the flags of a run, and returns the function that reads them once they are parsed.
 func runFlags(cmd *cobra.Command) (read func() run.Spec) {
@@ -91,7 +91,7 @@ func runFlags(cmd *cobra.Command) (read func() run.Spec) {
 			if value == "" && flag.Value.Type() == "duration" {
 				value = "0s"
 			}
-			if !slices.Contains(timeoutFlags, flag.Name) {
+			if !slices.Contains(ownFlags, flag.Name) {
 				spec.Flags = append(spec.Flags, "--"+flag.Name+"="+value)
 			}
 		})

@@ -32,6 +32,7 @@ func TestAnEndingIsCleanOnlyIfKnownToBe(t *testing.T) {
 		"a nested or joined run crashes":          nestedCrash,
 		"a nested run is killed whole":            nestedKilled,
 		"the marker is removed":                   markerRemoved,
+		"another workspace's apply follows":       otherWorkspace,
 		"make's words are no plan":                makesWords,
 		"a failure in good order":                 orderlyFailure,
 		"a clean apply inside a script":           cleanApplyInScript,
@@ -244,6 +245,7 @@ func (s *site) crash(gate, start string) {
 
 func cleanApplyInScript(s *site) {
 	s.onS3(gated, "net", "other")
+	s.write("local/main.tf", thing("a"))
 	s.inLockd("stored", gated)
 	for i, c := range []struct{ name, folder string }{{"job", "net"}, {s.s3Name("net"), "net"}, {"stored", "stored"}} {
 		start := "cd " + c.folder + "; exec lockd run " + c.name + " -- "
@@ -251,7 +253,11 @@ func cleanApplyInScript(s *site) {
 		s.sh(start+"sh -c 'terraform plan; FAIL=1 "+apply+"; exit 0'").Expect(0, unfinished)
 		if c.name != "job" { // a name that is one state's is not made good by an apply on another
 			s.sh(start + "sh -ec 'cd ../other; " + apply + "'").Expect(0)
+			s.sh(start + "terraform -chdir=../other apply -auto-approve").Expect(0)
+			s.sh(start + "terraform -chdir=../local apply -auto-approve").Expect(0)
 		}
+		s.sh(start + "terraform apply -help").Expect(0)
+		s.sh(start + "sh -c '" + apply + " -refresh-only'").Expect(0)
 		s.expectWarned(c.name, true)
 		s.sh(start + "sh -c '" + apply + "; exit 3'").Expect(3)
 		s.expectWarned(c.name, false)
@@ -274,4 +280,12 @@ func stalePlan(s *site) {
 	s.sh(start + "terraform plan -out old").Expect(0)
 	s.atGate("lost", start+apply).KillTree()
 	s.sh(start+"terraform apply old").Expect(0, unfinished, warning)
+}
+
+func otherWorkspace(s *site) {
+	s.write("main.tf", gated)
+	p := s.atGate("a", "exec lockd run job -- sh -c 'TF_WORKSPACE=prod "+apply+"; GATE= TF_WORKSPACE=dev "+apply+"'")
+	s.kill(s.realTerraform(p))
+	p.Expect(0, "Apply complete")
+	s.expectEnd("job", lease.EndCrashed)
 }

@@ -88,6 +88,11 @@ func nestedRuns(s *site) {
 	if leases := s.History(s.s3Name("net")); len(leases) != 2 {
 		s.t.Errorf("got the leases %+v, want one for each apply", leases)
 	}
+	s.write("bin/terraform", "#!/bin/sh\nexec lockd run -- "+programs.Find(s.t, "terraform")+` "$@"`)
+	s.sh("cd net; PATH=$SITE/bin:$PATH LOCKD_NO_DAEMON=true lockd run -- sh -c '" + apply + "'").Expect(0)
+	// What Terraform starts has the NAME's fencing token, whatever other lease its state has.
+	s.write("net/main.tf", s.s3Backend("net/state")+strings.Replace(gated, "[ -z", "echo under $LOCKD_LEASE_NAME; [ -z", 1))
+	s.sh("cd net; lockd run job -- "+apply).Expect(0, "under job")
 }
 
 func narrowToken(s *site) {
@@ -97,6 +102,7 @@ func narrowToken(s *site) {
 	s.onS3(gated, "net")
 	p := s.atGate("a", "cd net; exec lockd run jobs/deploy --token "+token+" -- sh -c '"+apply+"'")
 	s.expectLocked("net", true)
+	s.sh("grep -qs -- "+token+" $TMPDIR/lockd-run-*/.settings").Expect(1)
 	s.write("a.open", "")
 	p.Expect(0, "holds only the backend's own lock")
 }

@@ -2,6 +2,9 @@ package scripts
 
 import (
 	"fmt"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -19,6 +22,7 @@ func TestARunReachesOnlyItsOwnState(t *testing.T) {
 		"a script that goes to another server":     scriptGoesElsewhere,
 		"every spelling of -chdir":                 chdirSpellings,
 		"an argument that lockd does not know":     unknownArgument,
+		"one key on two servers":                   twoServers,
 		"a wrapper that changes the state":         wrapperChangesState,
 	})
 }
@@ -58,6 +62,7 @@ func wrongName(s *site) {
 	for _, command := range []string{apply, "terraform destroy -auto-approve", "sh -c '" + apply + "'", "env A=b $(command -v terraform) apply -auto-approve"} {
 		s.sh("cd infra/app; lockd run net -- "+command).Expect(125, "infra/net", "terraform_data.vpc", "--allow-other-module")
 	}
+	s.sh(`cd infra/app; REAL=$(command -v terraform) lockd run net --grace 5s -- sh -c 'sleep 600 | TF_INPUT=1 $REAL apply'`).Expect(125, "infra/net")
 	s.expectListed(s.State("net", 0), "vpc")
 	s.sh("cd infra/app; lockd run net --allow-other-module -- "+apply).Expect(0, "1 destroyed")
 }
@@ -127,10 +132,22 @@ func unknownArgument(s *site) {
 
 func wrapperChangesState(s *site) {
 	s.onS3(gated, "here", "there")
-	for what, change := range map[string]string{"folder": "cd ../there", "TF_WORKSPACE": "export TF_WORKSPACE=blue"} {
+	changes := map[string]string{
+		"folder": "cd ../there", "TF_WORKSPACE": "export TF_WORKSPACE=blue", "workspace": "echo green >.terraform/environment",
+	}
+	for what, change := range changes {
+		s.write("here/.terraform/environment", "default")
 		s.write("bin/terraform", "#!/bin/sh\n"+change+"\nexec "+programs.Find(s.t, "terraform")+` "$@"`)
 		s.sh("cd here; GATE=$SITE/never lockd run -- ../bin/"+apply).Expect(125, "is a wrapper that changes the "+what)
 	}
 	s.expectLocked("here", false)
 	s.expectWarned(s.s3Name("here"), false)
+}
+
+func twoServers(s *site) {
+	other := httptest.NewServer(httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(s.minio.URL))(s.t)))
+	s.t.Cleanup(other.Close)
+	s.write("here/main.tf", s.s3Backend("state")+thing("a"))
+	s.write("there/main.tf", s.s3BackendAt("state", other.URL)+thing("a"))
+	s.run("-- sh -ec 'for site in here there; do terraform -chdir=$site init; terraform -chdir=$site apply -auto-approve; done'").Expect(0)
 }

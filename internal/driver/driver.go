@@ -37,6 +37,8 @@ type Open func(Request) (Target, error)
 type Target struct {
 	// Name is that of the state's lease: see [Name].
 	Name string
+	// Server tells apart two services that may have a state of one Name. It is empty for the backend's usual one.
+	Server string
 	// OtherNames are those of further states that the command changes. They sort after Name.
 	OtherNames []string
 	// Lock is nil if the tool's own lock frees itself.

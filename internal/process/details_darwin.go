@@ -28,8 +28,8 @@ func (id ID) Args() []string {
 // Dir returns "": macOS tells a working directory only to C.
 func (ID) Dir() string { return "" }
 
-// Getenv knows nothing on macOS.
-func (ID) Getenv(string) (value string, known bool) { return "", false }
+// Env knows nothing on macOS.
+func (ID) Env() map[string]string { return nil }
 
 func (id ID) programPath() string {
 	path, _ := id.commandLine()

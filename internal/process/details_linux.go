@@ -26,16 +26,18 @@ func (id ID) Dir() string {
 	return dir
 }
 
-// Getenv returns a variable as the process had it at its start. known is false if that cannot be read.
-func (id ID) Getenv(name string) (value string, known bool) {
+// Env returns the variables that the process had at its start, or nil if they cannot be read.
+func (id ID) Env() map[string]string {
 	environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", id.PID))
-	for entry := range strings.SplitSeq(string(environ), "\x00") {
-		value, found := strings.CutPrefix(entry, name+"=")
-		if found {
-			return value, true
-		}
+	if len(environ) == 0 {
+		return nil
 	}
-	return "", len(environ) > 0
+	env := map[string]string{}
+	for entry := range strings.SplitSeq(string(environ), "\x00") {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	return env
 }
 
 func (id ID) programPath() string { return fmt.Sprintf("/proc/%d/exe", id.PID) }

@@ -80,9 +80,11 @@ const smallestTerraform = 24 << 20
 
 // IsRealTerraform reports whether the process is Terraform or OpenTofu itself, and not a proxy of the same name.
 func (id ID) IsRealTerraform() bool {
-	if !IsTerraform(id.Program()) {
-		return false
-	}
-	program, err := os.Stat(id.programPath())
-	return err == nil && program.Size() >= smallestTerraform
+	return IsTerraform(id.Program()) && !IsWrapper(id.programPath())
+}
+
+// IsWrapper reports whether the file that stands for Terraform is too small to be that itself.
+func IsWrapper(path string) bool {
+	program, err := os.Stat(path)
+	return err != nil || program.Size() < smallestTerraform
 }

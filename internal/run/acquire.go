@@ -74,7 +74,11 @@ func (r *runner) takeLeases(ctx context.Context, env environment, name string, o
 			return err
 		}
 	}
-	env.addLease(r.place.Lease().Grant)
+	grant := r.place.Lease().Grant
+	env.addSecret(grant)
+	if r.spec.Shim == nil || env[nameVariable] == "" { // a script's fencing token is that of its NAME
+		env.describeLease(grant)
+	}
 	return nil
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // claimState refuses a second root module on one state within a run: each would destroy what the other has made.
-func (r *runner) claimState(name, moduleFolder string) error {
+func (r *runner) claimState(name, server, moduleFolder string) error {
 	if r.spec.AllowOtherModule {
 		return nil
 	}
@@ -18,7 +18,7 @@ func (r *runner) claimState(name, moduleFolder string) error {
 	if claims == "" && r.spec.Shim != nil {
 		claims = r.spec.Shim.terragruntClaims()
 	}
-	owner, _ := claims.first("state "+name, moduleFolder)
+	owner, _ := claims.first("state "+name+" on "+server, moduleFolder)
 	if owner == moduleFolder {
 		return nil
 	}

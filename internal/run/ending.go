@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -25,6 +26,10 @@ type work struct {
 	Tool string
 	// State is the name of what it works on, if that has one, and Dir is where a tool runs.
 	State, Dir string
+	// Variant tells apart the states with no name that one folder has: by workspace, backend or stack.
+	Variant string
+	// Reconciles is set if its clean end makes an earlier unclean one good.
+	Reconciles bool
 	// DetailedExitCode is set if exit code 2 means success.
 	DetailedExitCode bool
 }
@@ -34,12 +39,18 @@ func workOf(job drivers.Job) work {
 	if job.MayLock() {
 		w.Tool = filepath.Base(job.Argv[0])
 		w.Dir, _ = filepath.Abs(job.Terraform.Dir) // with no working directory, the tool fails too
+		w.Reconciles = drivers.Applies(job.Operation) && !job.Terraform.OnlyRefreshes()
+		identity := []string{job.State.Workspace, job.State.Type, string(job.State.Config)}
+		if !job.Terraform.IsTerraform() {
+			identity = job.Argv // Pulumi's stack is among its arguments
+		}
+		w.Variant = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", identity)))
 	}
 	return w
 }
 
 // state tells one state from the next.
-func (w work) state() string { return cmp.Or(w.State, w.Dir) }
+func (w work) state() string { return cmp.Or(w.State, w.Dir+w.Variant) }
 
 // ending is how a run ended. It is clean only if lockd knows that it was.
 type ending struct {
@@ -51,6 +62,8 @@ type ending struct {
 	Operation string
 	// Applied is set if an apply ended cleanly. If AppliedUnknown is set instead, the daemon must judge that.
 	Applied, AppliedUnknown bool
+	// OnOtherState is set if that apply says nothing of the state that the lease is named for.
+	OnOtherState bool
 	// Lost is set if the run lost its lease or its lock.
 	Lost bool
 }
@@ -114,9 +127,17 @@ func (r *runner) leftErroredState(w work) bool {
 	if err != nil || info.ModTime().Before(r.SpawnedAt.Add(-fileClockLag)) {
 		return false
 	}
+	push := fmt.Sprintf("%s -chdir=%s state push errored.tfstate", w.Tool, text.ShellWord(w.Dir))
+	if r.StateURL != "" && w.State == r.place.Name {
+		push = "lockd run " + text.ShellWord(w.State) + " -- " + push
+	}
+	advice := "Before any other apply, push it: " + push
+	if r.Lost {
+		advice = "This run had lost its lock, so first compare the file with the current state, which may be newer. " +
+			"Only if nobody has written since, push it: " + push
+	}
 	r.out.Summarise(fmt.Sprintf("%s could not save its state, and left it in %s. Keep that file now: on a CI runner it is "+
-		"about to be lost. Before any other apply, push it: %[1]s -chdir=%[3]s state push errored.tfstate",
-		w.Tool, erroredState(w), text.ShellWord(w.Dir)))
+		"about to be lost. %s", w.Tool, erroredState(w), advice))
 	return true
 }
 
@@ -161,7 +182,8 @@ func (r *runner) judgeTool(ctx context.Context, e *ending) {
 	if r.place.Holder.Operation == lease.OperationPlan && r.Work.Tool != "" {
 		e.Operation = r.Work.Operation // whatever --operation has claimed
 	}
-	e.Applied = drivers.Applies(r.Work.Operation) && end.Code == 0 && r.Stop == nil
+	e.Applied = r.Work.Reconciles && end.Code == 0 && r.Stop == nil
+	e.OnOtherState = e.Applied && r.place.Secret != "" && r.Work.State != r.place.Name && r.namesAState(ctx)
 }
 
 func (r *runner) judgeScript(ctx context.Context, e *ending) {
@@ -177,11 +199,11 @@ func (r *runner) judgeScript(ctx context.Context, e *ending) {
 	switch {
 	case onOwnName:
 		e.Operation, e.Applied = lease.OperationApply, applied
-	case len(within.applied) > 0 && r.place.Secret != "" && !r.namesAState(ctx):
+	case len(within.applied) == 0:
+		e.AppliedUnknown = true
+	case r.place.Secret != "" && !r.namesAState(ctx):
 		e.Operation = lease.OperationApply
 		e.Applied = !slices.Contains(slices.Collect(maps.Values(within.applied)), false)
-	default:
-		e.AppliedUnknown = true
 	}
 }
 

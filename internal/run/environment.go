@@ -16,6 +16,8 @@ const (
 	secretsVariable = "LOCKD_LEASE_SECRETS"
 	// nameVariable is the name of the innermost one.
 	nameVariable = "LOCKD_LEASE_NAME"
+	// heldVariable is the name of the state whose lock an enclosing run holds for the tool that it has started.
+	heldVariable = "LOCKD_HELD_STATE"
 )
 
 // environment is the command's variables.
@@ -52,10 +54,13 @@ func EnclosingSecret(name string) string {
 	return cmp.Or(env.secretOf(name), env.secretOf(os.Getenv(nameVariable)))
 }
 
-func (e environment) addLease(g lease.Grant) {
+func (e environment) addSecret(g lease.Grant) {
 	secrets := e.secrets()
 	secrets.Set(g.Name, g.Secret)
 	e[secretsVariable] = secrets.Encode()
+}
+
+func (e environment) describeLease(g lease.Grant) {
 	e[nameVariable] = g.Name
 	e["LOCKD_LEASE_ID"] = g.ID
 	e["LOCKD_FENCING_TOKEN"] = strconv.FormatUint(g.Token, 10)

@@ -14,6 +14,7 @@ import (
 	"github.com/lockd/lockd/internal/driver/drivers"
 	"github.com/lockd/lockd/internal/identity"
 	"github.com/lockd/lockd/internal/leaser"
+	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/shim"
 	"github.com/lockd/lockd/internal/supervise"
 	"github.com/lockd/lockd/pkg/client"
@@ -69,6 +70,9 @@ func (r *runner) prepareTool(ctx context.Context, cmd *command) error {
 	if !stored.isOpened && uncovered == nil {
 		cover, uncovered = job.Cover(r.spec.ttl())
 	}
+	if cover.Lock != nil && cover.Name == cmd.env[heldVariable] {
+		cover = drivers.Cover{Argv: job.Argv} // as in a wrapper that calls lockd run, which would wait for its own caller
+	}
 	if cover.Lock != nil && r.spec.Name != "" && r.spec.Name != cover.Name {
 		return r.prepareToolUnderName(ctx, cmd)
 	}
@@ -121,7 +125,7 @@ func (r *runner) requireDaemon(ctx context.Context) error {
 func (r *runner) takeBackendLock(ctx context.Context, job drivers.Job, cover drivers.Cover, cmd *command) error {
 	r.place.Name, r.Work.State = cover.Name, cover.Name
 	if drivers.Applies(job.Operation) && job.Terraform.IsTerraform() {
-		err := r.claimState(cover.Name, job.Terraform.ModuleFolder())
+		err := r.claimState(cover.Name, cover.Server, job.Terraform.ModuleFolder())
 		if err != nil {
 			return err
 		}
@@ -146,7 +150,8 @@ func (r *runner) takeBackendLock(ctx context.Context, job drivers.Job, cover dri
 	}
 	cmd.argv, cmd.startPaused = cover.Argv, cover.StartPaused
 	maps.Copy(cmd.env, r.place.Session().Grant().Env)
-	if cover.ReplacesLock {
+	cmd.env[heldVariable] = cover.Name
+	if cover.ReplacesLock && process.IsWrapper(cmd.path) {
 		r.expected = &job
 	}
 	r.warnOfThePast(ctx, job.State.Planned)

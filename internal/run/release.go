@@ -82,7 +82,7 @@ func (r *runner) releaseLease(place *leaser.Place, e *ending) {
 		Operation: text.Clip(e.Operation, lease.MaxOperation), KeptLock: r.place.Session() != nil && !e.Lost,
 	}
 	if !e.AppliedUnknown {
-		outcome.Applied = new(e.Applied)
+		outcome.Applied = new(e.Applied && !e.OnOtherState)
 	}
 	var lost error
 	err := r.patiently(briefPatience, "the daemon does not answer; trying for up to %v to release the lease",

@@ -61,7 +61,8 @@ func summarise(reports []report) summary {
 			continue
 		}
 		state := r.Work.state()
-		if drivers.Applies(r.Work.Operation) || r.Ending.Applied {
+		_, seen := s.applied[state]
+		if r.Work.Reconciles || r.Ending.Applied || (drivers.Applies(r.Work.Operation) && !seen) {
 			s.applied[state] = r.Ending.Applied
 		}
 		if r.Ending.Applied {
@@ -80,6 +81,6 @@ func summarise(reports []report) summary {
 
 // detail words an unclean report for the enclosing run's history.
 func (r report) detail() string {
-	what := r.Work.Operation + " on " + cmp.Or(r.Work.state(), "an unknown state")
+	what := r.Work.Operation + " on " + cmp.Or(r.Work.State, r.Work.Dir, "an unknown state")
 	return what + ": " + cmp.Or(r.Ending.Detail, "it ended as "+string(r.Ending.End))
 }

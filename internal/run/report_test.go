@@ -15,7 +15,7 @@ func TestWhatReportsComeTo(t *testing.T) {
 		t.Fatal(err)
 	}
 	ended := func(operation, state string, e ending) report {
-		return report{Work: work{Operation: operation, State: state}, Ending: &e}
+		return report{Work: work{Operation: operation, State: state, Reconciles: operation == "apply"}, Ending: &e}
 	}
 	started := func(from process.ID) report {
 		return report{ID: "open", Work: work{Operation: "apply", State: "a"}, From: from}

@@ -100,6 +100,9 @@ func (r *runner) makeFolder(env environment, names []string, program string, isT
 	}
 	env["PATH"] = shim.InFront(string(r.Folder), env["PATH"])
 	env[foldersVariable] = shim.InFront(string(r.Folder), env[foldersVariable])
+	if r.spec.Token != "" {
+		env["LOCKD_TOKEN"] = r.spec.Token // the folder's files can outlive a run that is killed
+	}
 	r.share()
 	return pinned, nil
 }

@@ -70,7 +70,9 @@ func (c *ShimCall) run(specOf func(flags []string) (Spec, error)) (job drivers.J
 		}
 	}
 	_, isHTTP := job.HTTPAddress()
-	if !job.MayLock() && (len(enclosing) == 0 || !isHTTP) { // within a run, an http backend may need its address
+	// An http backend may need the address of an enclosing NAME, and a unit's init its lease as the password.
+	needsLease := isHTTP && len(enclosing) > 0 && (os.Getenv(nameVariable) != "" || enclosing[0].settings().Terragrunt)
+	if !job.MayLock() && !needsLease {
 		env := ownEnvironment()
 		env["PATH"] = shim.Without(env["PATH"])
 		return job, 0, cannotRun(program, syscall.Exec(program, job.Argv, env.list()))

@@ -92,7 +92,7 @@ func (r *runner) takeName(ctx context.Context, s stored, terraform tfconfig.Comm
 		r.Work.State = s.name
 	}
 	if locks {
-		err := r.claimState(s.name, terraform.ModuleFolder())
+		err := r.claimState(s.name, "", terraform.ModuleFolder())
 		if err != nil {
 			return err
 		}
@@ -116,7 +116,7 @@ func (r *runner) takeName(ctx context.Context, s stored, terraform tfconfig.Comm
 }
 
 // checkStored looks whether the state is the one that the user means. It returns the root module to record with what
-// the command writes: none if that would pass the state to a module by mistake.
+// the command writes.
 func (r *runner) checkStored(ctx context.Context, s stored, terraform tfconfig.Command, locks bool) (string, error) {
 	versions, err := r.place.Client.Versions(ctx, s.name, 0)
 	if err != nil {
@@ -134,13 +134,21 @@ func (r *runner) checkStored(ctx context.Context, s stored, terraform tfconfig.C
 	if !locks {
 		return "", nil
 	}
+	return r.moduleToRecord(ctx, s.name, versions, terraform)
+}
+
+// moduleToRecord refuses an apply on another root module's state. It returns "" if recording the command's module
+// with what it writes would pass the state to that module by mistake.
+func (r *runner) moduleToRecord(
+	ctx context.Context, name string, versions lease.Versions, terraform tfconfig.Command,
+) (string, error) {
 	if r.spec.AllowOtherModule {
 		return terraform.Module(), nil
 	}
-	mismatch, err := tfhttp.CompareModule(ctx, r.place.Client, s.name, versions, terraform)
+	mismatch, err := tfhttp.CompareModule(ctx, r.place.Client, name, versions, terraform)
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("looking whose state %s is: %w", s.name, err)
+		return "", fmt.Errorf("looking whose state %s is: %w", name, err)
 	case mismatch.Message == "":
 		return terraform.Module(), nil
 	case mismatch.Sure && drivers.Applies(terraform.Operation):

@@ -1,6 +1,8 @@
 package run
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,7 +25,7 @@ func (r *runner) lookAtTools() {
 		case r.Direct && job.Operation == r.Work.Operation:
 			r.Seen = end
 		case !r.Direct && job.MayLock() && !r.Refused:
-			r.reportUncovered(workOf(job), end)
+			r.reportUncovered(r.workOfUncovered(tool, job), end)
 		}
 	}
 	for _, tool := range started {
@@ -59,10 +61,13 @@ func (r *runner) checkWrapped(tool supervise.Tool) {
 		changed = "folder"
 	}
 	for _, variable := range []string{"TF_WORKSPACE", "TF_DATA_DIR"} {
-		value, known := tool.Getenv(variable)
-		if known && value != os.Getenv(variable) {
+		if tool.Env != nil && tool.Env[variable] != os.Getenv(variable) {
 			changed = variable
 		}
+	}
+	now, err := drivers.Inspect(r.expected.Argv).Cover(r.spec.ttl())
+	if changed == "" && err == nil && now.Name != r.place.Name {
+		changed = "workspace or the backend"
 	}
 	if changed != "" {
 		r.refuse(tool, fmt.Sprintf("%s is a wrapper that changes the %s, so the lock that lockd holds is not that of "+
@@ -76,12 +81,8 @@ func (r *runner) checkUncovered(tool supervise.Tool) {
 	if !job.MayLock() || tool.Dir == "" {
 		return
 	}
-	address, _ := tool.Getenv(tfconfig.VariableOf(tfconfig.Address))
-	if job.State.Type == "http" && r.StateURL != "" && address == r.StateURL && job.State.HTTPSetting(tfconfig.Address) == "" {
-		err := r.claimState(r.place.Name, job.Terraform.ModuleFolder())
-		if err != nil {
-			r.refuse(tool, err.Error())
-		}
+	if r.opensStored(tool, job) {
+		r.checkUncoveredModule(tool, job.Terraform)
 		return
 	}
 	cover, err := job.Cover(r.spec.ttl())
@@ -97,6 +98,45 @@ func (r *runner) checkUncovered(tool supervise.Tool) {
 	}
 }
 
+// opensStored reports whether a tool uses the address that the run has given its script.
+func (r *runner) opensStored(tool supervise.Tool, job drivers.Job) bool {
+	return job.State.Type == "http" && job.State.HTTPSetting(tfconfig.Address) == "" &&
+		r.StateURL != "" && tool.Env[tfconfig.VariableOf(tfconfig.Address)] == r.StateURL
+}
+
+// checkUncoveredModule makes the shim's checks on a Terraform that has started already, and is paused meanwhile.
+func (r *runner) checkUncoveredModule(tool supervise.Tool, terraform tfconfig.Command) {
+	_ = tool.Signal(syscall.SIGSTOP)   // one that cannot be signalled cannot be refused either
+	defer tool.Signal(syscall.SIGCONT) //nolint:errcheck // likewise
+	ctx, cancel := context.WithTimeout(context.Background(), briefPatience)
+	defer cancel()
+	err := r.claimState(r.place.Name, "", terraform.ModuleFolder())
+	if err == nil {
+		err = r.compareModule(ctx, r.place.Name, terraform)
+	}
+	refusal, isRefusal := errors.AsType[failure](err)
+	if isRefusal {
+		r.refuse(tool, refusal.Error())
+	}
+}
+
+func (r *runner) compareModule(ctx context.Context, name string, terraform tfconfig.Command) error {
+	versions, err := r.place.Client.Versions(ctx, name, 0)
+	if err == nil {
+		_, err = r.moduleToRecord(ctx, name, versions, terraform)
+	}
+	return err
+}
+
+func (r *runner) workOfUncovered(tool supervise.Tool, job drivers.Job) work {
+	w := workOf(job)
+	w.Variant += tool.Env["TF_WORKSPACE"]
+	if r.opensStored(tool, job) {
+		w.State = r.place.Name
+	}
+	return w
+}
+
 // refuse kills a tool that is about to write the wrong state, and stops the rest of the run.
 func (r *runner) refuse(tool supervise.Tool, why string) {
 	_ = tool.Signal(syscall.SIGKILL) // the stop reports a process that cannot be signalled
@@ -110,6 +150,8 @@ func (r *runner) reportUncovered(w work, end toolEnd) {
 	if e.Detail != "" {
 		e.End = lease.EndCrashed
 	}
-	e.Applied = drivers.Applies(w.Operation) && end.Known && end.Code == 0
-	r.Folder.addReport(report{Work: w, Ending: &e})
+	e.Applied = w.Reconciles && end.Known && end.Code == 0
+	if end.Known || e.Detail != "" {
+		r.Folder.addReport(report{Work: w, Ending: &e})
+	}
 }

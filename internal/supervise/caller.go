@@ -51,9 +51,8 @@ func inSameStep(id process.ID) bool {
 	if os.Getenv("GITHUB_ACTIONS") != "true" {
 		return false
 	}
-	onGitHub, _ := id.Getenv("GITHUB_ACTIONS")
-	output, _ := id.Getenv("GITHUB_OUTPUT")
-	return onGitHub == "true" && output == os.Getenv("GITHUB_OUTPUT")
+	env := id.Env()
+	return env["GITHUB_ACTIONS"] == "true" && env["GITHUB_OUTPUT"] == os.Getenv("GITHUB_OUTPUT")
 }
 
 // Killed reports whether one of them has died of a signal. One that exits has left its command running on purpose.

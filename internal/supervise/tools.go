@@ -14,6 +14,8 @@ type Tool struct {
 	Args []string
 	// Dir is its working directory when it was first seen, or "".
 	Dir string
+	// Env is nil if it cannot be read.
+	Env map[string]string
 
 	// Status is how it ended, or nil if the system does not tell.
 	Status *syscall.WaitStatus
@@ -78,7 +80,7 @@ func (w *ToolWatch) add(id process.ID) *watchedTool {
 		return nil
 	}
 	t := &watchedTool{
-		Tool: Tool{ID: id, Args: args, Dir: id.Dir()}, exit: process.WatchExit(id),
+		Tool: Tool{ID: id, Args: args, Dir: id.Dir(), Env: id.Env()}, exit: process.WatchExit(id),
 		providers: map[process.ID]process.Exit{},
 	}
 	if w.tools == nil {

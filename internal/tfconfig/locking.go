@@ -76,6 +76,9 @@ func (c Command) DeclinesLock() (declines bool) {
 	return declines
 }
 
+// OnlyRefreshes reports whether an apply changes no infrastructure, and so mends nothing that a dead one has left.
+func (c Command) OnlyRefreshes() bool { return c.hasFlag("refresh-only") }
+
 // HasDetailedExitCode reports whether exit code 2 means success.
 func (c Command) HasDetailedExitCode() bool { return c.hasFlag("detailed-exitcode") }
 

@@ -1,8 +1,10 @@
 package tfconfig
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -22,20 +24,42 @@ func (c Command) ModuleFolder() string {
 	return unit
 }
 
-// Module names the command's root module alike in every checkout: by its path in its Git repository, or else by the
-// name of its folder.
+// afterRepository stands between a repository's name and a path in it, as in Terraform's module sources.
+const afterRepository = "//"
+
+// Module names the command's root module alike in every checkout: by its path in its Git repository, after that
+// repository's name if it has an origin, or else by the name of its folder.
 func (c Command) Module() string {
 	folder := c.ModuleFolder()
 	for top := folder; top != filepath.Dir(top); top = filepath.Dir(top) {
 		_, err := os.Lstat(filepath.Join(top, ".git"))
-		if err == nil && top == folder {
-			break
+		if err != nil {
+			continue
 		}
-		if err == nil {
-			return text.Clip(folder[len(top)+1:], maxModule)
+		path, repository := strings.TrimPrefix(folder[len(top):], "/"), originName(top)
+		if path != "" && repository != "" {
+			path = repository + afterRepository + path
 		}
+		return text.Clip(cmp.Or(path, repository, filepath.Base(folder)), maxModule)
 	}
 	return text.Clip(filepath.Base(folder), maxModule)
+}
+
+// originName returns the last part of the address of a checkout's origin, which holds no credential, or "".
+func originName(checkout string) string {
+	config, _ := os.ReadFile(filepath.Join(checkout, ".git", "config")) // a linked work tree has none
+	origin := regexp.MustCompile(`\[remote "origin"\][^\[]*?\burl\s*=\s*\S*[/:]([\w.-]+?)(?:\.git)?/?\s`).FindSubmatch(config)
+	if origin == nil {
+		return ""
+	}
+	return string(origin[1])
+}
+
+// SameModule compares two results of [Command.Module]. A repository counts only where both name one.
+func SameModule(a, b string) bool {
+	_, pathA, _ := strings.Cut(a, afterRepository)
+	_, pathB, _ := strings.Cut(b, afterRepository)
+	return a == b || (pathA != "" && pathA == b) || (pathB != "" && pathB == a)
 }
 
 // Declared is a set of a root module's resources and module calls, such as aws_vpc.main and module.db.

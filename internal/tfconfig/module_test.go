@@ -32,6 +32,19 @@ func TestModuleIsNamedAlikeInEveryCheckout(t *testing.T) {
 	}
 }
 
+func TestModulesOfTwoRepositoriesDiffer(t *testing.T) {
+	moduleIn := func(origin string) string {
+		config := "[core]\n\tbare = false\n[remote \"origin\"]\n\turl = " + origin + "\r\n"
+		return Command{Dir: writeFiles(t, map[string]string{".git/config": config, "terraform/main.tf": ""}) + "/terraform"}.Module()
+	}
+	for _, origin := range []string{"https://ci:secret@example.com/acme/net.git", "git@example.com:acme/net", "https://example.com/net/"} {
+		got := moduleIn(origin)
+		if got != "net//terraform" || SameModule(got, moduleIn("git@example.com:app.git")) || !SameModule(got, "terraform") {
+			t.Errorf("%s: got %q, which must differ from another repository's and match a checkout with no origin", origin, got)
+		}
+	}
+}
+
 func TestDeclaredAddressesCoverTheirInstances(t *testing.T) {
 	declared, err := Command{Dir: writeFiles(t, map[string]string{
 		"a.tf":      "\ufeffresource \"aws_vpc\" \"main\" {}\r\nmodule db {}\r\ndata \"aws_vpc\" \"other\" {}\r\n",

@@ -27,7 +27,7 @@ func CompareModule(
 	ctx context.Context, c *client.Client, name string, versions lease.Versions, terraform tfconfig.Command,
 ) (Mismatch, error) {
 	writer := lastModule(versions)
-	if versions.Current == 0 || writer == terraform.Module() {
+	if versions.Current == 0 || tfconfig.SameModule(writer, terraform.Module()) {
 		return Mismatch{}, nil
 	}
 	listed, err := readResources(ctx, c, name, versions.Current)
