@@ -29,7 +29,9 @@ func Open(r driver.Request) (driver.Target, error) {
 	// Of the commands that lockd could lock for, only `workspace delete` creates no state. It deletes the Lease too,
 	// and would take the marker with it.
 	r.ToolLocks = r.ToolLocks || !r.CreatesState
-	return firstuse.Target(r, s.cell(), s), nil
+	target := firstuse.Target(r, s.cell(), s)
+	target.Server = s.api.server
+	return target, nil
 }
 
 // Cell returns the Lease that [Open] keeps the marker in.
