@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -96,17 +97,29 @@ func (c *Clients) S3Server() (endpoint string, isAmazon bool) {
 	if loaded == nil {
 		return "", false
 	}
-	endpoint = aws.ToString(loaded.s3.Options().BaseEndpoint)
+	endpoint = unlessAmazon(aws.ToString(loaded.s3.Options().BaseEndpoint))
+	return endpoint, endpoint == ""
+}
+
+// GivenS3Server returns the endpoint of a server that imitates S3, if a setting or a variable gives one.
+// It reads no profile, and calls nobody.
+func (c *Clients) GivenS3Server() string {
+	own := endpoint("S3", c.settings.Endpoints.S3, c.settings.Endpoint)
+	return unlessAmazon(strings.TrimSuffix(cmp.Or(own, os.Getenv("AWS_ENDPOINT_URL")), "/"))
+}
+
+// unlessAmazon returns "" for an endpoint of Amazon's own S3, and any other as it is.
+func unlessAmazon(endpoint string) string {
 	address, err := url.Parse(endpoint)
 	if err != nil {
-		return endpoint, false
+		return endpoint
 	}
 	// Load balancers and instances, behind which anything may run, have names in that domain too.
 	host := address.Hostname()
-	if endpoint == "" || (strings.HasSuffix(host, ".amazonaws.com") && strings.HasPrefix(host, "s3.")) {
-		return "", true
+	if strings.HasSuffix(host, ".amazonaws.com") && strings.HasPrefix(host, "s3.") {
+		return ""
 	}
-	return endpoint, false
+	return endpoint
 }
 
 func (c *Clients) connect(ctx context.Context) (services, error) {

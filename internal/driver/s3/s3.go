@@ -56,7 +56,10 @@ func Open(request driver.Request) (driver.Target, error) {
 		held.Lock = marker.New(cells...)
 		held.needsState = request.CreatesState && s.key != s.backend.Key
 	}
-	return driver.Target{Name: leaseName(s.path()), Lock: held, ReplacesLock: !request.ToolLocks, Check: s.check}, nil
+	return driver.Target{
+		Name: leaseName(s.path()), Server: s.bucket.Clients.GivenS3Server(),
+		Lock: held, ReplacesLock: !request.ToolLocks, Check: s.check,
+	}, nil
 }
 
 // Cells returns the cells of a state in the order in which Terraform takes them.

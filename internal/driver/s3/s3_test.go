@@ -72,3 +72,17 @@ func TestCustomerKeyIsUsedOnlyWhereTerraformUsesIt(t *testing.T) {
 		t.Errorf("without: got %+v", in)
 	}
 }
+
+func TestServerIsEmptyForAmazonAlone(t *testing.T) {
+	t.Setenv("AWS_ENDPOINT_URL_S3", "")
+	t.Setenv("AWS_S3_ENDPOINT", "")
+	t.Setenv("AWS_ENDPOINT_URL", "http://general.test")
+	for endpoint, want := range map[string]string{
+		"": "http://general.test", "minio.test/": "https://minio.test", "s3.eu-west-1.amazonaws.com": "",
+	} {
+		target, err := Open(requestFor("default", `"use_lockfile": true, "endpoint": "`+endpoint+`"`))
+		if err != nil || target.Server != want {
+			t.Errorf("%q: got %q and %v, want %q", endpoint, target.Server, err, want)
+		}
+	}
+}
