@@ -1,11 +1,13 @@
 package bench
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -35,21 +37,32 @@ func peakMemory(b *testing.B, d *rig.Daemon) float64 {
 	return rig.Must(strconv.ParseFloat(strings.Fields(rest)[0], 64))(b) / 1024
 }
 
-// keepStalling sends the start of a state and no more, again whenever the daemon ends the call.
+// keepStalling begins an upload and stalls in it, again whenever the daemon ends the call.
 func keepStalling(ctx context.Context, d *rig.Daemon, name string, start []byte) {
 	for ctx.Err() == nil {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(d.Addr, "http://"))
 		if err == nil {
 			stop := context.AfterFunc(ctx, func() { conn.Close() })
-			fmt.Fprintf(conn, "POST /tf/%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n",
-				name, 2*len(start))
-			_, _ = conn.Write(start)          // the daemon may turn it away at any point
-			_, _ = conn.Read(make([]byte, 1)) // which is the only answer that can come
+			stall(conn, name, start)
 			stop()
 			conn.Close()
 		}
-		time.Sleep(time.Second)
+		time.Sleep(time.Second + rand.N(2*time.Second))
 	}
+}
+
+// stall sends the start of a state once the daemon asks for it. Sending it to every refusal as well would starve
+// this process's own heartbeats.
+func stall(conn net.Conn, name string, start []byte) {
+	fmt.Fprintf(conn, "POST /tf/%s HTTP/1.1\r\nHost: localhost\r\n", name)
+	fmt.Fprintf(conn, "Expect: 100-continue\r\nContent-Length: %d\r\n\r\n", 2*len(start))
+	answers := bufio.NewReader(conn)
+	answer, err := http.ReadResponse(answers, nil)
+	if err != nil || answer.Body.Close() != nil || answer.StatusCode != http.StatusContinue {
+		return
+	}
+	_, _ = conn.Write(start)  // the daemon may turn it away at any point
+	_, _ = answers.ReadByte() // which is the only answer that can come
 }
 
 // watchMachine returns how late a timer of this process has been at worst. On a busy machine, clients starve too.
