@@ -2,8 +2,6 @@ package integration
 
 import (
 	"flag"
-	"io"
-	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -54,21 +52,11 @@ func commandsAndFlags(d *rig.Daemon, command ...string) []string {
 	return found
 }
 
-func get(t *testing.T, url string) string {
-	t.Helper()
-	response, err := http.Get(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	return string(rig.Must(io.ReadAll(response.Body))(t))
-}
-
 // routes reads the API's description, which the server's own tests hold to its table of routes.
 func routes(t *testing.T, d *rig.Daemon) (found []string) {
 	path := ""
 	entry := regexp.MustCompile(`(?m)^  (/\S*):|^    (get|put|post|delete|x-lock|x-unlock):`)
-	for _, match := range entry.FindAllStringSubmatch(get(t, d.Addr+"/openapi.yaml"), -1) {
+	for _, match := range entry.FindAllStringSubmatch(rig.Get(t, d.Addr+"/openapi.yaml").Body, -1) {
 		if match[1] != "" {
 			path = match[1]
 		} else {
@@ -79,7 +67,7 @@ func routes(t *testing.T, d *rig.Daemon) (found []string) {
 }
 
 func metrics(t *testing.T, d *rig.Daemon) (found []string) {
-	for _, match := range regexp.MustCompile(`# TYPE (lockd_\w+ \w+)`).FindAllStringSubmatch(get(t, d.Addr+"/metrics"), -1) {
+	for _, match := range regexp.MustCompile(`# TYPE (lockd_\w+ \w+)`).FindAllStringSubmatch(rig.Get(t, d.Addr+"/metrics").Body, -1) {
 		found = append(found, "metric "+match[1])
 	}
 	return found

@@ -24,7 +24,7 @@ func TestAnyMethodsLockUnlockAndUpdate(t *testing.T) {
 					t.Fatalf("the history is %+v", history)
 				}
 
-				s.orphan(m[0], "net")
+				s.orphan(m[0])
 				st.plain("plan").Expect(1, "ci@runner")
 				id := s.AwaitHolder("net").ID
 				st.plain("force-unlock", "-force", id).Expect(0)
@@ -46,8 +46,8 @@ func TestAnyMethodsLockUnlockAndUpdate(t *testing.T) {
 
 func TestRepeatOfALockIsNoUnlock(t *testing.T) {
 	s := start(t, rig.DaemonOptions{})
-	s.orphan("POST", "net")
-	s.orphan("POST", "net")
+	s.orphan("POST")
+	s.orphan("POST")
 	if len(s.Status("net").Holders) != 1 {
 		t.Error("the lock is not held")
 	}
@@ -64,7 +64,7 @@ func TestGitLabsLockAddressIsRefusedBeforeAnyWork(t *testing.T) {
 func TestBareDeleteAfterOtherMethodsIsAnUnlock(t *testing.T) {
 	s := start(t, rig.DaemonOptions{})
 	s.call(200, "POST /tf/net", `{"version":4}`)
-	s.orphan("POST", "net")
+	s.orphan("POST")
 	for range 2 {
 		s.call(200, "DELETE /tf/net", "")
 	}
@@ -82,7 +82,7 @@ func TestForceUnlockIsRecordedAsWhatItIs(t *testing.T) {
 		t.Run(tool, func(t *testing.T) {
 			s := start(t, rig.DaemonOptions{})
 			st := s.stack(tool, "net", "")
-			st.plain("force-unlock", "-force", s.orphan("LOCK", "net")).Expect(0)
+			st.plain("force-unlock", "-force", s.orphan("LOCK")).Expect(0)
 			ended := s.AwaitFree("net")
 			if ended.End != lease.EndRevoked || ended.Detail != want || s.Status("net").Previous == nil {
 				t.Errorf("it ended as %+v", ended)

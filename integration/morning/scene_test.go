@@ -2,7 +2,6 @@
 package morning_test
 
 import (
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -31,13 +30,11 @@ func (s scene) call(status int, request, body string, headers ...string) (string
 		key, value, _ := strings.Cut(header, ": ")
 		r.Header.Set(key, value)
 	}
-	response := rig.Must(http.DefaultClient.Do(r))(s.T)
-	defer response.Body.Close()
-	answer := string(rig.Must(io.ReadAll(response.Body))(s.T))
-	if response.StatusCode != status {
-		s.Fatalf("%s gave %d %s, want %d", request, response.StatusCode, answer, status)
+	answer := rig.Do(s.T, r)
+	if answer.Status != status {
+		s.Fatalf("%s gave %d %s, want %d", request, answer.Status, answer.Body, status)
 	}
-	return answer, response.Header
+	return answer.Body, answer.Header
 }
 
 // stack is a folder whose state is the daemon's.
@@ -71,8 +68,9 @@ func (st stack) run(program string, args ...string) *rig.Process {
 	return rig.Start(st.T, cmd)
 }
 
-// orphan takes a lock for a Terraform that the daemon cannot watch, and returns the lock's own ID.
-func (s scene) orphan(method, name string) string {
+// orphan takes the lock on net for a Terraform that the daemon cannot watch, and returns the lock's own ID.
+func (s scene) orphan(method string) string {
+	const name = "net"
 	id := "0f1e2d3c-4b5a-6978-8796-" + strings.Repeat("0", 11) + string(rune('a'+len(s.History(name))))
 	s.call(200, method+" /tf/"+name, `{"ID":"`+id+`","Operation":"OperationTypeApply","Who":"ci@runner"}`)
 	return id

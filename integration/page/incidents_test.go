@@ -25,10 +25,11 @@ func crash(t *testing.T, d *rig.Daemon, name string) {
 
 func post(t *testing.T, address, body string) {
 	t.Helper()
-	response := rig.Must(http.Post(address, "application/json", strings.NewReader(body)))(t)
-	response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		t.Fatalf("%s gave %s", address, response.Status)
+	request := rig.Must(http.NewRequest(http.MethodPost, address, strings.NewReader(body)))(t)
+	request.Header.Set("Content-Type", "application/json")
+	answer := rig.Do(t, request)
+	if answer.Status != http.StatusOK {
+		t.Fatalf("%s gave %d", address, answer.Status)
 	}
 }
 

@@ -40,9 +40,10 @@ func TestAnEndingIsCleanOnlyIfKnownToBe(t *testing.T) {
 	})
 }
 
-// expectUnclean checks that the daemon and the bucket both remember a folder's last apply as unfinished.
-func (s *site) expectUnclean(folder, detail string) {
+// expectUnclean checks that the daemon and the bucket both remember the last apply of net as unfinished.
+func (s *site) expectUnclean(detail string) {
 	s.t.Helper()
+	const folder = "net"
 	ended := s.expectEnd(s.s3Name(folder), lease.EndCrashed)
 	if !strings.Contains(ended.Detail, detail) {
 		s.t.Errorf("the ending says %q, want %q", ended.Detail, detail)
@@ -67,7 +68,7 @@ func fatalError(s *site) {
 	s.signal(s.realTerraform(p), syscall.SIGQUIT) // Go's runtime exits 2, as it does out of memory
 	s.write("a.open", "")
 	p.Expect(2)
-	s.expectUnclean("net", "exited with 2")
+	s.expectUnclean("exited with 2")
 	// Of a detailed plan, the same code is no alarm.
 	s.run("-- terraform -chdir=net plan -detailed-exitcode").Expect(2)
 	s.expectEnd(s.s3Name("net"), lease.EndReleased)
@@ -80,7 +81,7 @@ func killedBelowScript(s *site) {
 	p.Expect(0)
 	s.expectEnd("job", lease.EndCrashed)
 	s.run("job -- true").Expect(0, "the last apply on job "+unfinished, s.s3Name("net"))
-	s.expectUnclean("net", "signal 9")
+	s.expectUnclean("signal 9")
 }
 
 // awaitSeen returns once a run has had time to look at its processes, which it does five times a second.
@@ -93,7 +94,7 @@ func killedBelowWrapper(s *site) {
 	s.awaitSeen()
 	s.kill(s.realTerraform(p))
 	p.Expect(0)
-	s.expectUnclean("net", "died")
+	s.expectUnclean("died")
 }
 
 func killedByPath(s *site) {
@@ -123,7 +124,7 @@ func erroredState(s *site) {
 	expired.Store(true)
 	s.write("a.open", "")
 	output := p.Expect(1, s.path("net/errored.tfstate"), "about to be lost")
-	s.expectUnclean("net", "could not save its state")
+	s.expectUnclean("could not save its state")
 	if !strings.Contains(s.read("summary"), "errored.tfstate") {
 		s.t.Error("the job's summary does not tell of the file")
 	}
@@ -158,7 +159,7 @@ func terminatedGroup(s *site) {
 	p := s.slowly()
 	s.signalGroup(p, syscall.SIGTERM)
 	p.Expect(1)
-	s.expectUnclean("net", "providers died")
+	s.expectUnclean("providers died")
 }
 
 func secondInterrupt(s *site) {
@@ -168,7 +169,7 @@ func secondInterrupt(s *site) {
 	p.AwaitOutput("stopping the command gently")
 	s.signalGroup(p, syscall.SIGINT)
 	p.Expect(1, "Two interrupts")
-	s.expectUnclean("net", "a second signal")
+	s.expectUnclean("a second signal")
 }
 
 func killedProvider(s *site) {
@@ -177,7 +178,7 @@ func killedProvider(s *site) {
 	s.kill(p.Find("terraform-provider-slow"))
 	p.Expect(1)
 	if canSeeExits(s) {
-		s.expectUnclean("net", "a provider died")
+		s.expectUnclean("a provider died")
 	} else { // the limit that the docs state
 		s.expectEnd(s.s3Name("net"), lease.EndReleased)
 	}

@@ -102,7 +102,7 @@ func narrowToken(s *site) {
 	s.onS3(gated, "net")
 	p := s.atGate("a", "cd net; exec lockd run jobs/deploy --token "+token+" -- sh -c '"+apply+"'")
 	s.expectLocked("net", true)
-	s.sh("grep -qs -- "+token+" $TMPDIR/lockd-run-*/.settings").Expect(1)
+	s.sh("grep -qs -- " + token + " $TMPDIR/lockd-run-*/.settings").Expect(1)
 	s.write("a.open", "")
 	p.Expect(0, "holds only the backend's own lock")
 }

@@ -140,19 +140,16 @@ func (r *Report) check(ctx context.Context, target driver.Target) error {
 		return nil
 	}
 	health, err := target.Check(ctx)
-	_, unsupported := errors.AsType[*leaser.Unsupported](err)
+	r.Credentials, r.ConditionalWrites = "work", health.ConditionalWrites
+	r.Lock, r.Unclean = health.Lock, health.Unclean
 	if err != nil {
 		r.Credentials, r.Problem = "fail", err.Error()
 	}
-	if unsupported { // the tool is left to try, but has the same credentials
+	_, unsupported := errors.AsType[*leaser.Unsupported](err)
+	switch {
+	case unsupported: // the tool is left to try, but has the same credentials
 		return errors.New("lockd cannot reach its lock")
-	}
-	if err != nil {
-		return nil
-	}
-	r.Credentials, r.ConditionalWrites = "work", health.ConditionalWrites
-	r.Lock, r.Unclean = health.Lock, health.Unclean
-	if health.ConditionalWrites == "ignored" {
+	case health.ConditionalWrites == "ignored":
 		return errors.New("the server ignores conditional writes, so no lock on it keeps anyone out")
 	}
 	return nil
