@@ -105,7 +105,7 @@ func TestKubernetesServiceAccounts(t *testing.T) {
 	anonymous := rig.StartDaemon(t, entry(fmt.Sprintf("ca_file: %q", k.caFile)))
 	request := rig.Must(http.NewRequest(http.MethodGet, anonymous.Addr+"/v1/access", nil))(t)
 	request.Header.Set("Authorization", "Bearer "+ours)
-	rig.Must(0, rig.Must(http.DefaultClient.Do(request))(t).Body.Close())(t)
+	rig.Do(t, request)
 	anonymous.AwaitOutput("403 Forbidden")
 	rig.LaunchDaemon(t, entry("ca_file: missing.pem")).Expect(1, "the access entry pods: ca_file", "missing.pem")
 }

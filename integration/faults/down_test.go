@@ -12,8 +12,6 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-var sharedStores = []cluster.Kind{cluster.Etcd, cluster.Consul}
-
 func TestStoreIsDown(t *testing.T) {
 	t.Parallel()
 	// A lone member of an older etcd can lose what it has acknowledged when it is killed; the daemon warns of that.

@@ -20,7 +20,7 @@ func onSmallDisk(t *testing.T) (addr string) {
 	const mount = `mount -t tmpfs -o size=28m tmpfs "$0"`
 	output, err := exec.Command(unshare, "-rm", "sh", "-c", mount, t.TempDir()).CombinedOutput()
 	if err != nil {
-		t.Skipf("this needs a mount namespace: %v: %s", err, output)
+		programs.Lacks(t, fmt.Sprintf("a mount namespace: %v: %s", err, output))
 	}
 	const script = mount + ` && exec lockd serve --store "$0" --listen "$1"`
 	cmd := exec.Command(unshare, "-rm", "sh", "-c", script, t.TempDir(), listen)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/integration/cluster"
+	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
 	"github.com/lockd/lockd/pkg/client"
 )
@@ -65,7 +66,7 @@ func TestRiskyEtcdIsWarnedOf(t *testing.T) {
 	store := cluster.Start(t, cluster.Etcd, cluster.Options{})
 	version := rig.Must(store.EtcdAdmin().Status(t.Context(), store.Nodes[0].Endpoint))(t).Version
 	if !strings.HasPrefix(version, "3.4.1") {
-		t.Skipf("this needs an etcd from 3.4.10 to 3.4.19, and the one on PATH is %s", version)
+		programs.Lacks(t, "an etcd from 3.4.10 to 3.4.19, and the one on PATH is "+version)
 	}
 	// The warning about the quota comes last, so it shows that the other has had its turn.
 	hidden := []string{fills + "=http://" + store.Nodes[0].Endpoint + "/elsewhere"}

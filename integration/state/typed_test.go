@@ -27,10 +27,9 @@ func TestValuesAreTakenAsPeopleTypeThem(t *testing.T) {
 	bare := "LOCKD_ADDR=" + strings.Replace(d.Addr, "http://127.0.0.1", "localhost", 1) + ","
 	inShell(t, d, `lockd hold a --for '1h 30m' --reason r`, bare, "LOCKD_JSON=yes").Expect(0, `"ttl": "1h30m0s"`)
 	inShell(t, d, `lockd policy a`).Expect(0, "24h")
-	response := rig.Must(http.Post(d.Addr+"/v1/locks/b", "application/json", strings.NewReader(`{"ttl":"5 min"}`)))(t)
-	defer response.Body.Close()
+	request := rig.Must(http.NewRequest(http.MethodPost, d.Addr+"/v1/locks/b", strings.NewReader(`{"ttl":"5 min"}`)))(t)
 	var grant lease.Grant
-	rig.Must(0, json.NewDecoder(response.Body).Decode(&grant))(t)
+	rig.Must(0, json.Unmarshal([]byte(rig.Do(t, request).Body), &grant))(t)
 	if grant.TTL.String() != "5m0s" {
 		t.Errorf("the API granted %+v", grant)
 	}
@@ -46,9 +45,9 @@ func TestEnvLeavesOutWhatSurroundsAToken(t *testing.T) {
 	}
 	request := rig.Must(http.NewRequest(http.MethodGet, d.Addr+"/v1/locks", nil))(t)
 	request.SetBasicAuth("lockd", token+"\n")
-	response := rig.Must(http.DefaultClient.Do(request))(t)
-	if response.Body.Close() != nil || response.StatusCode != http.StatusOK {
-		t.Errorf("a password with a final newline gave %s", response.Status)
+	answer := rig.Do(t, request)
+	if answer.Status != http.StatusOK {
+		t.Errorf("a password with a final newline gave %d", answer.Status)
 	}
 }
 
