@@ -42,7 +42,7 @@ func cutOff(t testing.TB) (mend func()) {
 	interfaces := rig.Must(net.Interfaces())(t)
 	for _, found := range interfaces {
 		if found.Flags&net.FlagUp != 0 && found.Flags&net.FlagLoopback == 0 {
-			t.Skip("this test changes routes, and so needs a network namespace of its own")
+			programs.Lacks(t, "a network namespace of its own, since it changes routes")
 		}
 	}
 	route := func(verb string) {
