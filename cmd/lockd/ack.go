@@ -17,8 +17,6 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-func init() { commands = append(commands, ackCommand) }
-
 // noteTimeout bounds the look at a backend that the caller may have no way into.
 const noteTimeout = 30 * time.Second
 

@@ -15,8 +15,6 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-func init() { commands = append(commands, checkCommand) }
-
 // checkReport is what `lockd check` has found.
 type checkReport struct {
 	Whole bool `json:"whole"`

@@ -14,8 +14,6 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-func init() { commands = append(commands, freezeCommand, thawCommand) }
-
 func freezeCommand() *cobra.Command {
 	var request lease.FreezeRequest
 	cmd := &cobra.Command{

@@ -21,8 +21,6 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-func init() { commands = append(commands, locksCommand, reapCommand) }
-
 // places is the table of what lockd locks and lockd reap can look into.
 func places() []marker.Place {
 	forTerraform := []marker.Place{s3.BucketPlace, s3.TablePlace, gcs.Place, azurerm.Place, kubernetes.Place}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -17,7 +18,13 @@ import (
 	"github.com/lockd/lockd/internal/text"
 )
 
+// startingGCPercent lets a short command end before its first collection, which would cost it a tenth of its time.
+const startingGCPercent = 200
+
 func main() {
+	if len(os.Args) < 2 || os.Args[1] != "serve" { // the daemon paces its own
+		debug.SetGCPercent(startingGCPercent)
+	}
 	if os.Args[0] == launch.KeeperName {
 		os.Exit(run.Keeper())
 	}
@@ -26,8 +33,6 @@ func main() {
 	}
 	os.Exit(execute(rootCommand()))
 }
-
-var commands []func() *cobra.Command
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -41,12 +46,12 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), runCommand(), statusCommand(), historyCommand(), policyCommand(),
-		holdCommand(), releaseCommand(), cancelCommand(), envCommand(), stateCommand(), backupCommand(), restoreCommand(),
-		tokenCommand(), lintCommand(), explainCommand(), shimCommand(), doctorCommand(), versionCommand())
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(
+		runCommand(), shimCommand(), doctorCommand(), locksCommand(), reapCommand(), lintCommand(), explainCommand(),
+		statusCommand(), historyCommand(), ackCommand(), policyCommand(), envCommand(), stateCommand(),
+		holdCommand(), releaseCommand(), cancelCommand(), freezeCommand(), thawCommand(),
+		serveCommand(), backupCommand(), restoreCommand(), checkCommand(), tokenCommand(), versionCommand(),
+	)
 	useSwitchFlags(root)
 	return root
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/lockd/lockd/internal/leaser"
@@ -31,7 +32,9 @@ func (r *runner) finish() int {
 // release frees the lock and then the lease, and returns the exit code, which changes if either had been lost.
 // The order matters: the daemon's word that a run has ended lets the next one take its lock at once.
 func (r *runner) release(e ending) int {
-	r.Folder.remove()
+	var cleaning sync.WaitGroup
+	cleaning.Go(r.Folder.remove)
+	defer cleaning.Wait()
 	r.releaseLock(&e)
 	for _, place := range append(r.otherPlaces, r.place) {
 		r.releaseLease(place, &e)

@@ -103,7 +103,6 @@ func (r *runner) makeFolder(env environment, names []string, program string, isT
 	if r.spec.Token != "" {
 		env["LOCKD_TOKEN"] = r.spec.Token // the folder's files can outlive a run that is killed
 	}
-	r.share()
 	return pinned, nil
 }
 

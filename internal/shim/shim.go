@@ -103,8 +103,14 @@ func claim(dir string) error {
 // link replaces path in one step, since another job may be running it.
 func link(target, path string) error {
 	current, _ := os.Readlink(path)
-	if current == target {
+	switch current {
+	case target:
 		return nil
+	case "":
+		err := os.Symlink(target, path)
+		if !errors.Is(err, fs.ErrExist) {
+			return err
+		}
 	}
 	temporary := fmt.Sprintf("%s.%d", path, os.Getpid())
 	err := os.Symlink(target, temporary)
