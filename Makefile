@@ -28,7 +28,8 @@ install: build
 	install bin/lockd '$(DESTDIR)$(PREFIX)/bin/lockd'
 
 # The tests mostly wait for real programs, so more of them run at once than there are cores. But they have real
-# deadlines too, so packages take turns. Those of the page and the deployment files would gain nothing from -race.
+# deadlines too, so packages take turns. Those that test scripts, pages and other programs run without
+# -race, which makes each start of lockd slow.
 test: tools
 	$(RACE) -parallel 32 ./...
 	$(TEST) ./internal/marker -run Simulation -operations 1000000

@@ -49,7 +49,10 @@ func (s *site) expectUnclean(detail string) {
 		s.t.Errorf("the ending says %q, want %q", ended.Detail, detail)
 	}
 	s.expectWarned(s.s3Name(folder), true)
-	s.run("--no-daemon -- terraform -chdir="+folder+" plan").Expect(0, unfinished, detail)
+	s.sh("GITHUB_STEP_SUMMARY=next lockd run --no-daemon -- terraform -chdir="+folder+" plan").Expect(0, unfinished, detail)
+	if !strings.Contains(s.read("next"), unfinished) {
+		s.t.Error("the next job's summary does not tell of it")
+	}
 }
 
 // canSeeExits reports whether the kernel tells how another process's child ended.

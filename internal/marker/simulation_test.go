@@ -82,7 +82,7 @@ type world struct {
 	// brief is set if all users but one only come and go, so that whole runs fit within the other's faults.
 	brief    bool
 	calm     atomic.Bool
-	requests sync.WaitGroup
+	requests inFlight
 
 	mu sync.Mutex
 	// passes is closed, and made anew, whenever a lock is replaced or removed.
@@ -117,6 +117,25 @@ func newWorld(seed uint64, total *tally) *world {
 		w.services = append(w.services, s)
 	}
 	return w
+}
+
+// inFlight counts goroutines. Unlike with a sync.WaitGroup, one may be added while Wait is under way, as happens when
+// a renewal that was paused outlives its run.
+type inFlight struct{ count atomic.Int64 }
+
+func (f *inFlight) Go(work func()) {
+	f.count.Add(1)
+	go func() {
+		defer f.count.Add(-1)
+		work()
+	}()
+}
+
+// Wait passes fake time until none is left.
+func (f *inFlight) Wait() {
+	for f.count.Load() > 0 {
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
