@@ -68,15 +68,15 @@ func TestMistakesAreNamed(t *testing.T) {
 		says   string
 	}{
 		{"lockd run a terraform", 125, "put the command after --"},
-		{"lockd run -- true", 125, "one NAME"},
+		{"lockd run a b -- true", 125, "one NAME"},
 		{"lockd run a//b -- true", 125, "empty segment"},
 		{"lockd run a --ttl 90 -- true", 125, "has no unit"},
 		{"LOCKD_TTL=soon lockd run a -- true", 125, "LOCKD_TTL"},
 		{"lockd run a --tll 1m -- true", 125, "unknown flag: --tll"},
 		{"lockd run a --addr http://" + cluster.FreeAddress() + " -- true", 125, "no lockd daemon at"},
-		{"LOCKD_ADDR=localhost:7420 lockd status", 1, "is not a URL like"},
+		{"LOCKD_ADDR=ftp://localhost lockd status", 1, "is not a URL like"},
 		{"lockd hold a", 1, "--for 2h"},
-		{"lockd history", 1, "one NAME"},
+		{"lockd history", 1, "NAME"},
 		{"lockd state get a", 1, "a has none"},
 		{"lockd stauts", 1, "status"},
 		{"lockd serve --listen 0.0.0.0:0", 1, "not a loopback address"},

@@ -55,7 +55,7 @@ Exit codes: the command's own; 75 the lock was not granted in time; 123 it was l
 	return cmd
 }
 
-// ownFlags are not handed down to a run's shims: the limits cover the run as a whole, and the token is a secret.
+// ownFlags are not among those that a run's shims get as they are: the limits cover the run as a whole, and the token is a secret.
 var ownFlags = []string{"soft-timeout", "timeout", "soft-deadline", "deadline", "token"}
 
 // runFlags gives cmd the flags of a run, and returns the function that reads them once they are parsed.

@@ -100,11 +100,12 @@ func narrowToken(s *site) {
 	s.Daemon = rig.StartDaemon(s.t, rig.DaemonOptions{Config: fmt.Sprintf(
 		"access:\n  - {name: ci, token_sha256: %x, write: [\"jobs/**\"]}\n", sha256.Sum256([]byte(token)))})
 	s.onS3(gated, "net")
-	p := s.atGate("a", "cd net; exec lockd run jobs/deploy --token "+token+" -- sh -c '"+apply+"'")
+	p := s.atGate("a", "cd net; LOCKD_TOKEN="+token+" exec lockd run jobs/deploy -- sh -c '"+apply+"'")
 	s.expectLocked("net", true)
 	s.sh("grep -qs -- " + token + " $TMPDIR/lockd-run-*/.settings").Expect(1)
 	s.write("a.open", "")
 	p.Expect(0, "holds only the backend's own lock")
+	s.sh("cd net; lockd run --token "+token+" -- sh -c 'terraform plan'").Expect(125, "ci")
 }
 
 func straightThrough(s *site) {

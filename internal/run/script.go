@@ -2,11 +2,13 @@ package run
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/lockd/lockd/internal/driver/drivers"
+	"github.com/lockd/lockd/internal/parse"
 	"github.com/lockd/lockd/internal/shim"
 	"github.com/lockd/lockd/internal/supervise"
 	"github.com/lockd/lockd/internal/tfconfig"
@@ -100,9 +102,6 @@ func (r *runner) makeFolder(env environment, names []string, program string, isT
 	}
 	env["PATH"] = shim.InFront(string(r.Folder), env["PATH"])
 	env[foldersVariable] = shim.InFront(string(r.Folder), env[foldersVariable])
-	if r.spec.Token != "" {
-		env["LOCKD_TOKEN"] = r.spec.Token // the folder's files can outlive a run that is killed
-	}
 	return pinned, nil
 }
 
@@ -112,6 +111,10 @@ func (r *runner) shimFlags() []string {
 	if r.spec.Name != "" { // the operation then describes the script as a whole
 		flags = slices.DeleteFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--operation=") })
 		flags = append(flags, "--no-daemon=false")
+	}
+	// The folder can outlive a run that is killed, so a token goes there only if the shims cannot inherit it.
+	if r.spec.Token != parse.Trim(os.Getenv("LOCKD_TOKEN")) {
+		flags = append(flags, "--token="+r.spec.Token)
 	}
 	if r.spec.CACert != "" {
 		path, _ := filepath.Abs(r.spec.CACert) // the script may change its folder
