@@ -8,7 +8,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"strings"
 	"testing"
@@ -229,7 +228,7 @@ type meddler func(w http.ResponseWriter, r *http.Request, server http.Handler)
 // via returns the variables, as words for a shell, that lead a run to S3 and DynamoDB through meddle.
 func (s *s3Site) via(meddle meddler) string {
 	proxy := func(target string) string {
-		server := httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(target))(s.t))
+		server := cluster.Proxy(rig.Must(url.Parse(target))(s.t))
 		server.ErrorLog = log.New(io.Discard, "", 0) // runs are killed in the middle of calls
 		serve := func(w http.ResponseWriter, r *http.Request) { meddle(w, r, server) }
 		front := httptest.NewServer(http.HandlerFunc(serve))

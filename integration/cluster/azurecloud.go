@@ -124,7 +124,7 @@ func (c *AzureCloud) serveBlobs(w http.ResponseWriter, r *http.Request) {
 		c.renewals.Add(1)
 	}
 	hasKey := strings.HasPrefix(r.Header.Get("Authorization"), "SharedKey ")
-	azurite := &httputil.ReverseProxy{ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(p *httputil.ProxyRequest) {
+	azurite := &httputil.ReverseProxy{Transport: transport, ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(p *httputil.ProxyRequest) {
 		p.Out.URL.Scheme, p.Out.URL.Host = "http", c.storage.Endpoint
 		if !hasKey {
 			query := p.Out.URL.Query()

@@ -32,7 +32,7 @@ type GoogleCloud struct {
 func (g *GCS) StartCloud(t testing.TB) *GoogleCloud {
 	t.Helper()
 	c := &GoogleCloud{}
-	emulator := &httputil.ReverseProxy{ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(p *httputil.ProxyRequest) {
+	emulator := &httputil.ReverseProxy{Transport: transport, ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(p *httputil.ProxyRequest) {
 		p.Out.URL.Scheme, p.Out.URL.Host, p.Out.Host = "http", g.Endpoint, g.Endpoint
 	}}
 	routes := http.NewServeMux()

@@ -6,7 +6,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func dieWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+// dieWithParent also gives the server a session of its own. Linux shares the processors out by session, and every run
+// under test has one, so all the servers together would otherwise get the share of a single run.
+func dieWithParent() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+}
 
 // awaitStopped returns once every thread has stopped; until then, one of them could still answer a request.
 func awaitStopped(pid int) error {

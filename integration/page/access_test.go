@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/rig"
 	"github.com/lockd/lockd/pkg/client"
 )
@@ -139,7 +139,7 @@ func TestThePagesFilesNeedNoTokenAndNeverAnswer404(t *testing.T) {
 
 func TestAProxyMayPutThePageUnderAPath(t *testing.T) {
 	d := guardedDaemon(t)
-	proxy := httptest.NewServer(http.StripPrefix("/tools/lockd", httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(d.Addr))(t))))
+	proxy := httptest.NewServer(http.StripPrefix("/tools/lockd", cluster.Proxy(rig.Must(url.Parse(d.Addr))(t))))
 	t.Cleanup(proxy.Close)
 	b := newTab(t)
 	b.do(chromedp.Navigate(proxy.URL + "/tools/lockd/"))

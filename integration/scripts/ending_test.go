@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
 	"github.com/lockd/lockd/internal/process"
@@ -112,7 +112,7 @@ func killedByPath(s *site) {
 
 func erroredState(s *site) {
 	var expired atomic.Bool
-	minio := httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(s.minio.URL))(s.t))
+	minio := cluster.Proxy(rig.Must(url.Parse(s.minio.URL))(s.t))
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if expired.Load() && r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/state") {
 			w.WriteHeader(http.StatusForbidden)

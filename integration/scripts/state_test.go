@@ -3,11 +3,11 @@ package scripts
 import (
 	"fmt"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"strings"
 	"testing"
 
+	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
 )
@@ -145,7 +145,7 @@ func wrapperChangesState(s *site) {
 }
 
 func twoServers(s *site) {
-	other := httptest.NewServer(httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(s.minio.URL))(s.t)))
+	other := httptest.NewServer(cluster.Proxy(rig.Must(url.Parse(s.minio.URL))(s.t)))
 	s.t.Cleanup(other.Close)
 	s.write("here/main.tf", s.s3Backend("state")+thing("a"))
 	s.write("there/main.tf", s.s3BackendAt("state", other.URL)+thing("a"))

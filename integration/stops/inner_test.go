@@ -3,18 +3,18 @@ package stops
 import (
 	"encoding/pem"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"syscall"
 	"testing"
 
+	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/rig"
 )
 
 // Behind a proxy the daemon cannot see Terraform die, so lockd run must end its lock, and trust the proxy to do so.
 func TestDeadTerraformIsUnlockedOverTLS(t *testing.T) {
 	w := newWorkspace(t, "").with("terraform")
-	proxy := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(w.Addr))(t)))
+	proxy := httptest.NewTLSServer(cluster.Proxy(rig.Must(url.Parse(w.Addr))(t)))
 	t.Cleanup(proxy.Close)
 	w.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})))
 	p := w.applying("--addr " + proxy.URL + ` --ca-cert ca.pem -- sh -c '` + apply + `; "$TF" plan -lock-timeout=1m'`)

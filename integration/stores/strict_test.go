@@ -7,7 +7,6 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"regexp"
 	"strings"
@@ -22,7 +21,7 @@ import (
 // strictAgent is a real Consul behind the check that version 1.21.5 makes of a key in a URL.
 func strictAgent(t *testing.T, c *cluster.Cluster) (endpoint string, refusals *atomic.Int64) {
 	allowed, refusals := regexp.MustCompile(`^[a-zA-Z0-9,_./\-?&=]+$`), new(atomic.Int64)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: c.Nodes[0].Endpoint})
+	proxy := cluster.Proxy(&url.URL{Scheme: "http", Host: c.Nodes[0].Endpoint})
 	proxy.Transport, proxy.ErrorLog = &http.Transport{MaxIdleConnsPerHost: 100}, log.New(io.Discard, "", 0)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		key, named := strings.CutPrefix(r.URL.Path, "/v1/kv/")
