@@ -36,8 +36,5 @@ func (id ID) programPath() string {
 	return path
 }
 
-// Below returns the descendants of a process, parents first.
-func Below(root int) []Info {
-	table, _ := List()
-	return table.Descendants(root)
-}
+// Walk visits the descendants of a process, parents first, and goes below those for which visit returns true.
+func Walk(root int, visit func(Info) (descend bool)) { walkTable(root, visit) }

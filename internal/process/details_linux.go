@@ -47,23 +47,21 @@ var listsChildren = sync.OnceValue(func() bool {
 	return err == nil
 })
 
-// Below returns the descendants of a process, parents first. It costs little however many processes the machine has,
-// but can miss one whose siblings are ending at that moment.
-func Below(root int) (found []Info) {
+// Walk visits the descendants of a process, parents first, and goes below those for which visit returns true. It costs
+// little however many processes the machine has, but can miss one whose siblings are ending at that moment.
+func Walk(root int, visit func(Info) (descend bool)) {
 	if !listsChildren() {
-		table, _ := List()
-		return table.Descendants(root)
+		walkTable(root, visit)
+		return
 	}
 	for queue := []int{root}; len(queue) > 0; queue = queue[1:] {
 		for _, pid := range childrenOf(queue[0]) {
 			info, err := Inspect(pid)
-			if err == nil {
-				found = append(found, info)
+			if err == nil && visit(info) {
 				queue = append(queue, pid)
 			}
 		}
 	}
-	return found
 }
 
 func childrenOf(pid int) (children []int) {

@@ -47,6 +47,15 @@ func (t Table) Descendants(roots ...int) (found []Info) {
 	return found
 }
 
+// walkTable is [Walk] for a system that does not list a process's children.
+func walkTable(root int, visit func(Info) (descend bool)) {
+	table, _ := List() // the next look may do better
+	entered := map[int]bool{root: true}
+	for _, p := range table.Descendants(root) {
+		entered[p.PID] = entered[p.Parent] && visit(p)
+	}
+}
+
 // Alive reports whether the process still runs, or is paused.
 func (id ID) Alive() bool {
 	now, err := Inspect(id.PID)

@@ -48,18 +48,16 @@ func (w *ToolWatch) Look() (started, ended []Tool) {
 			delete(w.tools, id)
 		}
 	}
-	// These are below a tool or a nested run, whose business they are.
-	skipped := map[int]bool{}
 	byPID := map[int]*watchedTool{}
-	for _, p := range process.Below(os.Getpid()) {
+	process.Walk(os.Getpid(), func(p process.Info) (descend bool) {
 		parent := byPID[p.Parent]
 		program := p.Program()
 		switch {
 		case parent != nil:
 			parent.seeChild(p.ID, program)
-			skipped[p.PID] = true
-		case skipped[p.Parent], isLockd(program):
-			skipped[p.PID] = true
+			return false
+		case isLockd(program):
+			return false // what is below a nested run is that one's business
 		case w.tools[p.ID] != nil:
 			byPID[p.PID] = w.tools[p.ID]
 		case program == "pulumi" || p.IsRealTerraform():
@@ -69,7 +67,8 @@ func (w *ToolWatch) Look() (started, ended []Tool) {
 				started = append(started, t.Tool)
 			}
 		}
-	}
+		return true
+	})
 	return started, ended
 }
 
