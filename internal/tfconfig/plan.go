@@ -54,14 +54,17 @@ func readPlan(path string) (State, error) {
 	return s, err
 }
 
+// writingTime allows for a file that is closed a little after its first entry was dated.
+const writingTime = 200 * time.Millisecond
+
 // madeAt goes by the time inside the archive, since a download gives the file a new one. That time is cut to whole
-// seconds, so the file's own is taken where the two agree.
+// seconds, so the file's own is taken where the two agree. Otherwise the plan counts as the older, to be safe.
 func madeAt(path string, inside time.Time) time.Time {
 	file, err := os.Stat(path)
-	if err == nil && file.ModTime().Truncate(time.Second).Equal(inside) {
+	if err == nil && file.ModTime().After(inside) && file.ModTime().Sub(inside) < time.Second+writingTime {
 		return file.ModTime()
 	}
-	return inside.Add(time.Second)
+	return inside
 }
 
 // field returns the bytes of a protobuf message's field, or nil if it has none or is damaged.
