@@ -1,4 +1,4 @@
-# Each alert has an entry of its name in docs/monitoring.md. Daemons with one job and namespace count as one lockd.
+# Each alert has an entry of its name in docs/operate/monitoring.md. Daemons with one job and namespace count as one lockd.
 groups:
   - name: lockd
     rules:

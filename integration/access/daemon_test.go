@@ -44,7 +44,7 @@ func TestPrintedEntryAdmitsPrintedToken(t *testing.T) {
 
 func TestExampleInTheDocsPassesLint(t *testing.T) {
 	t.Parallel()
-	page := string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), "docs", "access.md")))(t))
+	page := string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), "docs", "operate", "access.md")))(t))
 	examples := regexp.MustCompile("(?s)```yaml\n(access:.*?)```").FindAllStringSubmatch(page, -1)
 	if len(examples) == 0 {
 		t.Fatal("the page has no example")

@@ -38,7 +38,7 @@ func TestAlertRules(t *testing.T) {
 		if !strings.Contains(read(t, tests), "- alertname: "+r.Alert+"\n") {
 			t.Errorf("no test has %s fire", r.Alert)
 		}
-		if !strings.Contains(read(t, deployPath("../docs/monitoring.md")), "### "+r.Alert+"\n") {
+		if !strings.Contains(read(t, deployPath("../docs/operate/monitoring.md")), "### "+r.Alert+"\n") {
 			t.Errorf("%s has no runbook entry", r.Alert)
 		}
 	}
@@ -50,15 +50,15 @@ func TestMetricsAreWellFormedAndDocumented(t *testing.T) {
 	check := command(t, "promtool", "check", "metrics")
 	check.Stdin = strings.NewReader(metrics)
 	rig.Start(t, check).Expect(0)
-	docs := read(t, deployPath("../docs/monitoring.md"))
+	docs := read(t, deployPath("../docs/operate/monitoring.md"))
 	for _, match := range regexp.MustCompile(`# TYPE (lockd_\w+) (\w+)`).FindAllStringSubmatch(metrics, -1) {
 		if !strings.Contains(docs, fmt.Sprintf("| `%s` | %s |", match[1], match[2])) {
-			t.Errorf("docs/monitoring.md does not list the %s %s", match[2], match[1])
+			t.Errorf("docs/operate/monitoring.md does not list the %s %s", match[2], match[1])
 		}
 	}
 	for _, name := range regexp.MustCompile(`lockd_\w+`).FindAllString(docs, -1) {
 		if !strings.Contains(metrics, name) {
-			t.Errorf("docs/monitoring.md names %s, which does not exist", name)
+			t.Errorf("docs/operate/monitoring.md names %s, which does not exist", name)
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Package faults_test runs real daemons and stores through crashes, pauses and broken links, and checks what
-// their clients saw. See docs/faults.md.
+// their clients saw. See docs/internals/faults.md.
 package faults_test
 
 import (

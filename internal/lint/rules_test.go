@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "write docs/lint-rules.md again")
+var update = flag.Bool("update", false, "write docs/reference/lint-rules.md again")
 
 func TestExamples(t *testing.T) {
 	for _, r := range rules {
@@ -21,7 +21,7 @@ func TestExamples(t *testing.T) {
 }
 
 func TestRulesPageIsCurrent(t *testing.T) {
-	const path = "../../docs/lint-rules.md"
+	const path = "../../docs/reference/lint-rules.md"
 	want := "# Lint rules\n\n<!-- Made from internal/lint/rules.go by `go test ./internal/lint -update`. -->\n\n" +
 		"`lockd explain RULE` prints the same text. For how to run the linter, see [lint.md](lint.md).\n\n" +
 		"| rule | severity | finds |\n|---|---|---|\n"

@@ -11,7 +11,7 @@ import (
 	"github.com/lockd/lockd/internal/config"
 )
 
-// promise is what docs/access.md says of a route, for a name that has state, a live lease and a spent one.
+// promise is what docs/operate/access.md says of a route, for a name that has state, a live lease and a spent one.
 type promise struct {
 	public bool
 	role   config.Role
@@ -143,7 +143,7 @@ func TestEveryRouteWithEveryCredential(t *testing.T) {
 			t.Parallel()
 			p, promised := promises[route]
 			if !promised {
-				t.Fatal("say who may call this route, here and in docs/access.md")
+				t.Fatal("say who may call this route, here and in docs/operate/access.md")
 			}
 			g := startGuarded(t, Options{Page: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})})
 			name := "prod/0"

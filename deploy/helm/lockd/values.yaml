@@ -1,4 +1,4 @@
-# docs/deployment.md says how to build the image and how these settings work together.
+# docs/operate/deployment.md says how to build the image and how these settings work together.
 image:
   repository: lockd
   tag: "" # the chart's appVersion if empty
