@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/lockd/lockd/internal/storeutil"
 	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/backend/embedded"
 )
@@ -15,14 +16,19 @@ import (
 // ErrDown is what a failing call returns. Like a real one, it wraps [io.EOF], which must not pass for a clean end.
 var ErrDown = fmt.Errorf("connection refused: %w", io.EOF)
 
-// Store is one daemon's way to a store.
+// intercepted is the name under which [Store] embeds its methods.
+type intercepted = backend.Store
+
+// Store is one daemon's connection to a store. Make one with [Open] or [Wrap].
 type Store struct {
-	backend.Store
+	intercepted
+	// Store is the store underneath, which the faults do not affect.
+	Store backend.Store
 	// Down fails every call but Watch, and Hung makes those calls wait for their contexts.
 	Down, Hung atomic.Bool
 	// Gets counts the calls to Get.
 	Gets atomic.Int64
-	// OnCommit, if set, is called in place of Commit.
+	// OnCommit, if set, is called in place of Commit, with a function that makes the real commit.
 	OnCommit atomic.Pointer[func(backend.Txn, func() error) error]
 }
 
@@ -34,13 +40,21 @@ func Open(t testing.TB, dir string) *Store {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { store.Close() })
-	return &Store{Store: store}
+	return Wrap(store)
 }
 
-// LoseAnswer makes the next commit that matches take effect, and then fail.
+// Wrap returns a connection to store that has faults of its own.
+func Wrap(store backend.Store) *Store {
+	s := &Store{Store: store}
+	s.intercepted = storeutil.Intercept(store, s.inject)
+	return s
+}
+
+// LoseAnswer makes the next commit that matches take effect, call meanwhile, and then fail.
 func (s *Store) LoseAnswer(matches func(backend.Txn) bool, meanwhile func()) {
 	hook := func(txn backend.Txn, commit func() error) error {
-		if err := commit(); err != nil || !matches(txn) {
+		err := commit()
+		if err != nil || !matches(txn) {
 			return err
 		}
 		s.OnCommit.Store(nil)
@@ -50,55 +64,21 @@ func (s *Store) LoseAnswer(matches func(backend.Txn) bool, meanwhile func()) {
 	s.OnCommit.Store(&hook)
 }
 
-func (s *Store) fault(ctx context.Context) error {
-	if s.Hung.Load() {
+func (s *Store) inject(ctx context.Context, call storeutil.Call, next func(context.Context) error) error {
+	if call.Op == storeutil.Get {
+		s.Gets.Add(1)
+	}
+	hook := s.OnCommit.Load()
+	switch {
+	case call.Op == storeutil.Watch:
+		return next(ctx)
+	case s.Hung.Load():
 		<-ctx.Done()
 		return ctx.Err()
-	}
-	if s.Down.Load() {
+	case s.Down.Load():
 		return ErrDown
+	case call.Op == storeutil.Commit && hook != nil:
+		return (*hook)(call.Txn, func() error { return next(ctx) })
 	}
-	return nil
-}
-
-// Get implements [backend.Store].
-func (s *Store) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
-	s.Gets.Add(1)
-	if err := s.fault(ctx); err != nil {
-		return nil, err
-	}
-	return s.Store.Get(ctx, keys...)
-}
-
-// List implements [backend.Store].
-func (s *Store) List(ctx context.Context, prefix, after string, limit int) ([]backend.Item, error) {
-	if err := s.fault(ctx); err != nil {
-		return nil, err
-	}
-	return s.Store.List(ctx, prefix, after, limit)
-}
-
-// Renew implements [backend.Store].
-func (s *Store) Renew(ctx context.Context, key string) error {
-	if err := s.fault(ctx); err != nil {
-		return err
-	}
-	return s.Store.Renew(ctx, key)
-}
-
-// Commit implements [backend.Store].
-func (s *Store) Commit(ctx context.Context, txn backend.Txn) (revision backend.Revision, err error) {
-	if err := s.fault(ctx); err != nil {
-		return 0, err
-	}
-	commit := func() (err error) {
-		revision, err = s.Store.Commit(ctx, txn)
-		return err
-	}
-	if hook := s.OnCommit.Load(); hook != nil {
-		err = (*hook)(txn, commit)
-	} else {
-		err = commit()
-	}
-	return revision, err
+	return next(ctx)
 }

@@ -66,12 +66,11 @@ func (v *Vault) checkVersion(ctx context.Context, name string, e entry, current 
 // either of the two, and the name must not then pass for one with no state: lost is set if the head is gone.
 func (v *Vault) eachName(ctx context.Context, visit func(a lease.Archive, h head, lost error) error) error {
 	var unvisited []string
-	err := v.walk(ctx, headPrefix, func(item backend.Item) error {
+	for item, err := range v.items(ctx, headPrefix) {
+		if err != nil {
+			return err
+		}
 		unvisited = append(unvisited, strings.TrimPrefix(item.Key, headPrefix))
-		return nil
-	})
-	if err != nil {
-		return err
 	}
 	visitItem := func(a lease.Archive, item backend.Item) error {
 		h, lost := decode[head](item)
@@ -97,7 +96,7 @@ func (v *Vault) eachName(ctx context.Context, visit func(a lease.Archive, h head
 		}
 		return nil
 	}
-	err = lease.Export(ctx, v.backend, headKey, func(a lease.Archive, item backend.Item) error {
+	err := lease.Export(ctx, v.backend, headKey, func(a lease.Archive, item backend.Item) error {
 		err := visitOrphans(func(name string) bool { return name < a.Name })
 		if err != nil {
 			return err

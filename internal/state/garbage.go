@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -42,7 +41,7 @@ func (b blob) mark(name string) backend.Put {
 func (v *Vault) pin(ctx context.Context, id string) (done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	go every(ctx, garbageGrace/4, func() {
-		_, err := v.commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + id, TTL: garbageGrace}}})
+		_, err := v.backend.Commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + id, TTL: garbageGrace}}})
 		if !errors.Is(err, errors.ErrUnsupported) { // nothing collects in a store that is only being read
 			v.warn(ctx, "cannot protect state that is in transfer", err)
 		}
@@ -77,7 +76,10 @@ func (v *Vault) Collect(ctx context.Context) {
 // collectDue goes on past a blob that it cannot collect, and returns the first such failure.
 func (v *Vault) collectDue(ctx context.Context) error {
 	var first error
-	err := v.walk(ctx, garbagePrefix, func(mark backend.Item) error {
+	for mark, err := range v.items(ctx, garbagePrefix) {
+		if err != nil {
+			return err
+		}
 		g, err := decodeMark(mark)
 		if err == nil && time.Now().After(g.After) {
 			err = v.collect(ctx, mark, g)
@@ -85,9 +87,11 @@ func (v *Vault) collectDue(ctx context.Context) error {
 		if err != nil && first == nil {
 			first = fmt.Errorf("%s: %w", mark.Key, err)
 		}
-		return ctx.Err()
-	})
-	return cmp.Or(err, first)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return first
 }
 
 // decodeMark refuses a mark that does not describe its own blob, by which another's chunks could be deleted.
@@ -118,7 +122,7 @@ func (v *Vault) discard(ctx context.Context, markKey string) {
 // so one of the two wins, and no version ever loses a chunk.
 func (v *Vault) collect(ctx context.Context, mark backend.Item, g garbage) error {
 	g.After = time.Time{}
-	_, err := v.commit(ctx, backend.Txn{
+	_, err := v.backend.Commit(ctx, backend.Txn{
 		If:   []backend.Condition{mark.Unchanged(), {Key: pinPrefix + g.ID}, {Key: pinPrefix + g.Group}},
 		Puts: []backend.Put{put(mark.Key, g)},
 	})
@@ -135,7 +139,7 @@ func (v *Vault) collect(ctx context.Context, mark backend.Item, g garbage) error
 	}
 	for batch := range slices.Chunk(append(keys, mark.Key), backend.MaxOperations) {
 		if err == nil {
-			_, err = v.commit(ctx, backend.Txn{Deletes: batch})
+			_, err = v.backend.Commit(ctx, backend.Txn{Deletes: batch})
 		}
 	}
 	return err

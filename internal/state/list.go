@@ -7,39 +7,42 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockd/lockd/internal/storeutil"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// List returns, in byte order, up to limit names that have versions, start with prefix, sort above after and are wanted.
-func (s *Store) List(ctx context.Context, prefix, after string, limit int, wanted func(name string) bool) (states []lease.State, err error) {
-	if err := s.leases.Ready(ctx); err != nil {
+// List returns, in byte order, up to limit names that have versions, start with prefix, sort above after,
+// and are wanted.
+func (s *Store) List(
+	ctx context.Context, prefix, after string, limit int, wanted func(name string) bool,
+) ([]lease.State, error) {
+	err := s.leases.Ready(ctx)
+	if err != nil {
 		return nil, err
 	}
-	for {
-		items, err := s.list(ctx, headKey(prefix), headKey(after), walkPage)
+	var states []lease.State
+	for item, err := range storeutil.Items(ctx, s.backend, headKey(prefix), headKey(after), pageSize) {
 		if err != nil {
 			return nil, err
 		}
-		for _, item := range items {
-			if after = strings.TrimPrefix(item.Key, headPrefix); !wanted(after) {
-				continue
-			}
-			h, err := decode[head](item)
-			if err != nil {
-				return nil, err
-			}
-			if len(h.Entries) == 0 {
-				continue // all were purged
-			}
-			state, err := s.summarise(ctx, after, h)
-			if states = append(states, state); err != nil || len(states) == limit {
-				return states, err
-			}
+		name := strings.TrimPrefix(item.Key, headPrefix)
+		if !wanted(name) {
+			continue
 		}
-		if len(items) < walkPage {
-			return states, nil
+		h, err := decode[head](item)
+		if err != nil {
+			return nil, err
+		}
+		if len(h.Entries) == 0 {
+			continue // all were purged
+		}
+		state, err := s.summarise(ctx, name, h)
+		states = append(states, state)
+		if err != nil || len(states) == limit {
+			return states, err
 		}
 	}
+	return states, nil
 }
 
 func (v *Vault) summarise(ctx context.Context, name string, h head) (lease.State, error) {

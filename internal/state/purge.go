@@ -84,7 +84,7 @@ func (s *Store) purgeSome(ctx context.Context, name string, p Purge) ([]entry, e
 	for _, e := range removed {
 		txn.Puts = append(txn.Puts, e.mark(name))
 	}
-	_, err = s.commit(ctx, txn)
+	_, err = s.backend.Commit(ctx, txn)
 	return removed, err
 }
 

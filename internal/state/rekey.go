@@ -73,6 +73,6 @@ func (u *upload) replace(old entry, about info) error {
 	}
 	u.publish(&txn, about)
 	txn.Puts = append(txn.Puts, old.mark(u.name))
-	_, err = u.vault.commit(u.ctx, txn)
+	_, err = u.vault.backend.Commit(u.ctx, txn)
 	return err
 }

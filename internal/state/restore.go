@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lockd/lockd/internal/backup"
 	"github.com/lockd/lockd/pkg/backend"
@@ -64,31 +63,48 @@ func (r *restoration) run(add func(lease.Archive) error) error {
 
 // clear removes what an earlier try has left, so that the store need not have room for both.
 func (r *restoration) clear() error {
-	err := r.walk(r.ctx, headPrefix, func(item backend.Item) error {
-		h, err := decode[head](item)
-		// The head shrinks as its blobs become garbage, so that no blob is ever both, or neither.
-		for err == nil && len(h.Entries) > 0 {
-			var txn backend.Txn
-			n := min(len(h.Entries), backend.MaxOperations/2)
-			for _, e := range h.Entries[:n] {
-				txn.Puts = append(txn.Puts, put(e.markKey(), garbage{e.blob, groupOf(strings.TrimPrefix(item.Key, headPrefix)), time.Time{}}))
-			}
-			if h.Entries = h.Entries[n:]; len(h.Entries) > 0 {
-				txn.Puts = append(txn.Puts, put(item.Key, h))
-			} else {
-				txn.Deletes = []string{item.Key}
-			}
-			err = r.commit(txn)
+	for item, err := range r.items(r.ctx, headPrefix) {
+		if err != nil {
+			return err
 		}
+		err = r.clearName(item)
+		if err != nil {
+			return err
+		}
+	}
+	err := r.commit(backend.Txn{Deletes: usageKeys()})
+	if err != nil {
 		return err
-	})
-	if err == nil {
-		err = r.commit(backend.Txn{Deletes: usageKeys()})
 	}
-	if err == nil {
-		err = r.collectDue(r.ctx)
+	return r.collectDue(r.ctx)
+}
+
+// clearName turns all the blobs of a head into garbage. Each commit takes from the head the blobs that it makes
+// garbage, so that no blob is ever both listed and garbage, or neither.
+func (r *restoration) clearName(headItem backend.Item) error {
+	h, err := decode[head](headItem)
+	if err != nil {
+		return err
 	}
-	return err
+	group := groupOf(strings.TrimPrefix(headItem.Key, headPrefix))
+	for len(h.Entries) > 0 {
+		var txn backend.Txn
+		n := min(len(h.Entries), backend.MaxOperations/2)
+		for _, e := range h.Entries[:n] {
+			txn.Puts = append(txn.Puts, put(e.markKey(), garbage{blob: e.blob, Group: group}))
+		}
+		h.Entries = h.Entries[n:]
+		if len(h.Entries) > 0 {
+			txn.Puts = append(txn.Puts, put(headItem.Key, h))
+		} else {
+			txn.Deletes = []string{headItem.Key}
+		}
+		err = r.commit(txn)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // versionsPerCommit keeps a commit within the store's limits.

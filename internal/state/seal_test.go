@@ -156,7 +156,7 @@ func (w world) forge(name string, edit func(chunk []byte, about *info) []byte) {
 	chunk, about := w.stored(name)
 	chunk = edit(chunk, &about)
 	e.Stored, about.CRC = int64(len(chunk)), crc32.ChecksumIEEE(chunk)
-	_, err = w.commit(w.Context(), backend.Txn{Puts: []backend.Put{put(headKey(name), h), put(e.infoKey(), about), {Key: e.chunkKey(0), Value: chunk}}})
+	_, err = w.backend.Commit(w.Context(), backend.Txn{Puts: []backend.Put{put(headKey(name), h), put(e.infoKey(), about), {Key: e.chunkKey(0), Value: chunk}}})
 	w.ok(err)
 }
 

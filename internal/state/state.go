@@ -9,10 +9,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
+	"github.com/lockd/lockd/internal/storeutil"
 	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -59,7 +61,7 @@ type Vault struct {
 
 // NewVault returns a vault with no keys. The bucket may be nil.
 func NewVault(b backend.Store, bucket *Bucket, limits Limits, log *slog.Logger) *Vault {
-	v := &Vault{backend: b, bucket: bucket, limits: limits, log: log}
+	v := &Vault{backend: storeutil.WithTimeout(b, storeTimeout), bucket: bucket, limits: limits, log: log}
 	v.keys.Store(&Keys{})
 	return v
 }
@@ -120,9 +122,8 @@ func decode[T stored](item backend.Item) (value T, err error) {
 	return value, nil
 }
 
+// get reports a damaged store as damaged state.
 func (v *Vault) get(ctx context.Context, keys ...string) ([]backend.Item, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
 	items, err := v.backend.Get(ctx, keys...)
 	if errors.Is(err, backend.ErrDamaged) {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
@@ -130,29 +131,9 @@ func (v *Vault) get(ctx context.Context, keys ...string) ([]backend.Item, error)
 	return items, err
 }
 
-func (v *Vault) commit(ctx context.Context, txn backend.Txn) (backend.Revision, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	return v.backend.Commit(ctx, txn)
-}
+const pageSize = 100
 
-func (v *Vault) list(ctx context.Context, prefix, after string, limit int) ([]backend.Item, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	return v.backend.List(ctx, prefix, after, limit)
-}
-
-const walkPage = 100
-
-// walk visits every key under prefix, in order, until visit fails.
-func (v *Vault) walk(ctx context.Context, prefix string, visit func(backend.Item) error) error {
-	for after := ""; ; {
-		items, err := v.list(ctx, prefix, after, walkPage)
-		for i := 0; err == nil && i < len(items); i++ {
-			after, err = items[i].Key, visit(items[i])
-		}
-		if err != nil || len(items) < walkPage {
-			return err
-		}
-	}
+// items lists every key under prefix, in order.
+func (v *Vault) items(ctx context.Context, prefix string) iter.Seq2[backend.Item, error] {
+	return storeutil.Items(ctx, v.backend, prefix, "", pageSize)
 }

@@ -48,7 +48,7 @@ func (v *Vault) changeStorage(ctx context.Context, change func(*storage) error) 
 		if err := change(&changed); err != nil || changed == old {
 			return err
 		}
-		_, err = v.commit(ctx, backend.Txn{If: []backend.Condition{item.Unchanged()}, Puts: []backend.Put{put(storageKey, changed)}})
+		_, err = v.backend.Commit(ctx, backend.Txn{If: []backend.Condition{item.Unchanged()}, Puts: []backend.Put{put(storageKey, changed)}})
 		if !errors.Is(err, backend.ErrConflict) {
 			return err
 		}

@@ -121,7 +121,7 @@ func (u *upload) add(chunk []byte) (err error) {
 
 func (u *upload) markWith(puts ...backend.Put) error {
 	txn := backend.Txn{If: []backend.Condition{u.marked}, Puts: append(puts, u.mark(u.name)), Bulk: len(puts) > 0}
-	revision, err := u.vault.commit(u.ctx, txn)
+	revision, err := u.vault.backend.Commit(u.ctx, txn)
 	if errors.Is(err, backend.ErrConflict) {
 		return errStalled
 	}

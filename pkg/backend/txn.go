@@ -3,6 +3,8 @@ package backend
 import (
 	"fmt"
 	"time"
+
+	"github.com/lockd/lockd/pkg/backend/internal/txnsize"
 )
 
 // The limits of one commit. Consul takes 64 operations and 512 KB after base64, and needs some of both for pulses.
@@ -43,10 +45,11 @@ type Put struct {
 // Validate returns an error that wraps [ErrInvalid] if t is past a limit or writes a key twice.
 // Every store calls it, so that all refuse the same commits.
 func (t Txn) Validate() error {
-	if n := len(t.If) + len(t.Puts) + len(t.Deletes); n > MaxOperations {
-		return fmt.Errorf("%w: %d operations; the limit is %d", ErrInvalid, n, MaxOperations)
+	operations := len(t.If) + len(t.Puts) + len(t.Deletes)
+	if operations > MaxOperations {
+		return fmt.Errorf("%w: %d operations; the limit is %d", ErrInvalid, operations, MaxOperations)
 	}
-	size, pulses := 0, 0
+	pulses := 0
 	keys := append(make([]string, 0, MaxOperations), t.Deletes...)
 	for _, put := range t.Puts {
 		if put.TTL < 0 || put.TTL > 24*time.Hour {
@@ -55,7 +58,6 @@ func (t Txn) Validate() error {
 		if put.TTL > 0 {
 			pulses++
 		}
-		size += len(put.Value)
 		keys = append(keys, put.Key)
 	}
 	written := make(map[string]bool, len(keys))
@@ -72,11 +74,11 @@ func (t Txn) Validate() error {
 		if key == "" || len(key) > MaxKeyBytes {
 			return fmt.Errorf("%w: a key of %d bytes; it must have 1 to %d", ErrInvalid, len(key), MaxKeyBytes)
 		}
-		size += len(key)
 	}
 	if pulses > MaxPulses {
 		return fmt.Errorf("%w: %d pulses; the limit is %d", ErrInvalid, pulses, MaxPulses)
 	}
+	size := txnsize.Of(t.If, t.Puts, t.Deletes)
 	if size > MaxBytes {
 		return fmt.Errorf("%w: %d bytes; the limit is %d", ErrInvalid, size, MaxBytes)
 	}

@@ -18,7 +18,7 @@ func (unwatched) Watch(ctx context.Context, _ string, _ func([]backend.Item)) er
 
 func TestWhatADaemonRemembersDecidesNothing(t *testing.T) {
 	inWorld(t, func(w *world) {
-		lagging := w.start(&faulty.Store{Store: unwatched{w.store.Store}}, nil).m
+		lagging := w.start(faulty.Wrap(unwatched{w.store.Store}), nil).m
 		acquire := func() (Grant, error) { return lagging.Acquire(w.Context(), name, Request{}, Owner{}) }
 		first, err := acquire()
 		w.ok(err)

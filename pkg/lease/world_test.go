@@ -58,7 +58,7 @@ func (w *world) start(store *faulty.Store, processes Processes) *daemon {
 
 // another starts a second daemon on the store. processes is nil for one on another machine.
 func (w *world) another(processes Processes) *daemon {
-	return w.start(&faulty.Store{Store: w.store.Store}, processes)
+	return w.start(faulty.Wrap(w.store.Store), processes)
 }
 
 // restart stops the daemon and its store for a while.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/backend/internal/txnsize"
 )
 
 // batchDelay is the longest that a commit waits for company, so a request that hangs holds up no other.
@@ -68,16 +69,7 @@ func (b *Batcher[C]) Commit(ctx context.Context, txn backend.Txn, cost int, comm
 }
 
 func (b *Batcher[C]) join(txn backend.Txn, cost int, commit C) *batch[C] {
-	written, bytes := Written(txn), 0
-	for _, key := range written {
-		bytes += len(key)
-	}
-	for _, condition := range txn.If {
-		bytes += len(condition.Key)
-	}
-	for _, put := range txn.Puts {
-		bytes += len(put.Value)
-	}
+	written, bytes := Written(txn), txnsize.Of(txn.If, txn.Puts, txn.Deletes)
 	if o := b.open; o != nil && (o.cost+cost > b.Capacity || o.bytes+bytes > backend.MaxBytes || o.clashes(txn.If, written)) {
 		b.dispatch(o)
 	}
