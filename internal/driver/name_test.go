@@ -14,12 +14,14 @@ func TestEveryPathGivesANameOfItsOwn(t *testing.T) {
 		"s3/b//../state/":        "s3/b/%/%../state/%",
 		"s3/b/a\nb/\xff":         "s3/b/a%0Ab/%FF",
 	} {
-		if got := Name(path); got != want || lease.CheckName(got) != nil {
+		got := Name(path)
+		if got != want || lease.CheckName(got) != nil {
 			t.Errorf("%q: got %q, want %q", path, got, want)
 		}
 	}
 	for _, long := range []string{strings.Repeat("é", 500), strings.Repeat("a/", 500), "a" + strings.Repeat("/.", 500)} {
-		if a, b := Name(long+"a"), Name(long+"b"); a == b || lease.CheckName(a) != nil {
+		a, b := Name(long+"a"), Name(long+"b")
+		if a == b || lease.CheckName(a) != nil {
 			t.Errorf("two long paths give %q and %q", a, b)
 		}
 	}

@@ -37,10 +37,11 @@ func (w *Watcher) Named(pid int, caller, daemon netip.AddrPort) (lease.Process, 
 	if err != nil {
 		return "", err
 	}
-	if _, ok := s.owner(func(id ID) bool {
+	_, ok := s.owner(func(id ID) bool {
 		namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", id.PID))
 		return namespace == w.namespace
-	}); !ok {
+	})
+	if !ok {
 		return "", errors.New("the caller runs as another user or in another pid namespace than the daemon")
 	}
 	p, err := procfs.NewProc(pid)
@@ -51,7 +52,8 @@ func (w *Watcher) Named(pid int, caller, daemon netip.AddrPort) (lease.Process, 
 	if err != nil {
 		return "", errGone
 	}
-	if status, err := p.NewStatus(); err != nil || (s.uid != 0 && status.UIDs[0] != s.uid) {
+	status, err := p.NewStatus()
+	if err != nil || (s.uid != 0 && status.UIDs[0] != s.uid) {
 		return "", errors.New("it belongs to another user than the caller")
 	}
 	return w.name(info.ID), nil
@@ -92,8 +94,10 @@ func (s socket) owner(suitable func(ID) bool) (ID, bool) {
 		if !suitable(info.ID) {
 			continue
 		}
-		if p, err := procfs.NewProc(info.PID); err == nil {
-			if open, _ := p.FileDescriptorTargets(); slices.Contains(open, fmt.Sprintf("socket:[%d]", s.inode)) {
+		p, err := procfs.NewProc(info.PID)
+		if err == nil {
+			open, _ := p.FileDescriptorTargets()
+			if slices.Contains(open, fmt.Sprintf("socket:[%d]", s.inode)) {
 				return info.ID, true
 			}
 		}

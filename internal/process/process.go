@@ -67,7 +67,8 @@ func (id ID) Signal(sig syscall.Signal) error {
 	if !id.Alive() {
 		return nil
 	}
-	if err := syscall.Kill(id.PID, sig); err != nil && !errors.Is(err, syscall.ESRCH) {
+	err := syscall.Kill(id.PID, sig)
+	if err != nil && !errors.Is(err, syscall.ESRCH) {
 		return err
 	}
 	return nil

@@ -41,7 +41,8 @@ func List() (Table, error) {
 	all, err := procfs.AllProcs()
 	table := make(Table, len(all))
 	for _, p := range all {
-		if info, err := inspect(p); err == nil {
+		info, err := inspect(p)
+		if err == nil {
 			table[p.PID] = info
 		}
 	}
@@ -50,7 +51,8 @@ func List() (Table, error) {
 
 // Program returns the name of the file that the process runs: for a script, its interpreter.
 func (id ID) Program() string {
-	if path, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", id.PID)); err == nil {
+	path, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", id.PID))
+	if err == nil {
 		return filepath.Base(strings.TrimSuffix(path, " (deleted)"))
 	}
 	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", id.PID)) // all that shows of another user's process
@@ -77,7 +79,8 @@ func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0,
 
 // CheckTable fails if /proc is not of this pid namespace, as all that this package reports would then be of other processes.
 func CheckTable() error {
-	if pid, _ := os.Readlink("/proc/self"); pid != strconv.Itoa(os.Getpid()) {
+	pid, _ := os.Readlink("/proc/self")
+	if pid != strconv.Itoa(os.Getpid()) {
 		return errors.New("/proc does not show this pid namespace; mount one that does")
 	}
 	return nil

@@ -26,7 +26,8 @@ func NewWatcher() (*Watcher, error) {
 	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, namespaceErr := os.Readlink("/proc/self/ns/pid")
 	self, selfErr := os.Readlink("/proc/self")
-	if err := errors.Join(bootErr, namespaceErr, selfErr); err != nil {
+	err := errors.Join(bootErr, namespaceErr, selfErr)
+	if err != nil {
 		return nil, err
 	}
 	if self != strconv.Itoa(os.Getpid()) {
@@ -88,7 +89,8 @@ func (w *Watcher) awaitPidfd(ctx context.Context, pid int, p lease.Process) erro
 	if err != nil {
 		return err
 	}
-	if err := unix.SetNonblock(fd, true); err != nil {
+	err = unix.SetNonblock(fd, true)
+	if err != nil {
 		return errors.Join(err, unix.Close(fd))
 	}
 	file := os.NewFile(uintptr(fd), "pidfd")
@@ -125,7 +127,8 @@ func (w *Watcher) Kill(p lease.Process) error {
 	frozen := map[ID]bool{}
 	for grew := err == nil; grew; {
 		table, listErr := List()
-		if grew, err = false, errors.Join(err, listErr); !table.Has(root) {
+		grew, err = false, errors.Join(err, listErr)
+		if !table.Has(root) {
 			break
 		}
 		for _, below := range table.Descendants(root.PID) {

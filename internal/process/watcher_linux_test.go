@@ -37,7 +37,8 @@ func TestLiveness(t *testing.T) {
 	root, child := startTree(t)
 	check := func(what string, p lease.Process, want lease.Liveness) {
 		t.Helper()
-		if got := w.Check(p); got != want {
+		got := w.Check(p)
+		if got != want {
 			t.Errorf("%s: got %v, want %v", what, got, want)
 		}
 	}
@@ -59,7 +60,8 @@ func TestCallerThatIsNotTerraformIsNotWatched(t *testing.T) {
 	conn := must(net.Dial("tcp", listener.Addr().String()))
 	defer conn.Close()
 	caller, daemon := conn.LocalAddr().(*net.TCPAddr).AddrPort(), conn.RemoteAddr().(*net.TCPAddr).AddrPort()
-	if _, err := must(NewWatcher()).Terraform(caller, daemon); err == nil || !strings.Contains(err.Error(), "not a program named terraform") {
+	_, err := must(NewWatcher()).Terraform(caller, daemon)
+	if err == nil || !strings.Contains(err.Error(), "not a program named terraform") {
 		t.Errorf("got %v", err)
 	}
 	for program, want := range map[string]bool{

@@ -68,7 +68,8 @@ func (m *marks) stopping(n *node) bool {
 // but a runner's SIGTERM may reach any, so a tool is taken to have had that wherever it is.
 func (m *marks) assumeReached(t tree, sig syscall.Signal, group int) {
 	inGroup := func(n *node) bool { return n.Group == group }
-	if tools := t.all().where(isTool); sig == syscall.SIGTERM {
+	tools := t.all().where(isTool)
+	if sig == syscall.SIGTERM {
 		m.Terminated = slices.Concat(m.Terminated, ids(t.all().where(inGroup)), ids(tools))
 	} else {
 		// What is below a tool is left out: a provider swallows SIGINT, and needs SIGTERM if it is orphaned.
@@ -91,11 +92,13 @@ func (m *marks) next(at moment) (out []delivery) {
 	}
 	unsignalled := func(n *node) bool { return n.role != tool && !m.stopping(n) }
 	tools, first := at.tree.tools(), !m.Started
-	if m.Started = true; len(tools) > 0 {
+	m.Started = true
+	if len(tools) > 0 {
 		m.ToolsSeen = at.now
 	}
 	drained := at.now.Sub(m.ToolsSeen) >= drainTime
-	switch asked := at.Cause != CauseCrash; {
+	asked := at.Cause != CauseCrash
+	switch {
 	case asked && first && len(tools) == 0:
 		interrupt(at.tree.throughShells())
 	case asked && at.direct && len(tools) > 0 && !at.leftovers:

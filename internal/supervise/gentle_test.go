@@ -23,7 +23,8 @@ func (s *sketch) read(text string) tree {
 	words := strings.Fields(strings.NewReplacer("(", " ( ", ")", " ) ").Replace(text))
 	open := []*node{{}}
 	for _, word := range words {
-		switch parent := open[len(open)-1]; word {
+		parent := open[len(open)-1]
+		switch word {
 		case "(":
 			open = append(open, parent.children[len(parent.children)-1])
 		case ")":
@@ -109,7 +110,8 @@ func TestWhoGetsWhichSignal(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			var s sketch
 			var m marks
-			if c.stop.Began = time.Now(); c.stop.Everyone {
+			c.stop.Began = time.Now()
+			if c.stop.Everyone {
 				m.assumeReached(s.read(c.looks[0].tree), c.stop.Signal, ownGroup)
 			}
 			for _, l := range c.looks {
@@ -118,7 +120,8 @@ func TestWhoGetsWhichSignal(t *testing.T) {
 				for _, d := range m.next(moment{Stop: c.stop, now: c.stop.Began.Add(l.after), tree: s.read(text), group: ownGroup, leftovers: leftovers}) {
 					sent = append(sent, fmt.Sprint(strings.TrimPrefix(unix.SignalName(d.signal), "SIG"), " ", s.names[d.to.PID]))
 				}
-				if got := strings.Join(sent, ", "); got != l.want {
+				got := strings.Join(sent, ", ")
+				if got != l.want {
 					t.Errorf("after %v, with %s: sent %q, want %q", l.after, l.tree, got, l.want)
 				}
 			}
@@ -140,7 +143,8 @@ func TestOnlyTheToolItselfIsSignalledThroughItsWrappers(t *testing.T) {
 			for _, d := range m.next(at) {
 				sent = append(sent, s.names[d.to.PID])
 			}
-			if got := strings.Join(sent, " "); got != look[1] {
+			got := strings.Join(sent, " ")
+			if got != look[1] {
 				t.Errorf("%s, with %s: signalled %q, want %q", name, look[0], got, look[1])
 			}
 		}
@@ -151,11 +155,13 @@ func TestLeftoverToolWaitsForARunnerThatIsOnItsWay(t *testing.T) {
 	var m marks
 	now := time.Now()
 	at := moment{Stop: Stop{Cause: CauseCrash}, now: now, tree: new(sketch).read("terraform"), leftovers: true, quietUntil: now.Add(time.Second)}
-	if sent := m.next(at); len(sent) != 0 {
+	sent := m.next(at)
+	if len(sent) != 0 {
 		t.Errorf("sent %v while it should be quiet", sent)
 	}
 	at.now = at.quietUntil
-	if sent := m.next(at); len(sent) != 1 || sent[0].signal != syscall.SIGTERM {
+	sent = m.next(at)
+	if len(sent) != 1 || sent[0].signal != syscall.SIGTERM {
 		t.Errorf("sent %v, want one SIGTERM", sent)
 	}
 }

@@ -63,7 +63,8 @@ func TestKillTime(t *testing.T) {
 		{"the grace ends first", began.Add(time.Hour), new(time.Minute), time.Minute},
 		{"the hard timeout comes first", began.Add(time.Second), new(time.Minute), time.Second},
 	} {
-		if got := killTime(began, c.hard, c.grace).Sub(began); got != c.want {
+		got := killTime(began, c.hard, c.grace).Sub(began)
+		if got != c.want {
 			t.Errorf("%s: the kill comes after %v, want %v", c.name, got, c.want)
 		}
 	}

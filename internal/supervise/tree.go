@@ -28,7 +28,8 @@ const (
 var shells = strings.Fields("sh bash dash ash zsh ksh mksh fish busybox make gmake xargs time flock")
 
 func roleOf(p process.ID) role {
-	switch program := p.Program(); {
+	program := p.Program()
+	switch {
 	case process.IsTerraform(program), program == "pulumi", isLockd(program):
 		return tool
 	case slices.Contains(shells, program):
@@ -89,7 +90,8 @@ func (c *census) take() (roots tree, err error) {
 		}
 	}
 	for _, n := range nodes {
-		if parent := nodes[n.Parent]; parent != nil {
+		parent := nodes[n.Parent]
+		if parent != nil {
 			parent.children = append(parent.children, n)
 		} else {
 			roots = append(roots, n)
@@ -113,7 +115,8 @@ func isProxy(n *node) bool {
 // walk returns the roots, and whatever is below the nodes that descend allows; parents come first.
 func (t tree) walk(descend func(*node) bool) (found tree) {
 	for _, n := range t {
-		if found = append(found, n); descend(n) {
+		found = append(found, n)
+		if descend(n) {
 			found = append(found, n.children.walk(descend)...)
 		}
 	}

@@ -40,7 +40,8 @@ type Setting struct {
 // Backend reads the backend block, the initialised backend and -backend-config.
 func (c Command) Backend() (Backend, error) {
 	var b Backend
-	if err := errors.Join(b.readBlocks(c.Dir), b.readInitialised(c), b.readArguments(c)); err != nil {
+	err := errors.Join(b.readBlocks(c.Dir), b.readInitialised(c), b.readArguments(c))
+	if err != nil {
 		return Backend{}, err
 	}
 	// Terraform refuses to run with an initialised backend that the block no longer matches, so that one is known.
@@ -80,7 +81,8 @@ func (b *Backend) readAttributes(body hcl.Body) {
 			continue
 		}
 		setting := Setting{Key: key, Source: fmt.Sprintf("%s at %s:%d", key, attribute.Range.Filename, attribute.Range.Start.Line)}
-		switch value, diagnostics := attribute.Expr.Value(&hcl.EvalContext{}); {
+		value, diagnostics := attribute.Expr.Value(&hcl.EvalContext{})
+		switch {
 		case diagnostics.HasErrors() || (!value.IsNull() && value.Type() != cty.String):
 			setting.Computed = true
 		case !value.IsNull():
@@ -125,7 +127,8 @@ func (b *Backend) readArguments(c Command) (err error) {
 		if f.name != "backend-config" {
 			continue
 		}
-		if key, value, isPair := strings.Cut(f.value, "="); isPair {
+		key, value, isPair := strings.Cut(f.value, "=")
+		if isPair {
 			b.add(Setting{Key: strings.TrimSpace(key), Value: value, Source: "-backend-config=" + key})
 		} else if key != "" {
 			err = errors.Join(err, b.readConfigFile(inDir(c.Dir, key)))

@@ -16,7 +16,8 @@ func TestLocking(t *testing.T) {
 		Replaceable: "terraform -chdir=a plan, terraform apply -var -h, tofu state rm a, tofu workspace delete a, tofu untaint a",
 	} {
 		for line := range strings.SplitSeq(lines, ", ") {
-			if got := ParseTerraform(strings.Fields(line)).Locking(); got != want {
+			got := ParseTerraform(strings.Fields(line)).Locking()
+			if got != want {
 				t.Errorf("%s: got %d, want %d", line, got, want)
 			}
 		}
@@ -34,7 +35,8 @@ func TestLockIsTurnedOffBeforeOperandsAndAfterVariables(t *testing.T) {
 		"tf state mv -lock=true -- -lock b":     "tf state mv -lock=false -- -lock b",
 		"tf apply":                              "",
 	} {
-		if got, err := ParseTerraform(strings.Fields(line)).WithoutLock(); strings.Join(got, " ") != want || (err != nil) != (want == "") {
+		got, err := ParseTerraform(strings.Fields(line)).WithoutLock()
+		if strings.Join(got, " ") != want || (err != nil) != (want == "") {
 			t.Errorf("%s: got %q, %v; want %q", line, got, err, want)
 		}
 	}
@@ -50,16 +52,19 @@ func TestDamagedPlansAreRefused(t *testing.T) {
 		}
 		archive := zip.NewWriter(file)
 		entry, _ := archive.Create("tfplan")
-		if _, err := entry.Write([]byte(plan)); err != nil || archive.Close() != nil || file.Close() != nil {
+		_, err = entry.Write([]byte(plan))
+		if err != nil || archive.Close() != nil || file.Close() != nil {
 			t.Fatal("cannot write the plan")
 		}
 		return ParseTerraform([]string{"tf", "apply", "-var", "a=b", path}).State()
 	}
-	if s, err := read("\x08\x03" + backend); err != nil || s.Type != "s3" || string(s.Config) != `{"key":"state"}` {
+	s, err := read("\x08\x03" + backend)
+	if err != nil || s.Type != "s3" || string(s.Config) != `{"key":"state"}` {
 		t.Fatalf("got %+v, %v", s, err)
 	}
 	for length := range len(backend) {
-		if s, err := read(backend[:length]); err == nil {
+		s, err := read(backend[:length])
+		if err == nil {
 			t.Errorf("cut to %d bytes: got %+v", length, s)
 		}
 	}

@@ -61,7 +61,8 @@ func (c Command) Workspace() (string, error) {
 	if strings.HasPrefix(c.subcommand, "workspace ") && len(c.operands) > 0 {
 		return c.operands[0], nil
 	}
-	if name := os.Getenv("TF_WORKSPACE"); name != "" {
+	name := os.Getenv("TF_WORKSPACE")
+	if name != "" {
 		return name, nil
 	}
 	selected, err := os.ReadFile(c.dataFile("environment"))
@@ -79,7 +80,8 @@ func (c Command) initialised() (State, error) {
 	} else if err != nil {
 		return State{}, err
 	}
-	if err := json.Unmarshal(source, &cache); err != nil {
+	err = json.Unmarshal(source, &cache)
+	if err != nil {
 		return State{}, fmt.Errorf("%s: %w", cache.Backend.Source, err)
 	}
 	return cache.Backend, nil

@@ -23,7 +23,8 @@ func TestOperationIsTheSubcommandAndNeverAnArgument(t *testing.T) {
 		"tofu -chdir plan apply":                 "apply in plan",
 		"terraform-docs markdown plan":           "terraform-docs in .",
 	} {
-		if c := Parse(strings.Fields(line)); c.Operation+" in "+c.Dir != want {
+		c := Parse(strings.Fields(line))
+		if c.Operation+" in "+c.Dir != want {
 			t.Errorf("%s: got %s in %s, want %s", line, c.Operation, c.Dir, want)
 		}
 	}
@@ -62,7 +63,8 @@ func TestBackendIsFoundWhereverTerraformLooks(t *testing.T) {
 		b, err := Parse(append([]string{"terraform", "-chdir=" + dir}, strings.Fields(c.args)...)).Backend()
 		got := fmt.Sprint(b.Types)
 		for _, s := range b.Settings {
-			if got += " " + s.Key + "=" + s.Value; s.Computed {
+			got += " " + s.Key + "=" + s.Value
+			if s.Computed {
 				got += "?"
 			}
 		}
@@ -74,7 +76,8 @@ func TestBackendIsFoundWhereverTerraformLooks(t *testing.T) {
 
 func TestAddressesSplitBackIntoTheirName(t *testing.T) {
 	const daemon, name = "https://example.com/lockd", "a/tf/é ?#%2F"
-	if gotDaemon, gotName, ok := SplitAddress(Addresses(daemon, name)[0].Value + "?wait=5m"); !ok || gotDaemon != daemon || gotName != name {
+	gotDaemon, gotName, ok := SplitAddress(Addresses(daemon, name)[0].Value + "?wait=5m")
+	if !ok || gotDaemon != daemon || gotName != name {
 		t.Errorf("got %q, %q", gotDaemon, gotName)
 	}
 }
