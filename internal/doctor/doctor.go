@@ -112,18 +112,18 @@ func (d Doctor) examineStored(ctx context.Context, job drivers.Job, r *Report) b
 }
 
 func (d Doctor) examineBackend(ctx context.Context, job drivers.Job, r *Report) {
-	cover, err := job.Cover(time.Duration(lease.DefaultPolicy().TTL.Value))
+	found, err := job.FindLock(time.Duration(lease.DefaultPolicy().TTL.Value))
 	if r.Kind == "pulumi" {
 		r.Backend = "pulumi"
 	}
-	r.Name = cover.Name
-	if err == nil && cover.Lock == nil {
-		_ = r.check(ctx, cover.Target) // only a Lock can be unsupported
+	r.Name = found.Name
+	if err == nil && found.Lock == nil {
+		_ = r.check(ctx, found.Target) // only a Lock can be unsupported
 		r.add("its own lock frees itself")
 		return
 	}
 	if err == nil {
-		err = r.check(ctx, cover.Target)
+		err = r.check(ctx, found.Target)
 	}
 	r.Covered = err == nil
 	if err != nil {

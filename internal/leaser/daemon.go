@@ -25,18 +25,18 @@ func JoinOrAcquire(
 	return l, false, err
 }
 
-// nameOnDaemon is a [Daemon].
-type nameOnDaemon struct {
+// daemonClient implements [Daemon] for one name.
+type daemonClient struct {
 	client *client.Client
 	name   string
 }
 
-func (d nameOnDaemon) Live(ctx context.Context) ([]lease.Lease, error) {
+func (d daemonClient) Live(ctx context.Context) ([]lease.Lease, error) {
 	status, err := d.client.Status(ctx, d.name)
 	return status.Holders, err
 }
 
-func (d nameOnDaemon) Ended(ctx context.Context, matches func(lease.Ended) bool) (*lease.Ended, error) {
+func (d daemonClient) Ended(ctx context.Context, matches func(lease.Ended) bool) (*lease.Ended, error) {
 	for page := (lease.Page{}); ; {
 		history, err := d.client.History(ctx, d.name, page)
 		if err != nil {
@@ -75,6 +75,13 @@ func finish(ctx context.Context, l *client.Lease, outcome lease.Outcome) error {
 	_, refused := errors.AsType[*lease.InvalidError](err)
 	if refused {
 		return l.Finish(ctx, lease.Outcome{End: outcome.End, ExitCode: outcome.ExitCode})
+	}
+	return err
+}
+
+func ignoreGone(err error) error {
+	if isGone(err) {
+		return nil
 	}
 	return err
 }

@@ -1,4 +1,5 @@
-// Package leaser holds a run's place: by the daemon's lease, by the backend's own lock, or by both.
+// Package leaser gets and keeps a run's right to a state: the daemon's lease, the backend's own lock, or both. [Leaser]
+// does that for one run, and each backend's driver supplies a [Lock].
 //
 // It knows nothing of processes. Where a backend does not fence writes, it only says until when the run may write;
 // halting the run in time is the caller's job.
@@ -12,13 +13,13 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// Lock is one state's lock in its own backend, made to free itself. Making one calls nobody.
+// Lock is one state's lock in its own backend, made to free itself. Making one sends no request.
 type Lock interface {
 	// Take makes one attempt, in which it takes over from a dead run. It returns [*Busy] if another has the lock,
 	// and is then called again. When it fails it leaves nothing of this run's behind, as far as it can.
 	Take(context.Context, Holder) (Session, error)
-	// Resume goes on with a session whose process was killed. saved is that session's last [Standing.Saved].
-	// It must not wait for the service: the session is not safe until its first renewal.
+	// Resume continues a session whose process was killed. saved is that session's last [LockStatus.Saved]. It must not
+	// wait for the service: the session is not safe until its first renewal.
 	Resume(holder Holder, saved []byte) Session
 }
 
@@ -26,8 +27,8 @@ type Lock interface {
 type Session interface {
 	// Grant is what the run learnt as it took the lock.
 	Grant() Grant
-	// Standing does not block.
-	Standing() Standing
+	// Status does not block.
+	Status() LockStatus
 	// Started is called once, with the pid of the command, unless that never starts. It does not block.
 	Started(pid int)
 	// Release is called once, when the command has gone. It notes the ending and frees the lock, and tries until
@@ -58,9 +59,9 @@ type LeaseID struct {
 	Token           uint64
 }
 
-// Daemon answers for the leases on the run's name.
+// Daemon lets a lock ask about the leases on the run's name, to learn whether another run has ended.
 type Daemon interface {
-	// Live returns the leases that stand now, the run's own among them.
+	// Live returns the leases that are live now, the run's own among them.
 	Live(context.Context) ([]lease.Lease, error)
 	// Ended returns the newest ended lease that matches, or nil if the daemon remembers none.
 	Ended(ctx context.Context, matches func(lease.Ended) bool) (*lease.Ended, error)
@@ -74,14 +75,15 @@ type Grant struct {
 	Env map[string]string
 }
 
-// Standing is how a session is doing at one moment.
-type Standing struct {
+// LockStatus is the state of a session at one moment.
+type LockStatus struct {
 	// SafeUntil is when the command must be paused unless a renewal moves it on: nine tenths of a TTL after the
 	// last renewal that succeeded was sent. It is zero where the command never needs pausing.
 	SafeUntil time.Time
-	// Trouble is why renewals are failing, if they are.
-	Trouble error
-	// Refused is set if Trouble is the service refusing the run's credentials, so that the command cannot write either.
+	// RenewErr is why renewals are failing, if they are.
+	RenewErr error
+	// Refused is set if RenewErr is the service refusing the run's credentials, so that the command cannot write
+	// either.
 	Refused bool
 	// Lost is set, for good, once the lock is known to be another's or gone.
 	Lost error
@@ -95,16 +97,17 @@ type Ending struct {
 	Unclean bool
 	End     lease.End
 	Detail  string
-	// Applied is set if an apply ended cleanly, which makes an earlier unclean ending good.
+	// Applied is set if an apply ended cleanly, which clears an earlier unclean ending.
 	Applied bool
 }
 
 // ErrLost means that the lock was removed, or passed to another, while the run counted on it.
 var ErrLost = errors.New("the lock was lost")
 
-// Busy says who else has a lock, whether they are alive, when that ends, and what to do other than waiting.
+// Busy is the error of [Lock.Take] when another run has the lock. Its message says who that is, whether they are alive,
+// when the lock ends, and what to do other than waiting.
 type Busy struct {
-	// Holder tells one holder from the next.
+	// Holder identifies the holder, so that a waiter notices when it changes.
 	Holder  string
 	Message string
 	// RetryIn is how soon the lock will be stale if its holder is dead, or zero if that is not known.
@@ -119,8 +122,8 @@ type Unsupported struct{ Reason string }
 
 func (u *Unsupported) Error() string { return u.Reason }
 
-// Witness is a [Session] under which the tool takes a lock of its own too, and so shows how it ended.
-type Witness interface {
+// ToolLockObserver is a [Session] under which the tool takes a lock of its own too, and so shows how it ended.
+type ToolLockObserver interface {
 	// Abandoned reports whether the tool went without freeing that lock. It is called before Release.
 	Abandoned(context.Context) bool
 }

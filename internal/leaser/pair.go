@@ -6,7 +6,7 @@ import (
 )
 
 // WithOptional returns a lock that also takes second, if that can be had at once. It is for a migration, in which the
-// tool locks two states for itself and says what is wrong with either. A run's other process resumes only the first.
+// tool locks two states for itself and says what is wrong with either. first may be nil. Only first is resumed.
 func WithOptional(first, second Lock) Lock { return pair{first, second} }
 
 type pair struct {
@@ -23,7 +23,7 @@ func (p pair) Take(ctx context.Context, holder Holder) (Session, error) {
 			return nil, err
 		}
 	}
-	// The lease is the first state's, and vouches for nothing on the second.
+	// The lease is the first state's, and proves nothing about the second.
 	holder.Lease, holder.Daemon = LeaseID{}, nil
 	second, err := p.second.Take(ctx, holder)
 	if err != nil {
@@ -57,6 +57,6 @@ func (s pairSession) Release(ctx context.Context, ending Ending) error {
 type noSession struct{}
 
 func (noSession) Grant() Grant                          { return Grant{} }
-func (noSession) Standing() Standing                    { return Standing{} }
+func (noSession) Status() LockStatus                    { return LockStatus{} }
 func (noSession) Started(int)                           {}
 func (noSession) Release(context.Context, Ending) error { return nil }

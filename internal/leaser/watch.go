@@ -8,104 +8,104 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// rejoinPause is how often a run that has lost the daemon looks for it.
-const rejoinPause = time.Second
+// rejoinInterval is how often a run that has lost the daemon looks for it.
+const rejoinInterval = time.Second
 
-// Watch follows the lease until it is released, so that [Place.Situation] knows of its loss.
-func (p *Place) Watch() {
-	if p.Secret == "" || p.lost != nil {
+// Watch follows the lease until it is released, so that [Leaser.Status] knows of its loss.
+func (l *Leaser) Watch() {
+	if l.Secret == "" || l.lost != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
-	p.stopWatching = func() {
+	l.stopWatching = func() {
 		cancel()
 		<-done
 	}
 	go func() {
 		defer close(done)
-		lost := p.watch(ctx)
+		lost := l.watch(ctx)
 		if ctx.Err() == nil {
-			p.mu.Lock()
-			p.lost = lost
-			p.mu.Unlock()
-			p.notify()
+			l.mu.Lock()
+			l.lost = lost
+			l.mu.Unlock()
+			l.notify()
 		}
 	}()
 }
 
-func (p *Place) notify() {
+func (l *Leaser) notify() {
 	select {
-	case p.Changed <- struct{}{}:
+	case l.Changed <- struct{}{}:
 	default:
 	}
 }
 
 // watch returns why the run must end, unless the context does first.
-func (p *Place) watch(ctx context.Context) error {
+func (l *Leaser) watch(ctx context.Context) error {
 	for {
-		l := p.Lease()
-		if l != nil {
-			context.AfterFunc(l.Context(), p.notify)
+		held := l.Lease()
+		if held != nil {
+			context.AfterFunc(held.Context(), l.notify)
 			select {
 			case <-ctx.Done():
 				return nil
-			case <-l.Held().Done():
+			case <-held.Held().Done():
 			}
-			why := context.Cause(l.Held())
-			if !p.survives(why) {
+			why := context.Cause(held.Held())
+			if !l.canRunWithoutLease(why) {
 				return why
 			}
-			p.Warn("lost the daemon (%v); the run goes on, since it holds the backend's lock", why)
-			l.Detach()
+			l.Warn("lost the daemon (%v); the run goes on, since it holds the backend's lock", why)
+			held.Detach()
 		}
-		err := p.rejoin(ctx)
+		err := l.rejoin(ctx)
 		if err != nil {
 			return err
 		}
 	}
 }
 
-// survives reports whether the run may go on without its lease: the backend's lock keeps others out, and nobody has
-// ended the lease on purpose.
-func (p *Place) survives(why error) bool {
+// canRunWithoutLease reports whether the run may go on without its lease: the backend's lock keeps others out, and
+// nobody has ended the lease on purpose.
+func (l *Leaser) canRunWithoutLease(why error) bool {
 	end := endOf(why)
-	return p.session != nil && !p.LeaseDecides && (end == "" || end == lease.EndExpired)
+	return l.session != nil && !l.LeaseDecides && (end == "" || end == lease.EndExpired)
 }
 
 // rejoin returns nil once the run has a lease again, its old one or a new one, so that the daemon shows it and can
 // stop it.
-func (p *Place) rejoin(ctx context.Context) error {
+func (l *Leaser) rejoin(ctx context.Context) error {
 	for {
-		l, err := p.Client.Resume(ctx, p.Name, p.Secret)
-		if isGone(err) && !p.survives(err) {
+		held, err := l.Client.Resume(ctx, l.Name, l.Secret)
+		if isGone(err) && !l.canRunWithoutLease(err) {
 			return err
 		}
-		if isGone(err) && !p.Joined {
-			l, err = p.Client.Acquire(ctx, p.Name, p.requestAgain())
+		if isGone(err) && !l.Joined {
+			held, err = l.Client.Acquire(ctx, l.Name, l.requestAgain())
 		}
 		if err == nil {
-			p.adopt(l)
+			l.adopt(held)
 			return nil
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(rejoinPause):
+		case <-time.After(rejoinInterval):
 		}
 	}
 }
 
-func (p *Place) requestAgain() client.Request {
-	h := p.Holder
+func (l *Leaser) requestAgain() client.Request {
+	h := l.Holder
 	return client.Request{TTL: h.TTL, Who: h.Who, Operation: h.Operation, Reason: h.Reason, URL: h.URL}
 }
 
-func (p *Place) adopt(l *client.Lease) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.lease != nil && p.lease.ID != l.ID {
-		p.lapsed = append(p.lapsed, p.lease)
+func (l *Leaser) adopt(held *client.Lease) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lease != nil && l.lease.ID != held.ID {
+		l.expired = append(l.expired, l.lease)
 	}
-	p.lease, p.Secret = l, l.Secret
+	l.lease, l.Secret = held, held.Secret
 }

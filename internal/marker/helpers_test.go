@@ -160,7 +160,7 @@ func release(t *testing.T, s leaser.Session, ending leaser.Ending) error {
 }
 
 func isSafe(s leaser.Session) bool {
-	standing := s.Standing()
+	standing := s.Status()
 	return standing.Lost == nil && time.Now().Before(standing.SafeUntil)
 }
 

@@ -1,7 +1,7 @@
 // Package marker makes a backend's own lock a lease: the holder renews it, and once it has not been renewed for a
 // TTL the next run takes it over. docs/internals/marker.md gives the format, and the reason for each rule.
 //
-// No two runs are ever both before their [leaser.Standing.SafeUntil], whatever is paused, lost or late, provided that
+// No two runs are ever both before their [leaser.LockStatus.SafeUntil], whatever is paused, lost or late, provided that
 // the service's clock does not leap ahead and that nobody removes a live run's lock by hand. The backend does not
 // fence writes: halting the tool in time is the caller's job.
 package marker

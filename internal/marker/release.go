@@ -17,9 +17,9 @@ func (s *session) Release(ctx context.Context, ending leaser.Ending) error {
 	select {
 	case <-s.stopped:
 	case <-ctx.Done():
-		return errors.Join(s.Standing().Lost, s.errLeft(ctx.Err()))
+		return errors.Join(s.Status().Lost, s.errLeft(ctx.Err()))
 	}
-	lost := s.Standing().Lost
+	lost := s.Status().Lost
 	r, err := s.verifyPatiently(ctx, lost != nil)
 	found := errors.Is(err, leaser.ErrLost)
 	// A marker that lapsed only while Release waited for the service has kept others out for as long as it had to.

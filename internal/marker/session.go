@@ -84,12 +84,12 @@ func (s *session) Grant() leaser.Grant { return leaser.Grant{Previous: previous(
 
 func (*session) Started(int) {}
 
-func (s *session) Standing() leaser.Standing {
+func (s *session) Status() leaser.LockStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return leaser.Standing{
+	return leaser.LockStatus{
 		SafeUntil: safeUntil(s.renewed.Add(-suspendedSince(s.renewed)), s.holder.TTL),
-		Trouble:   s.trouble, Refused: errors.Is(s.trouble, cell.ErrRefused), Lost: s.lost, Saved: s.saved,
+		RenewErr:  s.trouble, Refused: errors.Is(s.trouble, cell.ErrRefused), Lost: s.lost, Saved: s.saved,
 	}
 }
 
@@ -100,7 +100,7 @@ func suspendedSince(t time.Time) time.Duration {
 	return max(gap.Truncate(100*time.Millisecond), 0)
 }
 
-func (s *session) safe() bool { return time.Now().Before(s.Standing().SafeUntil) }
+func (s *session) safe() bool { return time.Now().Before(s.Status().SafeUntil) }
 
 // age is how long ago the marker was last renewed, at most.
 func (s *session) age() time.Duration {

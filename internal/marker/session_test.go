@@ -17,15 +17,15 @@ func TestOutageInWhichNobodyTookTheLockCostsNoRun(t *testing.T) {
 		session := c.take(s)
 		c.suffer(failing(errUnavailable))
 		time.Sleep(10 * ttl)
-		standing := session.Standing()
-		expectError(t, standing.Trouble, errUnavailable)
+		standing := session.Status()
+		expectError(t, standing.RenewErr, errUnavailable)
 		if standing.SafeUntil.Sub(began) != ttl/10*9 || standing.Refused || standing.Lost != nil {
 			t.Errorf("during the outage: %+v", standing)
 		}
 		c.suffer(nil)
 		time.Sleep(3 * time.Second)
-		if !isSafe(session) || session.Standing().Trouble != nil {
-			t.Errorf("after the outage: %+v", session.Standing())
+		if !isSafe(session) || session.Status().RenewErr != nil {
+			t.Errorf("after the outage: %+v", session.Status())
 		}
 		check(t, release(t, session, leaser.Ending{}))
 	})
@@ -39,7 +39,7 @@ func TestRunThatWasFollowedIsLost(t *testing.T) {
 		check(t, release(t, next.wait(New(next.to(s))), leaser.Ending{}))
 		c.suffer(nil)
 		time.Sleep(3 * time.Second)
-		expectError(t, session.Standing().Lost, leaser.ErrLost)
+		expectError(t, session.Status().Lost, leaser.ErrLost)
 		expectError(t, release(t, session, leaser.Ending{Applied: true}), leaser.ErrLost)
 		expectHolder(t, s, "")
 		expectNote(t, s, "run", lease.EndExpired)
@@ -54,7 +54,7 @@ func TestRemovedMarkerIsLost(t *testing.T) {
 			s.unlock()
 			time.Sleep(runsOn)
 			if runsOn > 0 {
-				expectError(t, session.Standing().Lost, leaser.ErrLost)
+				expectError(t, session.Status().Lost, leaser.ErrLost)
 				expectHolder(t, s, "")
 				s.set(plainLock("plain", "ann"))
 			}
@@ -95,7 +95,7 @@ func TestRefusedCredentialsAreToldFromAnOutage(t *testing.T) {
 		for _, err := range []error{cell.ErrRefused, errUnavailable, cell.ErrRefused} {
 			c.suffer(failing(err))
 			time.Sleep(ttl)
-			standing := session.Standing()
+			standing := session.Status()
 			if standing.Refused != errors.Is(err, cell.ErrRefused) || standing.Lost != nil {
 				t.Errorf("after %v: %+v", err, standing)
 			}
@@ -114,13 +114,13 @@ func TestResumedSessionIsSafeOnlyOnceItHasRenewed(t *testing.T) {
 		killed := c.take(s)
 		time.Sleep(2 * ttl)
 		die(killed)
-		session := New(c.to(s)).Resume(c.holder, killed.Standing().Saved)
-		if isSafe(session) || session.Standing().SafeUntil.IsZero() {
-			t.Errorf("at first: %+v", session.Standing())
+		session := New(c.to(s)).Resume(c.holder, killed.Status().Saved)
+		if isSafe(session) || session.Status().SafeUntil.IsZero() {
+			t.Errorf("at first: %+v", session.Status())
 		}
 		time.Sleep(3 * ttl)
 		if !isSafe(session) {
-			t.Errorf("later: %+v", session.Standing())
+			t.Errorf("later: %+v", session.Status())
 		}
 		check(t, release(t, session, leaser.Ending{Unclean: true, End: lease.EndCrashed}))
 		expectHolder(t, s, "")
@@ -154,7 +154,7 @@ func TestShortestTTLsWork(t *testing.T) {
 				session := c.take(s)
 				time.Sleep(tenths * 110 * time.Millisecond)
 				if !isSafe(session) {
-					t.Errorf("at a TTL of %v: %+v", short, session.Standing())
+					t.Errorf("at a TTL of %v: %+v", short, session.Status())
 				}
 				check(t, release(t, session, leaser.Ending{}))
 				expectHolder(t, s, "")
@@ -178,7 +178,7 @@ func TestCopyOfAnEarlierWriteIsLost(t *testing.T) {
 		check(t, again())
 		c.suffer(nil)
 		time.Sleep(3 * time.Second)
-		expectError(t, session.Standing().Lost, leaser.ErrLost)
+		expectError(t, session.Status().Lost, leaser.ErrLost)
 		expectError(t, release(t, session, leaser.Ending{}), leaser.ErrLost)
 		expectHolder(t, s, "")
 	})

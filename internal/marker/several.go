@@ -60,16 +60,16 @@ func (held sessions) Grant() leaser.Grant {
 
 func (sessions) Started(int) {}
 
-// Standing is that of the worst. It is refused only if all are, since the tool may else be able to write.
-func (held sessions) Standing() leaser.Standing {
-	all := leaser.Standing{Refused: true}
+// Status is that of the worst. It is refused only if all are, since the tool may else be able to write.
+func (held sessions) Status() leaser.LockStatus {
+	all := leaser.LockStatus{Refused: true}
 	var parts []json.RawMessage
 	for i, s := range held {
-		one := s.Standing()
+		one := s.Status()
 		if i == 0 || one.SafeUntil.Before(all.SafeUntil) {
 			all.SafeUntil = one.SafeUntil
 		}
-		all.Trouble = cmp.Or(all.Trouble, one.Trouble)
+		all.RenewErr = cmp.Or(all.RenewErr, one.RenewErr)
 		all.Lost = cmp.Or(all.Lost, one.Lost)
 		all.Refused = all.Refused && one.Refused
 		parts = append(parts, one.Saved)
@@ -79,7 +79,7 @@ func (held sessions) Standing() leaser.Standing {
 }
 
 func (held sessions) Release(ctx context.Context, ending leaser.Ending) error {
-	if held.Standing().Lost != nil {
+	if held.Status().Lost != nil {
 		ending.Applied = false
 	}
 	results := make([]error, len(held))

@@ -471,7 +471,7 @@ func (r *run) mayWrite() bool {
 	if r.session == nil {
 		return true
 	}
-	standing := r.session.Standing()
+	standing := r.session.Status()
 	return standing.Lost == nil && time.Now().Before(standing.SafeUntil)
 }
 
@@ -489,7 +489,7 @@ func (r *run) begin(session leaser.Session) {
 func (r *run) write() (allowed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.session != nil && r.session.Standing().Refused {
+	if r.session != nil && r.session.Status().Refused {
 		r.fail(ruleRefused, "%s", r.holder.ID)
 	}
 	if !r.mayWrite() {
@@ -612,7 +612,7 @@ func (r *run) work() {
 			r.safeAgain.Add(1)
 		}
 		paused = !allowed
-		if r.session.Standing().Lost != nil {
+		if r.session.Status().Lost != nil {
 			r.lost.Add(1)
 			return
 		}
@@ -658,7 +658,7 @@ func (r *run) resume() {
 	r.resumed.Add(1)
 	r.bury()
 	r.machine = r.newMachine(r.random)
-	session := r.newLock().Resume(r.holder, r.session.Standing().Saved)
+	session := r.newLock().Resume(r.holder, r.session.Status().Saved)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.session = session

@@ -21,7 +21,7 @@ func TestLiveRunKeepsItsLock(t *testing.T) {
 			_, err := lock.Take(t.Context(), waiter.holder)
 			expectBusy(t, err, "live@host (apply)", "the lock frees itself", "Do not force-unlock")
 			if !isSafe(session) {
-				t.Fatalf("a live run is not safe: %+v", session.Standing())
+				t.Fatalf("a live run is not safe: %+v", session.Status())
 			}
 		}
 		renewals := live.count(replace)
@@ -208,7 +208,7 @@ func TestWriteWhoseAnswerIsLostIsReadBack(t *testing.T) {
 		for range 30 {
 			time.Sleep(ttl / 10)
 			if !isSafe(session) {
-				t.Fatalf("it is not safe: %+v", session.Standing())
+				t.Fatalf("it is not safe: %+v", session.Status())
 			}
 		}
 		check(t, release(t, session, leaser.Ending{}))
@@ -256,7 +256,7 @@ func TestBothCellsOrNeither(t *testing.T) {
 
 		item.unlock()
 		time.Sleep(ttl)
-		expectError(t, session.Standing().Lost, leaser.ErrLost)
+		expectError(t, session.Status().Lost, leaser.ErrLost)
 		expectError(t, release(t, session, leaser.Ending{Applied: true}), leaser.ErrLost)
 		expectHolder(t, file, "")
 		expectNote(t, item, "item only", lease.EndExpired)

@@ -73,9 +73,9 @@ func (s *toolSession) started() Child {
 	return s.child
 }
 
-func (s *toolSession) Standing() leaser.Standing {
+func (s *toolSession) Status() leaser.LockStatus {
 	saved, _ := json.Marshal(s.started()) // it holds nothing that could fail
-	return leaser.Standing{Saved: saved}
+	return leaser.LockStatus{Saved: saved}
 }
 
 func (s *toolSession) Release(ctx context.Context, ending leaser.Ending) error {

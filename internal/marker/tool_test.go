@@ -27,7 +27,7 @@ func TestToolFindsTheCellEmptyOnceAMarkerIsDead(t *testing.T) {
 		session := c.wait(lock)
 		expectHolder(t, s, "")
 		expectEnding(t, session.Grant().Previous, "dead", lease.EndExpired)
-		if !session.Standing().SafeUntil.IsZero() {
+		if !session.Status().SafeUntil.IsZero() {
 			t.Error("the tool would be paused")
 		}
 		check(t, release(t, session, leaser.Ending{}))
@@ -57,7 +57,7 @@ func TestKilledToolsLockIsRemovedOnlyWhenSurelyItsOwn(t *testing.T) {
 				left.Info = encode(Info{ID: "left", Who: c.who, Created: time.Now().Add(c.created)}, mark{}).Info
 				s.set(left)
 				time.Sleep(time.Second)
-				resumed := forTool(run, s, c.alone).Resume(run.holder, session.Standing().Saved)
+				resumed := forTool(run, s, c.alone).Resume(run.holder, session.Status().Saved)
 				check(t, release(t, resumed, leaser.Ending{}))
 				if c.removed != (s.heldBy() == "") {
 					t.Errorf("the cell is held by %q", s.heldBy())

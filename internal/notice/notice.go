@@ -17,12 +17,12 @@ type Writer struct {
 	written chan struct{}
 }
 
-// NewWriter returns one that lasts as long as the process.
+// NewWriter starts a writer that lasts as long as the process.
 func NewWriter() *Writer {
 	w := &Writer{make(chan string, 64), make(chan struct{})}
 	go func() {
 		for line := range w.lines {
-			if line == "" {
+			if line == "" { // from Flush
 				w.written <- struct{}{}
 			} else {
 				fmt.Fprintln(os.Stderr, line)
@@ -69,7 +69,7 @@ func (w *Writer) Summarise(message string) {
 	fmt.Fprintf(summary, "\n**Warning from lockd**\n\n    %s\n\n", text.Printable(message))
 }
 
-// Flush waits a little for what has been said to be written.
+// Flush waits up to a second for the queued lines to be written.
 func (w *Writer) Flush() {
 	w.queue("")
 	select {

@@ -37,11 +37,8 @@ func (w *Watcher) Named(pid int, caller, daemon netip.AddrPort) (lease.Process, 
 	if err != nil {
 		return "", err
 	}
-	_, ok := s.owner(func(id ID) bool {
-		namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", id.PID))
-		return namespace == w.namespace
-	})
-	if !ok {
+	_, found := s.owner(w.sharesNamespace)
+	if !found {
 		return "", errors.New("the caller runs as another user or in another pid namespace than the daemon")
 	}
 	p, err := procfs.NewProc(pid)
@@ -59,6 +56,11 @@ func (w *Watcher) Named(pid int, caller, daemon netip.AddrPort) (lease.Process, 
 	return w.name(info.ID), nil
 }
 
+func (w *Watcher) sharesNamespace(id ID) bool {
+	namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", id.PID))
+	return namespace == w.namespace
+}
+
 type socket struct{ inode, uid uint64 }
 
 func findSocket(local, remote netip.AddrPort) (socket, error) {
@@ -69,12 +71,15 @@ func findSocket(local, remote netip.AddrPort) (socket, error) {
 	at := func(ip net.IP, port uint64, want netip.AddrPort) bool {
 		return port == uint64(want.Port()) && ip.Equal(want.Addr().AsSlice())
 	}
+	//nolint:staticcheck // netlink is missing from some sandboxes
+	lists := []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6}
 	// The kernel's listing can skip a line while other sockets come and go.
 	for range 3 {
-		for _, list := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} { //nolint:staticcheck // netlink is missing from some sandboxes
+		for _, list := range lists {
 			lines, _ := list() // a kernel may have no IPv6
 			for _, line := range lines {
-				if line.Inode != 0 && at(line.LocalAddr, line.LocalPort, local) && at(line.RemAddr, line.RemPort, remote) {
+				matches := at(line.LocalAddr, line.LocalPort, local) && at(line.RemAddr, line.RemPort, remote)
+				if matches && line.Inode != 0 {
 					return socket{line.Inode, line.UID}, nil
 				}
 			}
@@ -91,16 +96,18 @@ func (s socket) owner(suitable func(ID) bool) (ID, bool) {
 		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.PID, b.PID))
 	})
 	for _, info := range byAge {
-		if !suitable(info.ID) {
-			continue
-		}
-		p, err := procfs.NewProc(info.PID)
-		if err == nil {
-			open, _ := p.FileDescriptorTargets()
-			if slices.Contains(open, fmt.Sprintf("socket:[%d]", s.inode)) {
-				return info.ID, true
-			}
+		if suitable(info.ID) && s.isOpenIn(info.PID) {
+			return info.ID, true
 		}
 	}
 	return ID{}, false
+}
+
+func (s socket) isOpenIn(pid int) bool {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	open, _ := p.FileDescriptorTargets()
+	return slices.Contains(open, fmt.Sprintf("socket:[%d]", s.inode))
 }

@@ -57,7 +57,11 @@ func Walk(root int, visit func(Info) (descend bool)) {
 	for queue := []int{root}; len(queue) > 0; queue = queue[1:] {
 		for _, pid := range childrenOf(queue[0]) {
 			info, err := Inspect(pid)
-			if err == nil && visit(info) {
+			if err != nil {
+				continue
+			}
+			descend := visit(info)
+			if descend {
 				queue = append(queue, pid)
 			}
 		}

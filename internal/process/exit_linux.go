@@ -34,11 +34,16 @@ func (e Exit) Status() (status *syscall.WaitStatus, pending bool) {
 // Close frees the watch.
 func (e Exit) Close() { unix.Close(e.pidfd) }
 
-// KillOnClose has the kernel kill a process when the last writer of a pipe has gone. It works for as long as anyone
-// has read, the pipe's other end, open. A later call names another process in place of the first.
+// KillOnClose has the kernel kill a process when the last write end of a pipe closes. read is the pipe's read end,
+// which some process must keep open. A later call replaces the pid.
 func KillOnClose(read, pid int) error {
-	for _, setting := range [][2]int{{unix.F_SETOWN, pid}, {unix.F_SETSIG, int(unix.SIGKILL)}, {unix.F_SETFL, unix.O_ASYNC}} {
-		_, err := unix.FcntlInt(uintptr(read), setting[0], setting[1])
+	settings := []struct{ command, value int }{
+		{unix.F_SETOWN, pid},
+		{unix.F_SETSIG, int(unix.SIGKILL)},
+		{unix.F_SETFL, unix.O_ASYNC},
+	}
+	for _, setting := range settings {
+		_, err := unix.FcntlInt(uintptr(read), setting.command, setting.value)
 		if err != nil {
 			return err
 		}

@@ -3,11 +3,7 @@ package process
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"sync"
 	"syscall"
 )
 
@@ -40,7 +36,8 @@ func (t Table) Descendants(roots ...int) (found []Info) {
 	}
 	for queue := slices.Clone(roots); len(queue) > 0; queue = queue[1:] {
 		for _, child := range children[queue[0]] {
-			found, queue = append(found, child), append(queue, child.PID)
+			found = append(found, child)
+			queue = append(queue, child.PID)
 		}
 		delete(children, queue[0])
 	}
@@ -49,10 +46,12 @@ func (t Table) Descendants(roots ...int) (found []Info) {
 
 // walkTable is [Walk] for a system that does not list a process's children.
 func walkTable(root int, visit func(Info) (descend bool)) {
-	table, _ := List() // the next look may do better
+	table, _ := List() // callers poll, so a failure only delays them
 	entered := map[int]bool{root: true}
 	for _, p := range table.Descendants(root) {
-		entered[p.PID] = entered[p.Parent] && visit(p)
+		if entered[p.Parent] {
+			entered[p.PID] = visit(p)
+		}
 	}
 }
 
@@ -72,29 +71,4 @@ func (id ID) Signal(sig syscall.Signal) error {
 		return err
 	}
 	return nil
-}
-
-// Version managers and CI actions install Terraform as terraform1.5.7, terraform_1.5.7 or terraform-bin.
-var terraformName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(terraform|tofu|opentofu)([-_.]?(v?[0-9][0-9A-Za-z._-]*|bin|real))?$`)
-})
-
-// IsTerraform reports whether a program's file name is that of Terraform or OpenTofu.
-func IsTerraform(program string) bool {
-	return terraformName().MatchString(filepath.Base(program))
-}
-
-// smallestTerraform tells Terraform from the small programs that version managers install under its name.
-// Every release since 0.12 is over twice this size.
-const smallestTerraform = 24 << 20
-
-// IsRealTerraform reports whether the process is Terraform or OpenTofu itself, and not a proxy of the same name.
-func (id ID) IsRealTerraform() bool {
-	return IsTerraform(id.Program()) && !IsWrapper(id.programPath())
-}
-
-// IsWrapper reports whether the file that stands for Terraform is too small to be that itself.
-func IsWrapper(path string) bool {
-	program, err := os.Stat(path)
-	return err != nil || program.Size() < smallestTerraform
 }

@@ -31,7 +31,8 @@ func List() (Table, error) {
 	all, err := unix.SysctlKinfoProcSlice("kern.proc.all")
 	table := make(Table, len(all))
 	for i := range all {
-		if p := &all[i]; p.Proc.P_stat != zombie {
+		p := &all[i]
+		if p.Proc.P_stat != zombie {
 			table[int(p.Proc.P_pid)] = infoOf(p)
 		}
 	}

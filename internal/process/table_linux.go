@@ -77,7 +77,8 @@ func (id ID) Ignores(sig syscall.Signal) bool {
 // AdoptOrphans makes this process the parent of every descendant whose own parent dies, so that none gets away.
 func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
-// CheckTable fails if /proc is not of this pid namespace, as all that this package reports would then be of other processes.
+// CheckTable fails if /proc is not of this pid namespace, as all that this package reports would then be of other
+// processes.
 func CheckTable() error {
 	pid, _ := os.Readlink("/proc/self")
 	if pid != strconv.Itoa(os.Getpid()) {

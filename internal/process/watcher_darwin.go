@@ -9,7 +9,7 @@ import (
 
 var errUnsupported = errors.New("processes can be watched only on Linux")
 
-// Watcher would be the witness of this machine's processes.
+// Watcher exists on macOS only so that its callers compile.
 type Watcher struct{ lease.Processes }
 
 // NewWatcher always fails on macOS.

@@ -15,7 +15,7 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// Watcher is the witness of the processes in this daemon's pid namespace. It implements [lease.Processes].
+// Watcher lets the daemon check, await and signal the processes in its pid namespace. It implements [lease.Processes].
 type Watcher struct {
 	// namespace is the pid namespace, and scope starts the name of every process in it since this boot.
 	namespace, scope string
@@ -35,13 +35,15 @@ func NewWatcher() (*Watcher, error) {
 	}
 	// Start times shift with the time namespace, which old kernels lack.
 	clock, _ := os.Readlink("/proc/self/ns/time")
-	return &Watcher{namespace, fmt.Sprintf("%s/%s/%s/", strings.TrimSpace(string(boot)), namespace, clock)}, nil
+	scope := fmt.Sprintf("%s/%s/%s/", strings.TrimSpace(string(boot)), namespace, clock)
+	return &Watcher{namespace: namespace, scope: scope}, nil
 }
 
 func (w *Watcher) name(id ID) lease.Process {
 	return lease.Process(fmt.Sprintf("%s%d/%d", w.scope, id.PID, id.Start))
 }
 
+// local parses a process's name. ok is false for a process of another machine, boot or namespace.
 func (w *Watcher) local(p lease.Process) (id ID, ok bool) {
 	rest, ok := strings.CutPrefix(string(p), w.scope)
 	_, err := fmt.Sscanf(rest, "%d/%d", &id.PID, &id.Start)
@@ -58,8 +60,12 @@ func (w *Watcher) Check(p lease.Process) lease.Liveness {
 	switch {
 	case err == nil && now.ID == id:
 		return lease.Alive
+	case err == nil, errors.Is(err, errGone):
+		return lease.Dead
+	}
 	// An unreadable /proc entry is no proof: it may be hidden, or this daemon out of descriptors.
-	case err == nil, errors.Is(err, errGone), errors.Is(syscall.Kill(id.PID, 0), syscall.ESRCH):
+	err = syscall.Kill(id.PID, 0) // sends nothing
+	if errors.Is(err, syscall.ESRCH) {
 		return lease.Dead
 	}
 	return lease.Unseen
@@ -71,7 +77,8 @@ const pollInterval = 50 * time.Millisecond
 // Await implements [lease.Processes].
 func (w *Watcher) Await(ctx context.Context, p lease.Process) {
 	id, _ := w.local(p)
-	if w.awaitPidfd(ctx, id.PID, p) == nil {
+	err := w.awaitPidfd(ctx, id.PID, p)
+	if err == nil {
 		return
 	}
 	for w.Check(p) != lease.Dead {
@@ -123,22 +130,48 @@ func (w *Watcher) Kill(p lease.Process) error {
 	if !ok {
 		return errGone
 	}
-	err := root.Signal(syscall.SIGSTOP)
-	frozen := map[ID]bool{}
-	for grew := err == nil; grew; {
-		table, listErr := List()
-		grew, err = false, errors.Join(err, listErr)
-		if !table.Has(root) {
-			break
-		}
-		for _, below := range table.Descendants(root.PID) {
-			if !frozen[below.ID] && below.PID != os.Getpid() && below.Signal(syscall.SIGSTOP) == nil {
-				frozen[below.ID], grew = true, true
-			}
-		}
-	}
+	frozen, err := freezeTree(root)
 	for id := range frozen {
 		err = errors.Join(err, id.Signal(syscall.SIGKILL))
 	}
 	return errors.Join(err, root.Signal(syscall.SIGKILL))
+}
+
+// freezeTree pauses root, and then its descendants until a listing shows no new one. It returns those descendants.
+func freezeTree(root ID) (frozen map[ID]bool, failures error) {
+	err := root.Signal(syscall.SIGSTOP)
+	if err != nil {
+		return nil, err
+	}
+	frozen = map[ID]bool{}
+	for {
+		table, err := List()
+		failures = errors.Join(failures, err)
+		if !table.Has(root) {
+			return frozen, failures
+		}
+		before := len(frozen)
+		for _, below := range table.Descendants(root.PID) {
+			if frozen[below.ID] || below.PID == os.Getpid() {
+				continue
+			}
+			err = below.Signal(syscall.SIGSTOP)
+			if err == nil {
+				frozen[below.ID] = true
+			}
+		}
+		if len(frozen) == before {
+			return frozen, failures
+		}
+	}
+}
+
+// Paused reports whether a signal has suspended the process.
+func (w *Watcher) Paused(p lease.Process) bool {
+	id, local := w.local(p)
+	if !local {
+		return false
+	}
+	now, err := Inspect(id.PID)
+	return err == nil && now.ID == id && now.Paused
 }

@@ -66,7 +66,8 @@ func TestCallerThatIsNotTerraformIsNotWatched(t *testing.T) {
 	}
 	for program, want := range map[string]bool{
 		"terraform": true, "tofu": true, "terraform1.5.7": true, "terraform_1.9.0-rc1": true, "terraform-bin": true,
-		"curl": false, "terraform-provider-aws": false, "terraform-proxy": false, "tofuenv": false, "terraform-ls": false,
+		"curl": false, "terraform-provider-aws": false, "terraform-proxy": false,
+		"tofuenv": false, "terraform-ls": false,
 	} {
 		if IsTerraform(program) != want {
 			t.Errorf("IsTerraform(%q) = %v", program, !want)

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
-	"github.com/lockd/lockd/internal/cell"
 	"github.com/lockd/lockd/internal/describe"
+	"github.com/lockd/lockd/internal/driver/drivers"
 	"github.com/lockd/lockd/internal/leaser"
+	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/supervise"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/client"
@@ -18,7 +20,7 @@ import (
 
 // setLimits fixes the run's timeouts, and returns the request for a lease that has them.
 func (r *runner) setLimits(policy lease.Policy) (client.Request, error) {
-	spec, holder := r.spec, &r.place.Holder
+	spec, holder := r.spec, &r.leaser.Holder
 	soft, hard, err := spec.timeouts(policy)
 	if err != nil {
 		return client.Request{}, err
@@ -39,7 +41,7 @@ func (r *runner) setLimits(policy lease.Policy) (client.Request, error) {
 	if spec.Shim != nil && r.HardAt.IsZero() {
 		holder.Deadline = spec.Shim.HardAt
 	}
-	// The daemon counts from the grant, so its limits come no sooner than these. They are for a lockd run that hangs.
+	// The daemon enforces the same timeouts in case this process hangs. It counts from the grant, so it acts later.
 	return client.Request{
 		TTL: spec.TTL, Wait: spec.Wait, Shared: spec.Shared, SoftTimeout: soft, Timeout: hard,
 		Who: holder.Who, Operation: holder.Operation, Reason: holder.Reason, URL: holder.URL,
@@ -60,21 +62,21 @@ func (r *runner) takeLeases(ctx context.Context, env environment, name string, o
 	if err != nil {
 		return err
 	}
-	r.place.Name, r.place.Client = name, c
-	err = r.takeLease(ctx, r.place, request, env)
+	r.leaser.Name, r.leaser.Client = name, c
+	err = r.takeLease(ctx, r.leaser, request, env)
 	if err != nil {
 		return err
 	}
 	for _, other := range others {
-		place := r.newPlace(leaser.Saved{Name: other})
-		place.Client = c
-		r.otherPlaces = append(r.otherPlaces, place)
-		err = r.takeLease(ctx, place, request, env)
+		next := r.newLeaser(leaser.Saved{Name: other})
+		next.Client = c
+		r.otherLeasers = append(r.otherLeasers, next)
+		err = r.takeLease(ctx, next, request, env)
 		if err != nil {
 			return err
 		}
 	}
-	grant := r.place.Lease().Grant
+	grant := r.leaser.Lease().Grant
 	env.addSecret(grant)
 	if r.spec.Shim == nil || env[nameVariable] == "" { // a script's fencing token is that of its NAME
 		env.describeLease(grant)
@@ -82,15 +84,18 @@ func (r *runner) takeLeases(ctx context.Context, env environment, name string, o
 	return nil
 }
 
+// waitAdvice goes into the message of a run that was refused.
+const waitAdvice = "give a longer --wait, or none"
+
 var errSoftTimeout = notStarted(supervise.ExitNotGranted, "the soft timeout has passed")
 
-func (r *runner) takeLease(ctx context.Context, place *leaser.Place, request client.Request, env environment) error {
-	howToWait := "give a longer --wait, or none"
+func (r *runner) takeLease(ctx context.Context, l *leaser.Leaser, request client.Request, env environment) error {
+	howToWait := waitAdvice
 	if !r.SoftAt.IsZero() && time.Until(r.SoftAt) < request.Wait {
 		request.Wait = max(0, time.Until(r.SoftAt))
 		howToWait = "allow a longer timeout, which counts the wait too"
 	}
-	err := place.TakeLease(ctx, request, env.secretOf(place.Name), howToWait)
+	err := l.TakeLease(ctx, request, env.secretOf(l.Name), howToWait)
 	if err == nil && r.pastSoftTimeout() {
 		return errSoftTimeout
 	}
@@ -99,18 +104,6 @@ func (r *runner) takeLease(ctx context.Context, place *leaser.Place, request cli
 
 func (r *runner) pastSoftTimeout() bool { return !r.SoftAt.IsZero() && time.Now().After(r.SoftAt) }
 
-func withExitCode(err error) error {
-	_, notGranted := errors.AsType[leaser.NotGranted](err)
-	_, gone := errors.AsType[*lease.GoneError](err)
-	switch {
-	case notGranted:
-		return failure{err, supervise.ExitNotGranted}
-	case gone:
-		return failure{err, supervise.ExitLost}
-	}
-	return err
-}
-
 // takeLock returns nil once the command may start.
 func (r *runner) takeLock(ctx context.Context, lock leaser.Lock) error {
 	if !r.SoftAt.IsZero() {
@@ -118,12 +111,12 @@ func (r *runner) takeLock(ctx context.Context, lock leaser.Lock) error {
 		ctx, cancel = context.WithDeadline(ctx, r.SoftAt)
 		defer cancel()
 	}
-	err := r.place.TakeLock(ctx, lock, r.spec.Started.Add(r.spec.Wait), "give a longer --wait, or none")
-	r.share()
+	err := r.leaser.TakeLock(ctx, lock, r.spec.Started.Add(r.spec.Wait), waitAdvice)
+	r.shareProgress()
 	_, gone := errors.AsType[*lease.GoneError](err)
 	switch {
 	case errors.Is(err, client.ErrStop):
-		return notStarted(supervise.ExitNotGranted, "%s", stopAsked(r.place.Situation().Stop).Why)
+		return notStarted(supervise.ExitNotGranted, "%s", stopAsked(r.leaser.Status().Stop).Why)
 	case gone, errors.Is(err, client.ErrUnrenewed):
 		r.Lost = true
 		return notStarted(supervise.ExitLost, "lost the lease (%w)", err)
@@ -133,35 +126,84 @@ func (r *runner) takeLock(ctx context.Context, lock leaser.Lock) error {
 	return withExitCode(err)
 }
 
-// warnOfThePast tells the user, once the run may start, what earlier runs have left. planned is when the saved plan
-// was made that this one applies, or zero.
-func (r *runner) warnOfThePast(ctx context.Context, planned time.Time) {
-	name, l := r.place.Name, r.place.Lease()
-	if r.place.Waited() {
-		r.out.Say("got %s after %s", name, describe.Span(time.Since(r.spec.Started)))
+// takeBackendLock takes the state's lease if there is a daemon, and then the backend's own lock.
+func (r *runner) takeBackendLock(ctx context.Context, job drivers.Job, found drivers.JobLock, cmd *command) error {
+	r.leaser.Name = found.Name
+	r.Work.State = found.Name
+	if drivers.Applies(job.Operation) && job.Terraform.IsTerraform() {
+		err := r.claimState(found.Name, found.Server, job.Terraform.ModuleFolder())
+		if err != nil {
+			return err
+		}
 	}
-	previous := r.place.Previous()
-	if previous != nil && r.once(fmt.Sprint("previous ", name, previous.ID)) {
-		r.out.Summarise(describe.Previous(*previous, time.Now()))
+	err := r.takeLeasesIfDaemon(ctx, found, cmd.env)
+	if err != nil {
+		return err
 	}
-	if l != nil && l.RefusedVersion != 0 {
-		r.out.Warn("%s", describe.Refused(name, l.RefusedVersion))
+	r.Choice = found.Choice
+	r.leaser.LeaseDecides = found.LeaseDecides
+	err = r.takeLock(ctx, found.Lock)
+	unsupported, isUnsupported := errors.AsType[*leaser.Unsupported](err)
+	if isUnsupported {
+		r.warnOfEarlierRuns(ctx, job.State.Planned)
+		return r.passThrough(unsupported, job)
 	}
-	if previous == nil && r.place.Joined && !planned.IsZero() {
-		status, _ := r.place.Client.Status(ctx, name) // the enclosing run has given the general warning
-		previous = status.Previous
+	if err != nil {
+		return err
 	}
-	if previous != nil && !planned.IsZero() && planned.Before(latestEnd(*previous)) {
-		r.out.Summarise("this saved plan is older than the run on " + name + " that did not finish: it was made " +
-			"without knowing of that run, and may create again what that one left. Make a new plan, and read it")
+	// The wait may have been long, so check that the lock is still that of the command's state.
+	now, err := drivers.Inspect(job.Argv).FindLock(r.spec.ttl())
+	if err != nil || now.Name != found.Name {
+		return notStarted(supervise.ExitFailed,
+			"the folder's backend, workspace or stack changed while this run waited for %s", found.Name)
 	}
+	cmd.argv, cmd.startPaused = found.Argv, found.StartPaused
+	maps.Copy(cmd.env, r.leaser.Session().Grant().Env)
+	cmd.env[heldVariable] = found.Name
+	if found.ReplacesLock && process.IsWrapper(cmd.path) {
+		r.expected = &job
+	}
+	r.warnOfEarlierRuns(ctx, job.State.Planned)
+	return nil
 }
 
-// latestEnd allows for the backend's coarse clock, by which the end of a run whose marker went stale is dated.
-// No plan could be made in the second after that, since the marker still stood.
-func latestEnd(e lease.Ended) time.Time {
-	if e.End == lease.EndExpired && e.ExpiresAt.IsZero() {
-		return e.EndedAt.Add(cell.Resolution)
+// minTTL is for a run with no daemon. It leaves time for a renewal to arrive.
+const minTTL = time.Second
+
+func (r *runner) takeLeasesIfDaemon(ctx context.Context, found drivers.JobLock, env environment) error {
+	hasDaemon := r.spec.InUse()
+	switch {
+	case hasDaemon:
+		err := r.takeLeases(ctx, env, found.Name, found.OtherNames...)
+		_, denied := errors.AsType[*client.AccessError](err)
+		// The token of an enclosing NAME need not reach every state's own name.
+		if !denied || r.spec.Shim == nil || env[nameVariable] == "" || r.leaser.Secret != "" {
+			return err
+		}
+		r.once("no right to "+found.Name, func() {
+			r.out.Say("this run has no right to the name %s, so it holds only the backend's own lock", found.Name)
+		})
+	case r.spec.Mode == IfListening:
+		r.once("no daemon", func() {
+			r.out.Say("no daemon listens at %s, so the backend's own lock is the lease (--no-daemon omits this line)",
+				client.DefaultAddr)
+		})
 	}
-	return e.EndedAt
+	if r.spec.ttl() < minTTL || r.spec.ttl() > lease.MaxTTL {
+		return fmt.Errorf("the ttl is %v; it must be between %v and %v", r.spec.ttl(), minTTL, lease.MaxTTL)
+	}
+	_, err := r.setLimits(lease.DefaultPolicy())
+	return err
+}
+
+// requireDaemon is for a run that takes no lease itself: a daemon that was asked for must be there all the same.
+func (r *runner) requireDaemon(ctx context.Context) error {
+	if r.spec.Mode != WithDaemon {
+		return nil
+	}
+	c, err := r.spec.Client("")
+	if err == nil {
+		_, err = c.StoreID(ctx)
+	}
+	return err
 }

@@ -19,7 +19,7 @@ const (
 	NoDaemon
 )
 
-// Daemon is where the daemon is, if there is one, and how to be let in.
+// Daemon is where the daemon is, if there is one, and the credentials for it.
 type Daemon struct {
 	Mode Mode
 	// These are as in [client.Options]. They reach the keeper over the link, not as arguments.
@@ -38,7 +38,7 @@ func (d Daemon) InUse() bool {
 	return err == nil
 }
 
-// Client returns one for calls about a name. It calls nobody.
+// Client returns a client for calls about a name. It sends no request.
 func (d Daemon) Client(name string) (*client.Client, error) {
 	return client.New(client.Options{
 		Addr: d.Addr, Token: d.Token, Audience: d.Audience, CACert: d.CACert, Secret: EnclosingSecret(name),

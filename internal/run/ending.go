@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -15,42 +14,8 @@ import (
 	"github.com/lockd/lockd/internal/driver/drivers"
 	"github.com/lockd/lockd/internal/leaser"
 	"github.com/lockd/lockd/internal/supervise"
-	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
-
-// work is what a command does.
-type work struct {
-	Operation string
-	// Tool is the program's name, and empty for a script or a command that takes no lock.
-	Tool string
-	// State is the name of what it works on, if that has one, and Dir is where a tool runs.
-	State, Dir string
-	// Variant tells apart the states with no name that one folder has: by workspace, backend or stack.
-	Variant string
-	// Reconciles is set if its clean end makes an earlier unclean one good.
-	Reconciles bool
-	// DetailedExitCode is set if exit code 2 means success.
-	DetailedExitCode bool
-}
-
-func workOf(job drivers.Job) work {
-	w := work{Operation: job.Operation, DetailedExitCode: job.Terraform.HasDetailedExitCode()}
-	if job.MayLock() {
-		w.Tool = filepath.Base(job.Argv[0])
-		w.Dir, _ = filepath.Abs(job.Terraform.Dir) // with no working directory, the tool fails too
-		w.Reconciles = drivers.Applies(job.Operation) && !job.Terraform.OnlyRefreshes()
-		identity := []string{job.State.Workspace, job.State.Type, string(job.State.Config)}
-		if !job.Terraform.IsTerraform() {
-			identity = job.Argv // Pulumi's stack is among its arguments
-		}
-		w.Variant = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", identity)))
-	}
-	return w
-}
-
-// state tells one state from the next.
-func (w work) state() string { return cmp.Or(w.State, w.Dir+w.Variant) }
 
 // ending is how a run ended. It is clean only if lockd knows that it was.
 type ending struct {
@@ -70,26 +35,29 @@ type ending struct {
 
 // isUnclean reports whether the run may have left infrastructure that the state does not list.
 func (e ending) isUnclean(w work) bool {
-	return cmp.Or(e.Operation, w.Operation) != lease.OperationPlan && (e.Lost || cmp.Or(e.End, lease.EndReleased) != lease.EndReleased)
+	onlyPlanned := cmp.Or(e.Operation, w.Operation) == lease.OperationPlan
+	released := cmp.Or(e.End, lease.EndReleased) == lease.EndReleased
+	return !onlyPlanned && (e.Lost || !released)
 }
 
-// toolEnd is how a tool's own process ended.
-type toolEnd struct {
+// toolExit is how a tool's own process ended.
+type toolExit struct {
 	// Code is as a shell would give it, if Known is set.
 	Code                              int
 	Known, LeftChildren, LostProvider bool
 }
 
-func endOf(tool supervise.Tool) toolEnd {
-	end := toolEnd{LostProvider: tool.LostProvider, LeftChildren: tool.LeftChildren && tool.Status == nil}
+func exitOf(tool supervise.Tool) toolExit {
+	end := toolExit{LostProvider: tool.LostProvider, LeftChildren: tool.LeftChildren && tool.Status == nil}
 	if tool.Status != nil {
 		end.Code, end.Known = supervise.ShellCode(*tool.Status), true
 	}
 	return end
 }
 
-// faultOf says why a tool may have left work that it has not recorded, or returns "" if it ended in good order.
-func (r *runner) faultOf(w work, end toolEnd) string {
+// uncleanReason says why a tool may have left work that it has not recorded, or returns "" if it ended in good order.
+// If the tool left errored.tfstate, it also tells the user how to save that.
+func (r *runner) uncleanReason(w work, end toolExit) string {
 	stopSignal := end.Code == supervise.ExitFor(syscall.SIGINT) || end.Code == supervise.ExitFor(syscall.SIGTERM)
 	switch {
 	case w.Tool == "":
@@ -106,7 +74,8 @@ func (r *runner) faultOf(w work, end toolEnd) string {
 		return "SIGTERM reached every process, so the providers died under " + w.Tool
 	case w.Tool == "pulumi": // its exit codes tell nothing; the lock that it leaves does
 		return ""
-	case r.leftErroredState(w):
+	case r.foundErroredState(w):
+		r.warnOfErroredState(w)
 		return w.Tool + " could not save its state, and left it in " + erroredState(w)
 	case end.Code > 1 && !stopSignal:
 		return fmt.Sprintf("%s exited with %d, as it does on a fatal error or out of memory", w.Tool, end.Code)
@@ -121,36 +90,22 @@ func erroredState(w work) string { return filepath.Join(w.Dir, "errored.tfstate"
 // fileClockLag is more than the time by which a file's clock may be behind.
 const fileClockLag = 20 * time.Millisecond
 
-// leftErroredState also tells the user, once, how to save that file.
-func (r *runner) leftErroredState(w work) bool {
+// foundErroredState reports whether the tool has written errored.tfstate during this run.
+func (r *runner) foundErroredState(w work) bool {
 	info, err := os.Stat(erroredState(w))
-	if err != nil || info.ModTime().Before(r.SpawnedAt.Add(-fileClockLag)) {
-		return false
-	}
-	push := fmt.Sprintf("%s -chdir=%s state push errored.tfstate", w.Tool, text.ShellWord(w.Dir))
-	if r.StateURL != "" && w.State == r.place.Name {
-		push = "lockd run " + text.ShellWord(w.State) + " -- " + push
-	}
-	advice := "Before any other apply, push it: " + push
-	if r.Lost {
-		advice = "This run had lost its lock, so first compare the file with the current state, which may be newer. " +
-			"Only if nobody has written since, push it: " + push
-	}
-	r.out.Summarise(fmt.Sprintf("%s could not save its state, and left it in %s. Keep that file now: on a CI runner it is "+
-		"about to be lost. %s", w.Tool, erroredState(w), advice))
-	return true
+	return err == nil && !info.ModTime().Before(r.SpawnedAt.Add(-fileClockLag))
 }
 
-// judge works out the ending of a run whose command has gone.
-func (r *runner) judge(ctx context.Context) ending {
+// determineEnding works out the ending of a run whose command has gone.
+func (r *runner) determineEnding(ctx context.Context) ending {
 	e := ending{End: r.End(), ExitCode: r.ExitCode(), Lost: r.Lost}
 	switch {
-	case r.Refused && r.Direct:
+	case r.Refused && r.SingleTool:
 		return ending{ExitCode: supervise.ExitFailed} // it was ended as it started
-	case r.Direct:
-		r.judgeTool(ctx, &e)
+	case r.SingleTool:
+		r.fillToolEnding(ctx, &e)
 	default:
-		r.judgeScript(ctx, &e)
+		r.fillScriptEnding(ctx, &e)
 	}
 	if r.LockLost != "" {
 		e.loseLock(r.LockLost)
@@ -164,30 +119,37 @@ func (e *ending) loseLock(why string) {
 	e.Detail = "it lost its lock, so others were not kept out: " + why
 }
 
-func (r *runner) judgeTool(ctx context.Context, e *ending) {
-	end := r.Seen
-	if !end.Known { // a wrapper's word is all that there is
-		end.Code, end.Known = r.OwnCode(), r.Status != nil
+// fillToolEnding is for a command that is one tool.
+func (r *runner) fillToolEnding(ctx context.Context, e *ending) {
+	end := r.RealToolExit
+	if !end.Known { // the command's own exit code must do, though it may be a wrapper's
+		end.Code, end.Known = r.CommandExitCode(), r.Status != nil
 	}
 	if !r.Killed {
-		e.Detail = r.faultOf(r.Work, end)
+		e.Detail = r.uncleanReason(r.Work, end)
 	}
-	witness, isWitness := r.place.Session().(leaser.Witness)
-	if isWitness && e.Detail == "" && witness.Abandoned(ctx) {
-		e.Detail = r.Work.Tool + " ended without freeing its own lock"
+	observer, isObserver := r.leaser.Session().(leaser.ToolLockObserver)
+	if isObserver && e.Detail == "" {
+		abandoned := observer.Abandoned(ctx)
+		if abandoned {
+			e.Detail = r.Work.Tool + " ended without freeing its own lock"
+		}
 	}
 	if e.Detail != "" && !r.TimedOut {
 		e.End = lease.EndCrashed
 	}
-	if r.place.Holder.Operation == lease.OperationPlan && r.Work.Tool != "" {
+	if r.leaser.Holder.Operation == lease.OperationPlan && r.Work.Tool != "" {
 		e.Operation = r.Work.Operation // whatever --operation has claimed
 	}
 	e.Applied = r.Work.Reconciles && end.Code == 0 && r.Stop == nil
-	e.OnOtherState = e.Applied && r.place.Secret != "" && r.Work.State != r.place.Name && r.namesAState(ctx)
+	if e.Applied && r.leaser.Secret != "" && r.Work.State != r.leaser.Name {
+		e.OnOtherState = r.nameIsAState(ctx)
+	}
 }
 
-func (r *runner) judgeScript(ctx context.Context, e *ending) {
-	within := summarise(r.Folder.reports())
+// fillScriptEnding goes by the reports of the tools that the script has run.
+func (r *runner) fillScriptEnding(ctx context.Context, e *ending) {
+	within := summarise(r.RunDir.reports())
 	if within.unclean != nil {
 		e.Operation, e.Detail = within.unclean.Work.Operation, within.unclean.detail()
 		if e.End == lease.EndReleased || (within.unclean.Ending.End == lease.EndCrashed && !r.TimedOut) {
@@ -195,23 +157,27 @@ func (r *runner) judgeScript(ctx context.Context, e *ending) {
 		}
 		return
 	}
-	applied, onOwnName := within.applied[r.place.Name]
+	applied, onOwnName := within.applied[r.leaser.Name]
 	switch {
 	case onOwnName:
 		e.Operation, e.Applied = lease.OperationApply, applied
 	case len(within.applied) == 0:
 		e.AppliedUnknown = true
-	case r.place.Secret != "" && !r.namesAState(ctx):
+	case r.leaser.Secret != "":
+		isState := r.nameIsAState(ctx)
+		if isState {
+			return
+		}
 		e.Operation = lease.OperationApply
 		e.Applied = !slices.Contains(slices.Collect(maps.Values(within.applied)), false)
 	}
 }
 
-// namesAState reports whether the NAME is that of one state, about which an apply on another says nothing.
-func (r *runner) namesAState(ctx context.Context) bool {
-	if drivers.IsBackendsName(r.place.Name) {
+// nameIsAState reports whether the NAME is that of one state, about which an apply on another says nothing.
+func (r *runner) nameIsAState(ctx context.Context) bool {
+	if drivers.IsBackendsName(r.leaser.Name) {
 		return true
 	}
-	versions, err := r.place.Client.Versions(ctx, r.place.Name, 1)
+	versions, err := r.leaser.Client.Versions(ctx, r.leaser.Name, 1)
 	return err != nil || versions.Current != 0
 }

@@ -48,7 +48,8 @@ func (e environment) secrets() url.Values {
 
 func (e environment) secretOf(name string) string { return e.secrets().Get(name) }
 
-// EnclosingSecret returns the secret of the run that this process is part of, if any: that on name, or else the innermost.
+// EnclosingSecret returns the lease secret of a run that this process is nested in, if any: that of the run on name, or
+// else that of the innermost.
 func EnclosingSecret(name string) string {
 	env := environment{secretsVariable: os.Getenv(secretsVariable)}
 	return cmp.Or(env.secretOf(name), env.secretOf(os.Getenv(nameVariable)))

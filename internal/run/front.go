@@ -2,22 +2,19 @@ package run
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"syscall"
 	"time"
 
-	"github.com/lockd/lockd/internal/leaser"
 	"github.com/lockd/lockd/internal/notice"
 	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/supervise"
 	"github.com/lockd/lockd/internal/supervise/launch"
-	"github.com/lockd/lockd/internal/tfhttp"
 )
 
-// frontPace is how often the front looks at its callers and at the halt.
-const frontPace = 100 * time.Millisecond
+// frontPollInterval is how often the front checks its callers and the halt.
+const frontPollInterval = 100 * time.Millisecond
 
 // front relays signals to the keeper, and does the keeper's job if that is paused or dies.
 type front struct {
@@ -25,22 +22,22 @@ type front struct {
 	link    link
 	out     *notice.Writer
 	callers supervise.Callers
-	// last is nil until the keeper has something to hand over.
+	// last is the keeper's latest progress, or nil until it has sent any.
 	last *progress
-	// halt is the front's own, for a keeper that does not act in time.
+	// halt is the front's copy of the keeper's, which it enforces in case the keeper is paused.
 	halt supervise.Halt
 }
 
 // Front does a run, and returns its exit code. It takes over the process's signals and children.
 func Front(spec Spec) (int, error) {
 	signals := supervise.CatchSignals()
-	first := start{Spec: spec, TrackingID: os.Getenv(launch.TrackingVariable)}
+	start := startMessage{Spec: spec, TrackingID: os.Getenv(launch.TrackingVariable)}
 	for _, arg := range spec.Argv {
-		first.Argv = append(first.Argv, []byte(arg))
+		start.Argv = append(start.Argv, []byte(arg))
 	}
 	var err error
 	if spec.Shim != nil {
-		first.Pipes, err = supervise.OpenPipes()
+		start.Pipes, err = supervise.OpenPipes()
 	}
 	err = cmp.Or(err, process.CheckTable(), process.AdoptOrphans())
 	f := &front{out: notice.NewWriter()}
@@ -51,10 +48,11 @@ func Front(spec Spec) (int, error) {
 		return 0, fmt.Errorf("starting the process that keeps the lease: %w", err)
 	}
 	defer f.out.Flush()
-	supervise.CloseWriters(first.Pipes)
-	f.link, first.Lifeline = newLink(f.keeper.Socket), f.keeper.Lifeline
-	f.link.send(message{Start: &first})
-	if len(enclosingFolders(spec.Shim)) == 0 { // an enclosing run sees to its own scripts
+	supervise.CloseWriters(start.Pipes)
+	f.link = newLink(f.keeper.Socket)
+	start.Lifeline = f.keeper.Lifeline
+	f.link.send(message{Start: &start})
+	if len(enclosingRunDirs(spec.Shim)) == 0 { // an enclosing run watches the callers for all that it contains
 		f.callers = supervise.FindCallers()
 	}
 
@@ -63,15 +61,18 @@ func Front(spec Spec) (int, error) {
 	case !keeperDied:
 		return code, nil
 	case f.last == nil:
-		return 0, fmt.Errorf("the process that keeps the lease (pid %d) died; the command was not started", f.keeper.PID)
+		return 0, fmt.Errorf("the process that keeps the lease (pid %d) died; the command was not started",
+			f.keeper.PID)
 	}
-	// Its socket closes before its children become this process's.
+	// Wait for the keeper to be gone: its socket closes before this process adopts its children.
 	_, _ = syscall.Wait4(f.keeper.PID, nil, 0, nil) // it may have been reaped already
-	defer supervise.CarryOutput(first.Pipes)()
+	flushOutput := supervise.ForwardOutput(start.Pipes)
+	defer flushOutput()
 	f.last.Halt.Paused = append(f.last.Halt.Paused, f.halt.Paused...)
 	return takeOver(newRunner(spec, *f.last, signals, f.keeper.Lifeline[0])), nil
 }
 
+// relay passes stop signals to the keeper and records its progress, until it exits or dies.
 func (f *front) relay(signals chan os.Signal) (code int, keeperDied bool) {
 	for {
 		select {
@@ -89,10 +90,11 @@ func (f *front) relay(signals chan os.Signal) (code int, keeperDied bool) {
 			case m.Exit != nil:
 				return *m.Exit, false
 			case m.Progress != nil:
-				f.last, f.halt.At = m.Progress, onThisClock(m.Progress.Halt.At)
-				f.link.send(message{Heard: true})
+				f.last = m.Progress
+				f.halt.At = withMonotonicClock(m.Progress.Halt.At)
+				f.link.send(message{Ack: true})
 			}
-		case <-time.After(f.untilNextLook()):
+		case <-time.After(f.untilNextPoll()):
 		}
 		if f.callers.Killed() {
 			f.callers = nil
@@ -102,20 +104,20 @@ func (f *front) relay(signals chan os.Signal) (code int, keeperDied bool) {
 	}
 }
 
-// onThisClock gives a time that has crossed the link a reading of the monotonic clock again.
-func onThisClock(t time.Time) time.Time {
+// withMonotonicClock restores the monotonic clock reading that a time lost when it was encoded as JSON.
+func withMonotonicClock(t time.Time) time.Time {
 	if t.IsZero() {
 		return t
 	}
 	return time.Now().Add(time.Until(t))
 }
 
-func (f *front) untilNextLook() time.Duration {
+func (f *front) untilNextPoll() time.Duration {
 	untilHalt := time.Until(f.halt.At)
 	if untilHalt > 0 {
-		return min(untilHalt, frontPace)
+		return min(untilHalt, frontPollInterval)
 	}
-	return frontPace
+	return frontPollInterval
 }
 
 // enforceHalt pauses the tool when its time is up, as the keeper does too unless that is paused itself.
@@ -128,51 +130,11 @@ func (f *front) enforceHalt() {
 	}
 	f.halt.Enforce(f.keeper.PID, now, func() {
 		if keeperPaused {
-			f.out.Warn("the process that renews the lock (pid %d) is paused, so the command is paused too", f.keeper.PID)
+			f.out.Warn("the process that renews the lock (pid %d) is paused, so the command is paused too",
+				f.keeper.PID)
 		}
 	})
 	if keeperPaused && now.After(f.last.KillTime()) {
 		_ = syscall.Kill(f.keeper.PID, syscall.SIGKILL) // the front then finishes the run
 	}
-}
-
-// takeOver finishes a run whose keeper has died. It stops the run, as one process cannot tell who else got a signal.
-func takeOver(r *runner) int {
-	defer r.out.Flush()
-	if r.place.Secret != "" {
-		var err error
-		r.place.Client, err = r.spec.Client(r.place.Name)
-		if err != nil {
-			r.out.Warn("the lease is left to expire: %v", err)
-			r.place.Secret = ""
-		}
-	}
-	if r.Relay != "" && r.place.Client != nil {
-		_, err := tfhttp.StartRelay(r.Relay, r.place.Client)
-		if err != nil {
-			r.out.Say("%v", err)
-		}
-	}
-	if r.Status == nil {
-		r.supervisor.Begin(supervise.Stop{Cause: supervise.CauseFailure, Why: "the process that kept the lease died"})
-	}
-	r.supervisor.Step()
-	r.place.Resume(context.Background(), r.reopenLock())
-	if r.Status != nil && r.place.Situation().WasReleased() {
-		r.place = r.newPlace(leaser.Saved{Holder: r.place.Holder}) // that was the keeper's last call
-	}
-	return r.see()
-}
-
-// reopenLock returns nil if the run has no lock in a backend. If the lock cannot be found again, the halt stays due.
-func (r *runner) reopenLock() leaser.Lock {
-	if !r.place.HasLock {
-		return nil
-	}
-	ownEnvironment().dropInheritedBackend()
-	target, err := r.Choice.Open()
-	if err != nil || target.Name != r.place.Name {
-		return nil
-	}
-	return target.Lock
 }

@@ -1,11 +1,7 @@
 package run
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -26,39 +22,41 @@ func Keeper() int {
 	}
 	syscall.CloseOnExec(fd)
 	l := newLink(fd)
-	first := (<-l.received).Start
-	if first == nil {
+	start := (<-l.received).Start
+	if start == nil {
 		return supervise.ExitFailed
 	}
-	for i, arg := range first.Argv {
-		first.Spec.Argv[i] = string(arg)
+	for i, arg := range start.Argv {
+		start.Spec.Argv[i] = string(arg)
 	}
-	syscall.CloseOnExec(first.Lifeline[0])
-	syscall.CloseOnExec(first.Lifeline[1])
-	r := newRunner(first.Spec, progress{Enclosing: enclosingFolders(first.Spec.Shim)}, signals, first.Lifeline[0])
+	syscall.CloseOnExec(start.Lifeline[0])
+	syscall.CloseOnExec(start.Lifeline[1])
+	initial := progress{Enclosing: enclosingRunDirs(start.Spec.Shim)}
+	r := newRunner(start.Spec, initial, signals, start.Lifeline[0])
 	r.listenTo(l)
-	flushOutput := supervise.CarryOutput(first.Pipes)
-	code := r.keep(first)
+	flushOutput := supervise.ForwardOutput(start.Pipes)
+	code := r.runCommand(start)
 	flushOutput()
 	r.out.Flush()
 	l.send(message{Exit: &code})
 	return code
 }
 
+// listenTo connects the runner to the front: progress goes out, and signals and acknowledgements come in.
 func (r *runner) listenTo(l link) {
-	var unheard atomic.Int64
-	r.tell = func(p progress) {
-		unheard.Add(1)
+	var unacked atomic.Int64
+	r.sendProgress = func(p progress) {
+		unacked.Add(1)
 		l.send(message{Progress: &p})
 	}
-	r.frontIsBehind = func() bool { return unheard.Load() > 0 }
+	r.frontIsBehind = func() bool { return unacked.Load() > 0 }
 	signals := make(chan syscall.Signal, 16)
 	r.supervisor.Front = signals
 	go func() {
 		defer close(signals)
 		for m := range l.received {
-			if m.Heard {
-				unheard.Add(-1)
+			if m.Ack {
+				unacked.Add(-1)
 			} else {
 				signals <- m.Signal
 			}
@@ -66,7 +64,8 @@ func (r *runner) listenTo(l link) {
 	}()
 }
 
-func (r *runner) keep(first *start) int {
+// runCommand takes the lease and the lock, runs the command, frees both, and returns the exit code.
+func (r *runner) runCommand(start *startMessage) int {
 	ctx, whichSignal := r.supervisor.UntilSignalled()
 	command, err := r.prepare(ctx)
 	sig := whichSignal()
@@ -75,25 +74,22 @@ func (r *runner) keep(first *start) int {
 		err = notStarted(supervise.ExitFor(stop.Signal), "%s", stop.Why)
 	}
 	if err == nil {
-		if first.TrackingID != "" {
-			command.env[launch.TrackingVariable] = first.TrackingID
+		if start.TrackingID != "" {
+			command.env[launch.TrackingVariable] = start.TrackingID
 		}
-		err = r.spawn(command, first.Pipes)
+		err = r.spawn(command, start.Pipes)
 	}
-	supervise.CloseWriters(first.Pipes)
+	supervise.CloseWriters(start.Pipes)
 	if err == nil {
-		return r.see()
+		return r.waitAndRelease()
 	}
-	f, hasCode := errors.AsType[failure](err)
-	if !hasCode {
-		f.code = supervise.ExitFailed
-	}
+	code := exitCodeOf(err)
 	r.out.Say("%v", err)
-	r.release(ending{ExitCode: f.code})
-	return f.code
+	r.release(ending{ExitCode: code})
+	return code
 }
 
-// command is what is ready to be started.
+// command is the program as it will be started.
 type command struct {
 	path string
 	argv []string
@@ -102,19 +98,12 @@ type command struct {
 	startPaused bool
 }
 
-func cannotRun(name string, cause error) error {
-	f := failure{fmt.Errorf("cannot run %s: %w", name, cause), supervise.ExitCannotRun}
-	if errors.Is(cause, exec.ErrNotFound) || errors.Is(cause, fs.ErrNotExist) {
-		f.code = supervise.ExitNotFound
-	}
-	return f
-}
-
 func (r *runner) spawn(c command, pipes []supervise.Pipe) error {
-	r.Halt.At = r.place.Situation().SafeUntil
+	r.Halt.At = r.leaser.Status().SafeUntil
 	r.Fenced = r.Halt.At.IsZero()
 	if !r.Fenced {
-		_, _ = unix.FcntlInt(uintptr(r.lifeline), unix.F_SETFD, 0) // the command inherits it; guardTool reports a failure
+		// The command inherits the lifeline. If this fails, armLifeline says so.
+		_, _ = unix.FcntlInt(uintptr(r.lifeline), unix.F_SETFD, 0)
 	}
 	r.SpawnedAt = time.Now()
 	r.report(nil)
@@ -123,16 +112,16 @@ func (r *runner) spawn(c command, pipes []supervise.Pipe) error {
 		return cannotRun(r.spec.Argv[0], err)
 	}
 	syscall.CloseOnExec(r.lifeline)
-	r.guardTool(r.Main)
-	session := r.place.Session()
+	r.armLifeline(r.PID)
+	session := r.leaser.Session()
 	if session == nil {
 		return nil
 	}
 	if c.startPaused {
-		_ = syscall.Kill(r.Main, syscall.SIGSTOP)   // it is a child that has not been collected
-		defer syscall.Kill(r.Main, syscall.SIGCONT) //nolint:errcheck // likewise
+		_ = syscall.Kill(r.PID, syscall.SIGSTOP)   // it is a child that has not been collected
+		defer syscall.Kill(r.PID, syscall.SIGCONT) //nolint:errcheck // likewise
 	}
-	session.Started(r.Main)
-	r.share()
+	session.Started(r.PID)
+	r.shareProgress()
 	return nil
 }

@@ -11,15 +11,16 @@ import (
 // message is what the front and the keeper tell each other. One field is set.
 type message struct {
 	// From the front. It answers each Progress with Heard.
-	Start  *start         `json:",omitempty"`
+	Start  *startMessage  `json:",omitempty"`
 	Signal syscall.Signal `json:",omitempty"`
-	Heard  bool           `json:",omitempty"`
+	Ack    bool           `json:",omitempty"`
 	// From the keeper:
 	Progress *progress `json:",omitempty"`
 	Exit     *int      `json:",omitempty"`
 }
 
-type start struct {
+// startMessage tells the keeper what to run.
+type startMessage struct {
 	Spec Spec
 	// Argv is in bytes because arguments need not be UTF-8, as JSON's strings must.
 	Argv [][]byte
@@ -29,7 +30,7 @@ type start struct {
 	Lifeline   [2]int
 }
 
-// link is the socket between the two. Its closing is how each learns that the other has died.
+// link is the socket between the front and the keeper. Each learns of the other's death when it closes.
 type link struct {
 	file     *os.File
 	received chan message

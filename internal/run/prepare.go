@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
 	"os/exec"
 	"strings"
@@ -14,10 +13,8 @@ import (
 	"github.com/lockd/lockd/internal/driver/drivers"
 	"github.com/lockd/lockd/internal/identity"
 	"github.com/lockd/lockd/internal/leaser"
-	"github.com/lockd/lockd/internal/process"
 	"github.com/lockd/lockd/internal/shim"
 	"github.com/lockd/lockd/internal/supervise"
-	"github.com/lockd/lockd/pkg/client"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -29,7 +26,7 @@ func (r *runner) prepare(ctx context.Context) (cmd command, err error) {
 		return cmd, err
 	}
 	r.Grace = spec.Grace
-	r.place.Holder = leaser.Holder{
+	r.leaser.Holder = leaser.Holder{
 		ID: "lockd-" + strings.ToLower(rand.Text()), TTL: spec.ttl(),
 		Who: cmp.Or(spec.Who, identity.Who()), Reason: spec.Reason, URL: cmp.Or(spec.URL, identity.RunURL()),
 	}
@@ -66,25 +63,26 @@ func (r *runner) prepareTool(ctx context.Context, cmd *command) error {
 	if err != nil {
 		return err
 	}
-	cover, uncovered := drivers.Cover{Argv: job.Argv}, stored.conflict
-	if !stored.isOpened && uncovered == nil {
-		cover, uncovered = job.Cover(r.spec.ttl())
+	found, whyNoLock := drivers.JobLock{Argv: job.Argv}, stored.conflict
+	if !stored.isOpened && whyNoLock == nil {
+		found, whyNoLock = job.FindLock(r.spec.ttl())
 	}
-	if cover.Lock != nil && cover.Name == cmd.env[heldVariable] {
-		cover = drivers.Cover{Argv: job.Argv} // as in a wrapper that calls lockd run, which would wait for its own caller
+	if found.Lock != nil && found.Name == cmd.env[heldVariable] {
+		// A wrapper that calls lockd run would otherwise wait for the lock that its own caller holds.
+		found = drivers.JobLock{Argv: job.Argv}
 	}
-	if cover.Lock != nil && r.spec.Name != "" && r.spec.Name != cover.Name {
+	if found.Lock != nil && r.spec.Name != "" && r.spec.Name != found.Name {
 		return r.prepareToolUnderName(ctx, cmd)
 	}
-	r.Direct = true
+	r.SingleTool = true
 	cmd.env["PATH"] = shim.Without(cmd.env["PATH"])
-	maps.Copy(cmd.env, cover.Env)
-	err = r.passThrough(uncovered, job)
+	maps.Copy(cmd.env, found.Env)
+	err = r.passThrough(whyNoLock, job)
 	switch {
 	case err != nil:
 		return err
-	case cover.Lock != nil:
-		return r.takeBackendLock(ctx, job, cover, cmd)
+	case found.Lock != nil:
+		return r.takeBackendLock(ctx, job, found, cmd)
 	case stored.name != "":
 		return r.takeName(ctx, stored, job.Terraform, cmd.env)
 	case r.spec.Shim == nil && job.MayLock():
@@ -97,88 +95,17 @@ func (r *runner) prepareTool(ctx context.Context, cmd *command) error {
 	return err
 }
 
-// passThrough lets a command run with the tool's own lock, which why says that lockd cannot look after.
+// passThrough lets a command run with the tool's own locking, after a warning. why is the reason that lockd cannot
+// manage the lock, or nil if there is nothing to warn of.
 func (r *runner) passThrough(why error, job drivers.Job) error {
 	switch {
 	case why == nil || !job.MayLock():
 	case r.spec.Strict:
 		return notStarted(supervise.ExitFailed, "%w, so a dead run would leave its lock, which --strict refuses", why)
-	case r.once(why.Error()):
-		r.out.Warn("%v; the command runs with its own locking, so if it is killed its lock may be left behind", why)
+	default:
+		r.once(why.Error(), func() {
+			r.out.Warn("%v; the command runs with its own locking, so if it is killed its lock may be left behind", why)
+		})
 	}
 	return nil
-}
-
-// requireDaemon is for a run that takes no lease itself: a daemon that was asked for must be there all the same.
-func (r *runner) requireDaemon(ctx context.Context) error {
-	if r.spec.Mode != WithDaemon {
-		return nil
-	}
-	c, err := r.spec.Client("")
-	if err == nil {
-		_, err = c.StoreID(ctx)
-	}
-	return err
-}
-
-// takeBackendLock takes the state's lease if there is a daemon, and then the backend's own lock.
-func (r *runner) takeBackendLock(ctx context.Context, job drivers.Job, cover drivers.Cover, cmd *command) error {
-	r.place.Name, r.Work.State = cover.Name, cover.Name
-	if drivers.Applies(job.Operation) && job.Terraform.IsTerraform() {
-		err := r.claimState(cover.Name, cover.Server, job.Terraform.ModuleFolder())
-		if err != nil {
-			return err
-		}
-	}
-	err := r.takeLeasesIfDaemon(ctx, cover, cmd.env)
-	if err != nil {
-		return err
-	}
-	r.Choice, r.place.LeaseDecides = cover.Choice, cover.LeaseDecides
-	err = r.takeLock(ctx, cover.Lock)
-	unsupported, isUnsupported := errors.AsType[*leaser.Unsupported](err)
-	if isUnsupported {
-		r.warnOfThePast(ctx, job.State.Planned)
-		return r.passThrough(unsupported, job)
-	}
-	if err != nil {
-		return err
-	}
-	now, err := drivers.Inspect(job.Argv).Cover(r.spec.ttl())
-	if err != nil || now.Name != cover.Name {
-		return notStarted(supervise.ExitFailed, "the folder's backend, workspace or stack changed while this run waited for %s", cover.Name)
-	}
-	cmd.argv, cmd.startPaused = cover.Argv, cover.StartPaused
-	maps.Copy(cmd.env, r.place.Session().Grant().Env)
-	cmd.env[heldVariable] = cover.Name
-	if cover.ReplacesLock && process.IsWrapper(cmd.path) {
-		r.expected = &job
-	}
-	r.warnOfThePast(ctx, job.State.Planned)
-	return nil
-}
-
-// The TTL of a run with no daemon must leave time for a renewal to arrive.
-const shortestTTL = time.Second
-
-func (r *runner) takeLeasesIfDaemon(ctx context.Context, cover drivers.Cover, env environment) error {
-	switch {
-	case r.spec.InUse():
-		err := r.takeLeases(ctx, env, cover.Name, cover.OtherNames...)
-		_, denied := errors.AsType[*client.AccessError](err)
-		// The token of an enclosing NAME need not reach every state's own name.
-		if !denied || r.spec.Shim == nil || env[nameVariable] == "" || r.place.Secret != "" {
-			return err
-		}
-		if r.once("no right to " + cover.Name) {
-			r.out.Say("this run has no right to the name %s, so it holds only the backend's own lock", cover.Name)
-		}
-	case r.spec.Mode == IfListening && r.once("no daemon"):
-		r.out.Say("no daemon listens at %s, so the backend's own lock is the lease (--no-daemon omits this line)", client.DefaultAddr)
-	}
-	if r.spec.ttl() < shortestTTL || r.spec.ttl() > lease.MaxTTL {
-		return fmt.Errorf("the ttl is %v; it must be between %v and %v", r.spec.ttl(), shortestTTL, lease.MaxTTL)
-	}
-	_, err := r.setLimits(lease.DefaultPolicy())
-	return err
 }

@@ -15,32 +15,34 @@ import (
 )
 
 const (
-	// releasePatience bounds the wait for a server that is down when the run ends.
-	releasePatience = 30 * time.Second
-	// briefPatience is enough for a daemon that is up, and lockPatience for a backend.
-	briefPatience, lockPatience = 2 * time.Second, 5 * time.Second
-	maxDetail                   = 900
+	// releaseTimeout bounds the wait for a server that is down when the run ends.
+	releaseTimeout = 30 * time.Second
+	// daemonTimeout is enough for a call to a daemon that is up, and backendTimeout for one to a backend.
+	daemonTimeout  = 2 * time.Second
+	backendTimeout = 5 * time.Second
+	// maxDetail limits the explanation of an ending that is sent to the daemon, in bytes.
+	maxDetail = 900
 )
 
 // finish returns the exit code of a run whose command has gone.
 func (r *runner) finish() int {
-	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), backendTimeout)
 	defer cancel()
-	return r.release(r.judge(ctx))
+	return r.release(r.determineEnding(ctx))
 }
 
 // release frees the lock and then the lease, and returns the exit code, which changes if either had been lost.
-// The order matters: the daemon's word that a run has ended lets the next one take its lock at once.
+// The order matters: once the daemon knows that a run has ended, the next one takes its lock at once.
 func (r *runner) release(e ending) int {
 	var cleaning sync.WaitGroup
-	cleaning.Go(r.Folder.remove)
+	cleaning.Go(r.RunDir.remove)
 	defer cleaning.Wait()
 	r.releaseLock(&e)
-	for _, place := range append(r.otherPlaces, r.place) {
-		r.releaseLease(place, &e)
+	for _, l := range append(r.otherLeasers, r.leaser) {
+		r.releaseLease(l, &e)
 	}
 	if e.Lost && r.StateURL != "" {
-		r.pointToRefusedWrite()
+		r.warnOfRefusedWrite()
 	}
 	if !r.SpawnedAt.IsZero() {
 		r.report(&e)
@@ -49,17 +51,19 @@ func (r *runner) release(e ending) int {
 }
 
 func (r *runner) releaseLock(e *ending) {
-	if r.place.Session() == nil {
+	if r.leaser.Session() == nil {
 		return
 	}
-	err := r.patiently(lockPatience, "trying for up to %v to free the backend's lock", func(ctx context.Context) error {
-		return r.place.ReleaseLock(ctx, leaser.Ending{
-			Unclean: r.Main != 0 && e.isUnclean(r.Work),
-			End:     uncleanEnd(e.End), Detail: e.Detail, Applied: e.Applied,
-		})
-	})
+	lockEnding := leaser.Ending{
+		Unclean: r.PID != 0 && e.isUnclean(r.Work),
+		End:     uncleanEnd(e.End),
+		Detail:  e.Detail,
+		Applied: e.Applied,
+	}
+	err := r.callAtExit(backendTimeout, "trying for up to %v to free the backend's lock",
+		func(ctx context.Context) error { return r.leaser.ReleaseLock(ctx, lockEnding) })
 	switch {
-	case errors.Is(err, leaser.ErrLost) && r.Main != 0 && r.LockLost == "":
+	case errors.Is(err, leaser.ErrLost) && r.PID != 0 && r.LockLost == "":
 		r.out.Warn("%v; others were not kept out of the state while the command ran", err)
 		r.LockLost = err.Error()
 		e.loseLock(r.LockLost)
@@ -68,7 +72,8 @@ func (r *runner) releaseLock(e *ending) {
 	}
 }
 
-// uncleanEnd is for a run that stopped in good order, but only because its lease was taken from it.
+// uncleanEnd is the end to note for an unclean run. One that stopped in good order is unclean only because its lease
+// was taken from it, and is noted as revoked.
 func uncleanEnd(end lease.End) lease.End {
 	if end == lease.EndReleased {
 		return lease.EndRevoked
@@ -76,21 +81,21 @@ func uncleanEnd(end lease.End) lease.End {
 	return end
 }
 
-func (r *runner) releaseLease(place *leaser.Place, e *ending) {
-	if place.Save().Secret == "" {
+func (r *runner) releaseLease(l *leaser.Leaser, e *ending) {
+	if l.Save().Secret == "" {
 		return
 	}
 	outcome := lease.Outcome{
 		End: cmp.Or(e.End, lease.EndReleased), ExitCode: e.ExitCode, Detail: text.Clip(e.Detail, maxDetail),
-		Operation: text.Clip(e.Operation, lease.MaxOperation), KeptLock: r.place.Session() != nil && !e.Lost,
+		Operation: text.Clip(e.Operation, lease.MaxOperation), KeptLock: r.leaser.Session() != nil && !e.Lost,
 	}
 	if !e.AppliedUnknown {
 		outcome.Applied = new(e.Applied && !e.OnOtherState)
 	}
 	var lost error
-	err := r.patiently(briefPatience, "the daemon does not answer; trying for up to %v to release the lease",
+	err := r.callAtExit(daemonTimeout, "the daemon does not answer; trying for up to %v to release the lease",
 		func(ctx context.Context) (err error) {
-			lost, err = place.ReleaseLease(ctx, outcome)
+			lost, err = l.ReleaseLease(ctx, outcome)
 			return err
 		})
 	if err != nil {
@@ -102,14 +107,14 @@ func (r *runner) releaseLease(place *leaser.Place, e *ending) {
 	}
 }
 
-// patiently does one of a run's last calls. A stop signal ends the wait for a server that is down, but only after
-// enough has passed: a runner's second signal must not cost a release that is about to succeed.
-func (r *runner) patiently(enough time.Duration, whenSlow string, call func(context.Context) error) error {
+// callAtExit makes one of a run's last calls, and prints whenSlow if that takes longer than expected. Only from then on
+// does a stop signal cancel the call: a CI runner's second signal must not abort a release that is about to succeed.
+func (r *runner) callAtExit(expected time.Duration, whenSlow string, call func(context.Context) error) error {
 	signalled, whichSignal := r.supervisor.UntilSignalled()
-	ctx, cancel := context.WithTimeout(context.Background(), releasePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
-	slow := time.AfterFunc(enough, func() {
-		r.out.Say(whenSlow, releasePatience)
+	slow := time.AfterFunc(expected, func() {
+		r.out.Say(whenSlow, releaseTimeout)
 		<-signalled.Done()
 		cancel()
 	})
@@ -120,20 +125,4 @@ func (r *runner) patiently(enough time.Duration, whenSlow string, call func(cont
 		return fmt.Errorf("%s, so %w", supervise.StopFor(sig, false).Why, err)
 	}
 	return err
-}
-
-func (r *runner) pointToRefusedWrite() {
-	l := r.place.Lease()
-	if l == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	kept, _ := r.place.Client.Versions(ctx, l.Name, 0) // with no daemon to ask, there is nothing to point to
-	for _, v := range kept.Versions {
-		if v.LeaseID == l.ID && v.Refused != "" {
-			r.out.Warn("this run's state was refused, and is kept: lockd state get %s --version %d", text.ShellWord(l.Name), v.Number)
-			return
-		}
-	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// report is what a nested run tells those that enclose it: once as its command starts, and once as it ends.
-// A script may hide both its exit code and its death.
+// report is what a nested run tells the runs that enclose it: once as its command starts, and once as it ends. They
+// could not learn it otherwise, since a script may hide both the nested run's exit code and its death.
 type report struct {
 	ID   string
 	Work work
@@ -24,11 +24,11 @@ type report struct {
 func (r *runner) report(e *ending) {
 	self, _ := process.Inspect(os.Getpid()) // the front has checked the table of processes
 	for _, f := range r.Enclosing {
-		f.addReport(report{ID: r.place.Holder.ID, Work: r.Work, From: self.ID, Ending: e})
+		f.addReport(report{ID: r.leaser.Holder.ID, Work: r.Work, From: self.ID, Ending: e})
 	}
 }
 
-func (r report) isToolAtWork() bool { return r.Work.Tool != "" && r.From.Alive() }
+func (r report) isRunningTool() bool { return r.Work.Tool != "" && r.From.Alive() }
 
 // unfinished returns the starts that no end has followed.
 func unfinished(reports []report) []report {
@@ -39,7 +39,7 @@ func unfinished(reports []report) []report {
 	return slices.DeleteFunc(slices.Clone(reports), func(r report) bool { return ended[r.ID] })
 }
 
-// summary is what the reports from within a script come to.
+// summary is the combined result of the reports from within a script.
 type summary struct {
 	// unclean is a command that did not finish, and that no clean apply on the same state has followed.
 	unclean *report
@@ -79,7 +79,7 @@ func summarise(reports []report) summary {
 	return s
 }
 
-// detail words an unclean report for the enclosing run's history.
+// detail describes an unclean report for the enclosing run's history.
 func (r report) detail() string {
 	what := r.Work.Operation + " on " + cmp.Or(r.Work.State, r.Work.Dir, "an unknown state")
 	return what + ": " + cmp.Or(r.Ending.Detail, "it ended as "+string(r.Ending.End))

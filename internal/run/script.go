@@ -21,7 +21,7 @@ import (
 func (r *runner) prepareScript(ctx context.Context, cmd *command) error {
 	terraform := tfconfig.Parse(cmd.argv)
 	r.Work = work{Operation: terraform.Operation}
-	err := r.takeScriptsName(ctx, terraform, cmd.env)
+	err := r.takeScriptName(ctx, terraform, cmd.env)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (r *runner) prepareScript(ctx context.Context, cmd *command) error {
 	} else {
 		chosen = ""
 	}
-	pinned, err := r.makeFolder(cmd.env, shim.Installed(names), chosen, isTerragrunt)
+	pinned, err := r.installShims(cmd.env, shim.Installed(names), chosen, isTerragrunt)
 	if pinned != "" {
 		cmd.env[shim.TerragruntVariable] = pinned
 	}
@@ -49,21 +49,23 @@ func (r *runner) prepareScript(ctx context.Context, cmd *command) error {
 	return err
 }
 
-// prepareToolUnderName is for a tool whose state has another name than the NAME. It is run as a script of one line.
+// prepareToolUnderName is for a tool whose state's name differs from the run's NAME. This run takes the NAME, and
+// starts the tool through a shim, whose nested run takes the state's lock.
 func (r *runner) prepareToolUnderName(ctx context.Context, cmd *command) error {
 	r.Work = work{Operation: r.Work.Operation}
 	err := r.takeName(ctx, stored{name: r.spec.Name, Use: tfhttp.Use{Foreign: true}}, tfconfig.Command{}, cmd.env)
 	if err != nil {
 		return err
 	}
-	pinned, err := r.makeFolder(cmd.env, nil, cmd.path, false)
+	pinned, err := r.installShims(cmd.env, nil, cmd.path, false)
 	if pinned != "" {
 		cmd.path, cmd.argv = pinned, slices.Concat([]string{pinned}, cmd.argv[1:])
 	}
 	return err
 }
 
-func (r *runner) takeScriptsName(ctx context.Context, terraform tfconfig.Command, env environment) error {
+// takeScriptName takes the lease on the run's NAME, if it has one, and sets the run's timeouts.
+func (r *runner) takeScriptName(ctx context.Context, terraform tfconfig.Command, env environment) error {
 	if r.spec.Name == "" {
 		err := r.requireDaemon(ctx)
 		if err == nil {
@@ -79,18 +81,21 @@ func (r *runner) takeScriptsName(ctx context.Context, terraform tfconfig.Command
 	if err != nil {
 		return err
 	}
-	// The shim then supplies lockd's address, if nobody has given one.
+	// If a wrapper may set the address, leave it unset. The shim supplies lockd's if nobody has by then.
 	s.Foreign = s.Foreign || tfhttp.MayHaveOwnAddress(r.spec.Argv)
 	s.isOpened = s.isOpened && !s.Foreign
 	return r.takeName(ctx, s, terraform, env)
 }
 
-// makeFolder puts shims for names first on the command's PATH. If program is not empty, it returns a shim for that.
-func (r *runner) makeFolder(env environment, names []string, program string, isTerragrunt bool) (pinned string, err error) {
-	r.Folder, err = newFolder(names, settings{Flags: r.shimFlags(), HardAt: r.HardAt, Terragrunt: isTerragrunt})
+// installShims makes the run's directory with a shim for each of names, and puts it first on the command's PATH. If
+// program is not empty, it also returns the path of a shim that is pinned to that program.
+func (r *runner) installShims(
+	env environment, names []string, program string, isTerragrunt bool,
+) (pinned string, err error) {
+	r.RunDir, err = newRunDir(names, settings{Flags: r.shimFlags(), HardAt: r.HardAt, Terragrunt: isTerragrunt})
 	if err == nil && program != "" {
 		program, _ = filepath.Abs(program) // it was found from here
-		pinned, err = shim.Pin(string(r.Folder), program)
+		pinned, err = shim.Pin(string(r.RunDir), program)
 	}
 	switch {
 	case err != nil && r.spec.Strict:
@@ -100,8 +105,8 @@ func (r *runner) makeFolder(env environment, names []string, program string, isT
 			"set TMPDIR to a folder that may be written", err)
 		return "", nil
 	}
-	env["PATH"] = shim.InFront(string(r.Folder), env["PATH"])
-	env[foldersVariable] = shim.InFront(string(r.Folder), env[foldersVariable])
+	env["PATH"] = shim.InFront(string(r.RunDir), env["PATH"])
+	env[runDirsVariable] = shim.InFront(string(r.RunDir), env[runDirsVariable])
 	return pinned, nil
 }
 

@@ -1,7 +1,6 @@
 package run
 
 import (
-	"errors"
 	"os"
 	"slices"
 	"syscall"
@@ -17,7 +16,7 @@ import (
 
 // ShimCall is how this program came to be started in a tool's place.
 type ShimCall struct {
-	// Folder is the shim's own.
+	// Folder is where the shim lies.
 	Folder string
 	// HardAt is when an enclosing run will kill this one, or zero.
 	HardAt time.Time
@@ -38,11 +37,7 @@ func Shim(specOf func(flags []string) (Spec, error)) int {
 		out := notice.NewWriter()
 		out.Say("%v", err)
 		out.Flush()
-		f, hasCode := errors.AsType[failure](err)
-		code = supervise.ExitFailed
-		if hasCode {
-			code = f.code
-		}
+		code = exitCodeOf(err)
 	}
 	if code > 2 && call.Terragrunt.PID != 0 && job.Terraform.HasDetailedExitCode() {
 		return 1 // Terragrunt takes any other code for success
@@ -50,17 +45,19 @@ func Shim(specOf func(flags []string) (Spec, error)) int {
 	return code
 }
 
+// run replaces this process with the real tool if that takes no lock, and else becomes the front of a run.
 func (c *ShimCall) run(specOf func(flags []string) (Spec, error)) (job drivers.Job, code int, err error) {
 	program, err := shim.Real(os.Args[0])
 	if err != nil {
 		return job, 0, cannotRun(os.Args[0], err)
 	}
 	job = drivers.Inspect(slices.Concat([]string{program}, os.Args[1:]))
-	enclosing := enclosingFolders(c)
+	enclosing := enclosingRunDirs(c)
 	var flags []string
 	for _, f := range slices.Backward(enclosing) {
 		s := f.settings()
-		// Terragrunt is not told of a stop, and goes on to its next units. What a script starts may be its cleaning up.
+		// Terragrunt is not told of a stop, so it goes on to its next units. Another script may be cleaning up, and is
+		// refused only an apply.
 		if f.has(stoppingFile) && (s.Terragrunt || job.Operation == lease.OperationApply) {
 			return job, 0, notStarted(supervise.ExitFailed, "the run is stopping")
 		}
@@ -89,7 +86,7 @@ func (c *ShimCall) run(specOf func(flags []string) (Spec, error)) (job drivers.J
 	return job, code, err
 }
 
-// leaveTimeoutsTo is for a run within one that keeps the time for the whole, and kills it at hardAt.
+// leaveTimeoutsTo drops a nested run's timeouts, since the enclosing run enforces them and kills it at hardAt.
 func (s *Spec) leaveTimeoutsTo(hardAt time.Time) {
 	s.SoftTimeout, s.Timeout = 0, 0
 	s.SoftDeadline, s.Deadline = time.Time{}, time.Time{}

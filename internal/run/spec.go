@@ -1,10 +1,3 @@
-// Package run is lockd run: it keeps a command under a lock that frees itself, and stops it gently before it stops it
-// hard. It joins the packages supervise, leaser, driver and shim, which know nothing of each other.
-//
-// It takes two processes. The front is the one that was started, which runners and people signal. Its child,
-// the keeper, holds the lock and is the command's parent. If either is killed, the other stops the command and
-// holds the lock until the whole tree is gone. And as nobody aims at the keeper, a signal that reaches it was
-// sent to every process, and must not be passed on: Terraform aborts on a second.
 package run
 
 import (
@@ -65,6 +58,7 @@ func (s Spec) timeouts(p lease.Policy) (soft, hard time.Duration, err error) {
 	return soft, hard, err
 }
 
+// untilDeadline returns the policy's timeouts, shortened to end by the hard deadline if there is one.
 func (s Spec) untilDeadline(p lease.Policy) (soft, hard time.Duration, err error) {
 	soft, hard, err = p.Timeouts(s.SoftTimeout, s.Timeout)
 	if err != nil || s.Deadline.IsZero() {
@@ -87,14 +81,4 @@ func (s Spec) timeLeft(what string, deadline time.Time) (time.Duration, error) {
 		return 0, notStarted(supervise.ExitNotGranted, "the %s passed %s ago", what, describe.Span(-left))
 	}
 	return left, nil
-}
-
-// failure is an error with the exit code that it ends the run with.
-type failure struct {
-	error
-	code int
-}
-
-func notStarted(code int, format string, args ...any) error {
-	return failure{fmt.Errorf(format+"; the command was not started", args...), code}
 }

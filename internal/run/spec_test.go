@@ -29,13 +29,37 @@ func TestTimeouts(t *testing.T) {
 		{name: "below the policy's soft limit", policy: ruled, spec: Spec{Timeout: 8 * m}, soft: 6 * m, hard: 8 * m},
 		{name: "above a ceiling", policy: ruled, spec: Spec{Timeout: 21 * m}, refusal: "lockd.yaml:4"},
 		{name: "deadline only", policy: none, spec: Spec{Deadline: started.Add(4 * m)}, soft: 3 * m, hard: 4 * m},
-		{name: "deadline first", policy: none, spec: Spec{Timeout: 9 * m, Deadline: started.Add(4 * m)}, soft: 3 * m, hard: 4 * m},
-		{name: "a deadline beyond a ceiling", policy: ruled, spec: Spec{Deadline: started.Add(60 * m)}, soft: 15 * m, hard: 20 * m},
-		{name: "deadline before the soft limit", policy: none, spec: Spec{SoftTimeout: 5 * m, Deadline: started.Add(m)}, refusal: "LOCKD_DEADLINE"},
-		{name: "a job's two deadlines", policy: none, spec: Spec{SoftDeadline: started.Add(19 * m), Deadline: started.Add(20 * m)}, soft: 19 * m, hard: 20 * m},
-		{name: "a soft deadline after the policy's", policy: ruled, spec: Spec{SoftDeadline: started.Add(19 * m)}, soft: 15 * m, hard: 20 * m},
-		{name: "soft deadline passed", policy: none, spec: Spec{SoftDeadline: started.Add(-m)}, refusal: "the soft deadline passed 1m ago"},
-		{name: "deadline passed", policy: none, spec: Spec{Deadline: started.Add(-m)}, refusal: "the deadline passed 1m ago"},
+		{
+			name:   "deadline first",
+			policy: none, spec: Spec{Timeout: 9 * m, Deadline: started.Add(4 * m)}, soft: 3 * m, hard: 4 * m,
+		},
+		{
+			name:   "a deadline beyond a ceiling",
+			policy: ruled, spec: Spec{Deadline: started.Add(60 * m)}, soft: 15 * m, hard: 20 * m,
+		},
+		{
+			name:   "deadline before the soft limit",
+			policy: none, spec: Spec{SoftTimeout: 5 * m, Deadline: started.Add(m)}, refusal: "LOCKD_DEADLINE",
+		},
+		{
+			name:   "a job's two deadlines",
+			policy: none,
+			spec:   Spec{SoftDeadline: started.Add(19 * m), Deadline: started.Add(20 * m)},
+			soft:   19 * m,
+			hard:   20 * m,
+		},
+		{
+			name:   "a soft deadline after the policy's",
+			policy: ruled, spec: Spec{SoftDeadline: started.Add(19 * m)}, soft: 15 * m, hard: 20 * m,
+		},
+		{
+			name:   "soft deadline passed",
+			policy: none, spec: Spec{SoftDeadline: started.Add(-m)}, refusal: "the soft deadline passed 1m ago",
+		},
+		{
+			name:   "deadline passed",
+			policy: none, spec: Spec{Deadline: started.Add(-m)}, refusal: "the deadline passed 1m ago",
+		},
 	} {
 		c.spec.Started = started
 		soft, hard, err := c.spec.timeouts(c.policy)

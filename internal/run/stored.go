@@ -35,7 +35,8 @@ func (r *runner) findStored(ctx context.Context, job drivers.Job, env environmen
 	address, isHTTP := job.HTTPAddress()
 	addressVariable := tfconfig.VariableOf(tfconfig.Address)
 	s.name, s.planned = r.spec.Name, job.State.Planned
-	s.inheritedAddress = address == env[addressVariable] && slices.Contains(tfhttp.Inherited(env, env.secrets()), addressVariable)
+	inherited := tfhttp.Inherited(env, env.secrets())
+	s.inheritedAddress = address == env[addressVariable] && slices.Contains(inherited, addressVariable)
 	if s.name == "" && isHTTP {
 		s.name, err = r.nameAt(ctx, address, s.inheritedAddress, env)
 	}
@@ -72,8 +73,14 @@ func (r *runner) nameAt(ctx context.Context, address string, inherited bool, env
 		return "", nil
 	}
 	own, err := r.spec.Client(name)
-	if err != nil || (daemon != own.Addr() && !r.spec.InUse()) {
+	if err != nil {
 		return "", err
+	}
+	if daemon != own.Addr() {
+		hasDaemon := r.spec.InUse()
+		if !hasDaemon {
+			return "", nil
+		}
 	}
 	ours, err := tfhttp.SharesStore(ctx, own, daemon)
 	if !ours {
@@ -85,10 +92,11 @@ func (r *runner) nameAt(ctx context.Context, address string, inherited bool, env
 // takeName takes the lease on a name, and points Terraform at its state unless that may be elsewhere.
 func (r *runner) takeName(ctx context.Context, s stored, terraform tfconfig.Command, env environment) error {
 	if s.Why != "" {
-		r.out.Say("%s, so lockd sets no TF_HTTP_* variable; the run has its lease, but lockd does not store or fence its state", s.Why)
+		r.out.Say("%s, so lockd sets no TF_HTTP_* variable; "+
+			"the run has its lease, but lockd does not store or fence its state", s.Why)
 	}
 	locks := s.isOpened && terraform.Locking() >= tfconfig.OwnLock
-	if s.isOpened || !r.Direct {
+	if s.isOpened || !r.SingleTool {
 		r.Work.State = s.name
 	}
 	if locks {
@@ -101,12 +109,12 @@ func (r *runner) takeName(ctx context.Context, s stored, terraform tfconfig.Comm
 	if err != nil {
 		return err
 	}
-	r.warnOfThePast(ctx, s.planned)
+	r.warnOfEarlierRuns(ctx, s.planned)
 	if s.Foreign {
 		return nil
 	}
 	module := ""
-	if s.Declared && (locks || !r.place.Joined) {
+	if s.Declared && (locks || !r.leaser.Joined) {
 		module, err = r.checkStored(ctx, s, terraform, locks)
 	}
 	if err != nil {
@@ -115,21 +123,23 @@ func (r *runner) takeName(ctx context.Context, s stored, terraform tfconfig.Comm
 	return r.pointTerraform(env, module)
 }
 
-// checkStored looks whether the state is the one that the user means. It returns the root module to record with what
+// checkStored checks that the state is the one that the user means. It returns the root module to record with what
 // the command writes.
 func (r *runner) checkStored(ctx context.Context, s stored, terraform tfconfig.Command, locks bool) (string, error) {
-	versions, err := r.place.Client.Versions(ctx, s.name, 0)
+	versions, err := r.leaser.Client.Versions(ctx, s.name, 0)
 	if err != nil {
 		return "", fmt.Errorf("looking whose state %s is: %w", s.name, err)
 	}
 	wrapper := tfhttp.WrapperVariable()
 	switch {
 	case versions.Current == 0 && s.inheritedAddress && wrapper != "" && !r.spec.AllowOtherModule:
-		return "", notStarted(supervise.ExitFailed, "%s is set, as for a state in GitLab, but Terraform has the address of %s "+
-			"in lockd, where there is no state, and would create everything again. Leave the NAME out, or export %[1]s "+
-			"before lockd run", wrapper, s.name)
-	case versions.Current == 0 && !r.place.Joined:
-		r.out.Say("%s has no state yet, so Terraform starts from nothing; if that is a surprise, check the name", s.name)
+		return "", notStarted(supervise.ExitFailed,
+			"%s is set, as for a state in GitLab, but Terraform has the address of %s "+
+				"in lockd, where there is no state, and would create everything again. Leave the NAME out, "+
+				"or export %[1]s before lockd run", wrapper, s.name)
+	case versions.Current == 0 && !r.leaser.Joined:
+		r.out.Say("%s has no state yet, so Terraform starts from nothing; if that is a surprise, check the name",
+			s.name)
 	}
 	if !locks {
 		return "", nil
@@ -137,39 +147,16 @@ func (r *runner) checkStored(ctx context.Context, s stored, terraform tfconfig.C
 	return r.moduleToRecord(ctx, s.name, versions, terraform)
 }
 
-// moduleToRecord refuses an apply on another root module's state. It returns "" if recording the command's module
-// with what it writes would pass the state to that module by mistake.
-func (r *runner) moduleToRecord(
-	ctx context.Context, name string, versions lease.Versions, terraform tfconfig.Command,
-) (string, error) {
-	if r.spec.AllowOtherModule {
-		return terraform.Module(), nil
-	}
-	mismatch, err := tfhttp.CompareModule(ctx, r.place.Client, name, versions, terraform)
-	switch {
-	case err != nil:
-		return "", fmt.Errorf("looking whose state %s is: %w", name, err)
-	case mismatch.Message == "":
-		return terraform.Module(), nil
-	case mismatch.Sure && drivers.Applies(terraform.Operation):
-		return "", notStarted(supervise.ExitFailed, "%s. Check the NAME. If this is what you want, add --allow-other-module", mismatch.Message)
-	}
-	r.out.Warn("%s; check the NAME", mismatch.Message)
-	if drivers.Applies(terraform.Operation) {
-		return terraform.Module(), nil
-	}
-	return "", nil
-}
-
+// pointTerraform gives the command the TF_HTTP_* variables for its state. With several daemons it starts a relay.
 func (r *runner) pointTerraform(env environment, module string) (err error) {
-	c := r.place.Client
+	c := r.leaser.Client
 	daemon := c.Addr()
 	if strings.Contains(r.spec.Addr, ",") {
 		r.Relay, err = tfhttp.StartRelay("127.0.0.1:0", c)
 		daemon = "http://" + r.Relay
 	}
 	if err == nil {
-		r.StateURL, err = tfhttp.Point(env, daemon, r.place.Lease().Grant, module, r.spec.CACert)
+		r.StateURL, err = tfhttp.Point(env, daemon, r.leaser.Lease().Grant, module, r.spec.CACert)
 	}
 	return err
 }

@@ -14,26 +14,26 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// lookAtTools follows the real tools of the run: the one behind a wrapper, or those that a script has started by
+// pollTools follows the real tools of the run: the one behind a wrapper, or those that a script has started by
 // their full paths, past the shims.
-func (r *runner) lookAtTools() {
-	started, ended := r.tools.Look()
+func (r *runner) pollTools() {
+	started, ended := r.tools.Poll()
 	for _, tool := range ended {
 		job := jobOf(tool)
-		end := endOf(tool)
+		end := exitOf(tool)
 		switch {
-		case r.Direct && job.Operation == r.Work.Operation:
-			r.Seen = end
-		case !r.Direct && job.MayLock() && !r.Refused:
-			r.reportUncovered(r.workOfUncovered(tool, job), end)
+		case r.SingleTool && job.Operation == r.Work.Operation:
+			r.RealToolExit = end
+		case !r.SingleTool && job.MayLock() && !r.Refused:
+			r.reportUnshimmed(r.workOfUnshimmed(tool, job), end)
 		}
 	}
 	for _, tool := range started {
-		if r.Direct {
-			r.guardTool(tool.PID)
+		if r.SingleTool {
+			r.armLifeline(tool.PID)
 			r.checkWrapped(tool)
 		} else {
-			r.checkUncovered(tool)
+			r.checkUnshimmed(tool)
 		}
 	}
 }
@@ -65,37 +65,41 @@ func (r *runner) checkWrapped(tool supervise.Tool) {
 			changed = variable
 		}
 	}
-	now, err := drivers.Inspect(r.expected.Argv).Cover(r.spec.ttl())
-	if changed == "" && err == nil && now.Name != r.place.Name {
+	now, err := drivers.Inspect(r.expected.Argv).FindLock(r.spec.ttl())
+	if changed == "" && err == nil && now.Name != r.leaser.Name {
 		changed = "workspace or the backend"
 	}
 	if changed != "" {
 		r.refuse(tool, fmt.Sprintf("%s is a wrapper that changes the %s, so the lock that lockd holds is not that of "+
-			"Terraform's state; give the wrapper another name, and let it find terraform on PATH", r.spec.Argv[0], changed))
+			"Terraform's state; give the wrapper another name, and let it find terraform on PATH",
+			r.spec.Argv[0], changed))
 	}
 }
 
-// checkUncovered says what a tool that has gone round the shims goes without.
-func (r *runner) checkUncovered(tool supervise.Tool) {
+// checkUnshimmed is for a tool that was started past the shims. It warns that its lock will not free itself.
+func (r *runner) checkUnshimmed(tool supervise.Tool) {
 	job := jobOf(tool)
 	if !job.MayLock() || tool.Dir == "" {
 		return
 	}
 	if r.opensStored(tool, job) {
-		r.checkUncoveredModule(tool, job.Terraform)
+		r.checkUnshimmedModule(tool, job.Terraform)
 		return
 	}
-	cover, err := job.Cover(r.spec.ttl())
-	if err != nil || cover.Lock == nil {
+	found, err := job.FindLock(r.spec.ttl())
+	if err != nil || found.Lock == nil {
 		return // the shim could have done nothing for it
 	}
 	why := fmt.Sprintf("%s was started by its path, or with another PATH, so lockd does not look after the lock of %s",
-		tool.Args[0], cover.Name)
+		tool.Args[0], found.Name)
 	if r.spec.Strict {
-		r.supervisor.Begin(supervise.Stop{Cause: supervise.CauseFailure, Why: why + ", which --strict refuses"})
-	} else if r.once("uncovered " + tool.Args[0]) {
-		r.out.Warn("%s, which is left behind if it is killed; call it as plain %s, or put `lockd run --` before it", why, tool.Program())
+		r.supervisor.BeginStop(supervise.Stop{Cause: supervise.CauseFailure, Why: why + ", which --strict refuses"})
+		return
 	}
+	r.once("uncovered "+tool.Args[0], func() {
+		r.out.Warn("%s, which is left behind if it is killed; call it as plain %s, or put `lockd run --` before it",
+			why, tool.Program())
+	})
 }
 
 // opensStored reports whether a tool uses the address that the run has given its script.
@@ -104,35 +108,35 @@ func (r *runner) opensStored(tool supervise.Tool, job drivers.Job) bool {
 		r.StateURL != "" && tool.Env[tfconfig.VariableOf(tfconfig.Address)] == r.StateURL
 }
 
-// checkUncoveredModule makes the shim's checks on a Terraform that has started already, and is paused meanwhile.
-func (r *runner) checkUncoveredModule(tool supervise.Tool, terraform tfconfig.Command) {
+// checkUnshimmedModule makes the shim's checks on a Terraform that has started already, and is paused meanwhile.
+func (r *runner) checkUnshimmedModule(tool supervise.Tool, terraform tfconfig.Command) {
 	_ = tool.Signal(syscall.SIGSTOP)   // one that cannot be signalled cannot be refused either
 	defer tool.Signal(syscall.SIGCONT) //nolint:errcheck // likewise
-	ctx, cancel := context.WithTimeout(context.Background(), briefPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), daemonTimeout)
 	defer cancel()
-	err := r.claimState(r.place.Name, "", terraform.ModuleFolder())
+	err := r.claimState(r.leaser.Name, "", terraform.ModuleFolder())
 	if err == nil {
-		err = r.compareModule(ctx, r.place.Name, terraform)
+		err = r.compareModule(ctx, r.leaser.Name, terraform)
 	}
-	refusal, isRefusal := errors.AsType[failure](err)
+	refusal, isRefusal := errors.AsType[exitError](err)
 	if isRefusal {
 		r.refuse(tool, refusal.Error())
 	}
 }
 
 func (r *runner) compareModule(ctx context.Context, name string, terraform tfconfig.Command) error {
-	versions, err := r.place.Client.Versions(ctx, name, 0)
+	versions, err := r.leaser.Client.Versions(ctx, name, 0)
 	if err == nil {
 		_, err = r.moduleToRecord(ctx, name, versions, terraform)
 	}
 	return err
 }
 
-func (r *runner) workOfUncovered(tool supervise.Tool, job drivers.Job) work {
+func (r *runner) workOfUnshimmed(tool supervise.Tool, job drivers.Job) work {
 	w := workOf(job)
 	w.Variant += tool.Env["TF_WORKSPACE"]
 	if r.opensStored(tool, job) {
-		w.State = r.place.Name
+		w.State = r.leaser.Name
 	}
 	return w
 }
@@ -141,17 +145,17 @@ func (r *runner) workOfUncovered(tool supervise.Tool, job drivers.Job) work {
 func (r *runner) refuse(tool supervise.Tool, why string) {
 	_ = tool.Signal(syscall.SIGKILL) // the stop reports a process that cannot be signalled
 	r.Refused = true
-	r.supervisor.Begin(supervise.Stop{Cause: supervise.CauseFailure, Why: why})
+	r.supervisor.BeginStop(supervise.Stop{Cause: supervise.CauseFailure, Why: why})
 }
 
-// reportUncovered adds to the run's own reports one for a tool that had no shim to make it.
-func (r *runner) reportUncovered(w work, end toolEnd) {
-	e := ending{End: lease.EndReleased, Detail: r.faultOf(w, end)}
+// reportUnshimmed adds to the run's own reports one for a tool that had no shim to make it.
+func (r *runner) reportUnshimmed(w work, end toolExit) {
+	e := ending{End: lease.EndReleased, Detail: r.uncleanReason(w, end)}
 	if e.Detail != "" {
 		e.End = lease.EndCrashed
 	}
 	e.Applied = w.Reconciles && end.Known && end.Code == 0
 	if end.Known || e.Detail != "" {
-		r.Folder.addReport(report{Work: w, Ending: &e})
+		r.RunDir.addReport(report{Work: w, Ending: &e})
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/lockd/lockd/internal/process"
 )
 
-// CallerKilled is what the front relays to the keeper when a caller has died. No process is sent it.
+// CallerKilled is the value that the front relays to the keeper when a caller has died. It is never sent as a signal.
 const CallerKilled = syscall.SIGPIPE
 
 // Callers are the scripts above this process whose death means that the job was stopped. A runner signals only a

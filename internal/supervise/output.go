@@ -17,13 +17,14 @@ import (
 // signal, or by dying, and a write to a closed pipe would kill a Terraform that is still saving its state.
 // The keeper reads it; the front has it open too, to go on if the keeper dies.
 type Pipe struct {
-	// To holds the standard descriptors that it stands for: both, if they lead to one place, so that lines keep their order.
+	// To holds the standard descriptors that the pipe replaces. If stdout and stderr lead to one place, one pipe
+	// replaces both, so that lines keep their order.
 	To          []int
 	Read, Write int
 }
 
-// quietMillis is how often a reader looks whether the run is over, when nothing comes.
-const quietMillis = 100
+// pollMillis is how often an idle reader checks whether the run is over.
+const pollMillis = 100
 
 func standardFile(fd int) *os.File { return []*os.File{os.Stdin, os.Stdout, os.Stderr}[fd] }
 
@@ -63,29 +64,33 @@ func commandFiles(pipes []Pipe) []uintptr {
 	return files
 }
 
-// CloseWriters is for when the process that is to write has been started.
+// CloseWriters closes this process's write ends, once the child that writes has inherited them.
 func CloseWriters(pipes []Pipe) {
 	for _, p := range pipes {
 		syscall.Close(p.Write)
 	}
 }
 
-// CarryOutput passes on what comes through the pipes. flush returns when all that has come so far has gone.
-func CarryOutput(pipes []Pipe) (flush func()) {
+// ForwardOutput copies from the pipes to this process's output. flush returns once all output so far is written.
+func ForwardOutput(pipes []Pipe) (flush func()) {
 	var over atomic.Bool
-	var carriers sync.WaitGroup
+	var forwarders sync.WaitGroup
 	for _, p := range pipes {
-		carriers.Go(func() { p.carry(&over) })
+		forwarders.Go(func() { p.forward(&over) })
 	}
-	return func() { over.Store(true); carriers.Wait() }
+	return func() {
+		over.Store(true)
+		forwarders.Wait()
+	}
 }
 
-// carry does not wait for the pipe's end once the run is over: a background helper may keep it open.
-func (p Pipe) carry(over *atomic.Bool) {
+// forward does not wait for the pipe's end once the run is over: a background process may keep it open.
+func (p Pipe) forward(over *atomic.Bool) {
 	var to io.Writer = standardFile(p.To[0])
-	for buffer := make([]byte, 64<<10); ; {
+	buffer := make([]byte, 64<<10)
+	for {
 		wasOver := over.Load()
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.Read), Events: unix.POLLIN}}, quietMillis)
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(p.Read), Events: unix.POLLIN}}, pollMillis)
 		if errors.Is(err, syscall.EINTR) || (ready == 0 && !wasOver) {
 			continue
 		}

@@ -2,14 +2,13 @@ package supervise
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"syscall"
 )
 
-// CatchSignals returns the stop signals and SIGCHLD on one channel, so that a Ctrl-C is seen before the exit that
-// it causes. Signals that would kill lockd and leave the command behind come too, to be dropped.
+// CatchSignals returns the stop signals and SIGCHLD on one channel, so that a Ctrl-C is seen before the exit that it
+// causes. It also catches SIGQUIT and SIGPIPE, which would otherwise kill lockd and leave the command behind.
 func CatchSignals() chan os.Signal {
 	signals := make(chan os.Signal, 64)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
@@ -29,12 +28,15 @@ func AsStopSignal(received os.Signal) (sig syscall.Signal, ok bool) {
 // listening and returns the signal, or 0.
 func (s *Supervisor) UntilSignalled() (ctx context.Context, which func() syscall.Signal) {
 	ctx, cancel := context.WithCancel(context.Background())
-	heard := make(chan syscall.Signal, 1)
+	received := make(chan syscall.Signal, 1)
 	go func() {
 		defer cancel()
-		heard <- s.nextStopSignal(ctx)
+		received <- s.nextStopSignal(ctx)
 	}()
-	return ctx, func() syscall.Signal { cancel(); return <-heard }
+	return ctx, func() syscall.Signal {
+		cancel()
+		return <-received
+	}
 }
 
 func (s *Supervisor) nextStopSignal(ctx context.Context) syscall.Signal {
@@ -53,21 +55,6 @@ func (s *Supervisor) nextStopSignal(ctx context.Context) syscall.Signal {
 			return sig
 		case <-ctx.Done():
 			return 0
-		}
-	}
-}
-
-// reap collects every child that has ended, orphans included, and returns the status of one if it was among them.
-func reap(wanted int) (found *syscall.WaitStatus, anyLeft bool) {
-	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
-		switch {
-		case errors.Is(err, syscall.EINTR):
-		case pid <= 0:
-			return found, err == nil
-		case pid == wanted:
-			found = &status
 		}
 	}
 }

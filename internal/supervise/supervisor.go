@@ -1,5 +1,8 @@
-// Package supervise sees a tree of processes through: it starts it, pauses it, stops it gently and then hard, and
-// says how it ended. It knows nothing of locks; its [Owner] says when to do what.
+// Package supervise manages a tree of processes: it starts it, pauses it, stops it gently and then hard, and says how
+// it ended. It knows nothing of locks; its [Owner] says when to do what.
+//
+// [Supervisor.Wait] calls [Supervisor.Step] in a loop, and each step compares the processes with the run's [Progress].
+// Which process gets which signal during a stop is decided in gentle.go, which makes no system call.
 package supervise
 
 import (
@@ -16,18 +19,19 @@ import (
 )
 
 const (
-	// echoTime is how long a signal that reached the front may take to reach the keeper, if it was sent to everyone.
-	echoTime = 200 * time.Millisecond
-	// LookInterval is the pace at which a run looks at its processes while they change, and idleInterval the slowest.
-	LookInterval = 50 * time.Millisecond
+	// broadcastDelay is how long a signal that reached the front may take to reach the keeper too, if it was sent to
+	// every process.
+	broadcastDelay = 200 * time.Millisecond
+	// pollInterval is the time between steps while the processes change, and idleInterval the longest.
+	pollInterval = 50 * time.Millisecond
 	idleInterval = 200 * time.Millisecond
-	// firstInterval is the pace just after the start, when a wrapper is about to start the tool itself.
+	// firstInterval applies just after the start, when a wrapper is about to start the tool itself.
 	firstInterval = 10 * time.Millisecond
-	// keeperRespite is how long a kill spares the keepers of nested runs, which free their locks once they are alone.
-	keeperRespite = 5 * time.Second
+	// keeperKillDelay is how long a kill spares the keepers of nested runs, which free their locks once they are alone.
+	keeperKillDelay = 5 * time.Second
 )
 
-// Owner is whoever has the command run.
+// Owner is the caller on whose behalf the command runs.
 type Owner interface {
 	// Check is called before every step. It may stop, halt or kill the run, and must not block.
 	Check()
@@ -39,7 +43,7 @@ type Owner interface {
 	WaitsForTools() bool
 }
 
-// Supervisor sees one command through. It takes over the process's children.
+// Supervisor runs one command to its end. It collects every child of this process.
 type Supervisor struct {
 	*Progress
 	Owner Owner
@@ -48,11 +52,13 @@ type Supervisor struct {
 	Signals chan os.Signal
 	// Front has the signals that reached the front, and closes if that dies. It is nil in the front itself.
 	Front <-chan syscall.Signal
-	// Share gives the front the progress, before anything is done that it must not repeat.
-	Share func()
+	// ShareProgress sends Progress to the front. It is called before each action that the front must not repeat if it
+	// takes over.
+	ShareProgress func()
 
-	census census
-	// pending is a stop for a signal that has reached only the front so far.
+	processes processTracker
+	// pending is the stop for a signal that has reached only the front so far. It begins at pendingUntil, unless the
+	// signal arrives here too, which shows that the command has had it.
 	pending      *Stop
 	pendingUntil time.Time
 	// These are when Wait began, when the last step began, when the command was seen to have ended, and when this
@@ -73,13 +79,17 @@ func (s *Supervisor) awaitNextStep() {
 	for {
 		select {
 		case received := <-s.Signals:
-			if received == syscall.SIGCHLD && s.commandRuns() {
-				// That child may be a credential helper of lockd's own, whose status a step would take from its waiter.
-				continue
+			if received == syscall.SIGCHLD {
+				// If another child has ended, it may be a credential helper of lockd's own. A step would collect it,
+				// and the code that waits for it would get no exit status.
+				running := s.pollCommand()
+				if running {
+					continue
+				}
 			}
-			s.hear(received)
+			s.handleSignal(received)
 		case sig, open := <-s.Front:
-			s.hearFront(sig, open)
+			s.handleFrontSignal(sig, open)
 		case <-s.Owner.Changed():
 		case <-due:
 		}
@@ -87,37 +97,39 @@ func (s *Supervisor) awaitNextStep() {
 	}
 }
 
-// commandRuns collects the command if it has ended, and no other child.
-func (s *Supervisor) commandRuns() bool {
-	if s.Status != nil || s.Main == 0 {
+// pollCommand reports whether the command still runs. It collects the command if not, and no other child.
+func (s *Supervisor) pollCommand() (running bool) {
+	if s.Status != nil || s.PID == 0 {
 		return false
 	}
 	var status syscall.WaitStatus
-	pid, err := syscall.Wait4(s.Main, &status, syscall.WNOHANG, nil)
-	if pid == s.Main {
+	pid, err := syscall.Wait4(s.PID, &status, syscall.WNOHANG, nil)
+	if pid == s.PID {
 		s.Status = &status
 	}
 	return pid == 0 && err == nil
 }
 
-// hear takes a signal that reached this process itself, and so every process.
-func (s *Supervisor) hear(received os.Signal) {
+// handleSignal is for a signal that reached this process directly. Nobody signals the keeper alone, so every process
+// has had it.
+func (s *Supervisor) handleSignal(received os.Signal) {
 	sig, ok := AsStopSignal(received)
 	if !ok {
 		return
 	}
 	st := StopFor(sig, true)
-	if st.Everyone {
-		t, _ := s.census.take() // the next step reports a failure
+	if st.Broadcast {
+		t, _ := s.processes.snapshot() // the next step reports a failure
 		s.SignalledTwice = s.SignalledTwice || (s.WasStopped() && s.Status == nil)
 		s.TerminatedAll = s.TerminatedAll || sig == syscall.SIGTERM
-		s.Marks.assumeReached(t, sig, syscall.Getpgrp())
-		s.Share()
+		s.StopLog.recordBroadcast(t, sig, syscall.Getpgrp())
+		s.ShareProgress()
 	}
-	s.Begin(st)
+	s.BeginStop(st)
 }
 
-func (s *Supervisor) hearFront(sig syscall.Signal, alive bool) {
+// handleFrontSignal is for a signal that the front has relayed, or for the front's death.
+func (s *Supervisor) handleFrontSignal(sig syscall.Signal, alive bool) {
 	st := StopFor(sig, false)
 	if !alive {
 		s.Front = nil
@@ -125,21 +137,22 @@ func (s *Supervisor) hearFront(sig syscall.Signal, alive bool) {
 	}
 	if s.pending == nil {
 		s.pending = &st
-		s.pendingUntil = time.Now().Add(echoTime)
+		s.pendingUntil = time.Now().Add(broadcastDelay)
 	}
 }
 
-// Begin starts a gentle stop, unless one is under way.
-func (s *Supervisor) Begin(st Stop) {
-	// What looked like a crash was none if its signal then comes here too: GitLab signals one process at a time.
-	if s.Stop != nil && (s.Stop.Cause != CauseCrash || !st.Everyone || !s.endedBy(st.Signal)) {
+// BeginStop starts a gentle stop, unless one is under way.
+func (s *Supervisor) BeginStop(st Stop) {
+	// A stop replaces a crash if the signal that killed the command now arrives here too: GitLab signals every
+	// process, but one at a time.
+	if s.Stop != nil && (s.Stop.Cause != CauseCrash || !st.Broadcast || !s.endedBy(st.Signal)) {
 		return
 	}
 	st.Began = time.Now()
 	st.KillAt = killTime(st.Began, s.HardAt, s.Grace)
 	s.Stop = &st
 	s.Owner.Stopping()
-	s.Share()
+	s.ShareProgress()
 	if st.Cause != CauseCrash && !s.Killed {
 		s.Out.Warn("%s: stopping the command gently; whatever is left will be killed in %s",
 			st.Why, describe.Span(time.Until(st.KillAt)))
@@ -152,7 +165,7 @@ func (s *Supervisor) Kill(st Stop) {
 		s.Killed = true
 		s.Out.Warn("%s: killing the command and all that it started", st.Why)
 	}
-	s.Begin(st)
+	s.BeginStop(st)
 }
 
 func passed(t, now time.Time) bool { return !t.IsZero() && !now.Before(t) }
@@ -165,57 +178,58 @@ func (s *Supervisor) Step() (over bool) {
 	s.steppedAt = now
 	if s.Status != nil && s.endedAt.IsZero() {
 		s.endedAt = now
-		s.Share()
+		s.ShareProgress()
 	}
 	if !s.Killed {
-		s.Halt.Enforce(os.Getpid(), now, s.Share)
+		s.Halt.Enforce(os.Getpid(), now, s.ShareProgress)
 	}
 	if s.Stop == nil && s.Status != nil && s.pending == nil {
 		// If a Ctrl-C ended the command, what is left is still stopping, and the signal is on its way.
 		mayBeStop := s.endedByStopSignal() || (!s.crashed() && (anyLeft || len(s.Signals) > 0))
 		switch {
-		case mayBeStop && now.Sub(s.endedAt) < LookInterval:
+		case mayBeStop && now.Sub(s.endedAt) < pollInterval:
 			return false
 		case !s.crashed() && (!anyLeft || !s.outlivedByTool()):
 			return true
 		}
-		s.Begin(Stop{Cause: CauseCrash})
+		s.BeginStop(Stop{Cause: CauseCrash})
 		if anyLeft {
 			s.Out.Say("the command died: stopping what it left behind; the lock is freed as soon as that has gone")
 		}
 	}
 	if s.pending != nil && passed(s.pendingUntil, now) && len(s.Signals) == 0 {
-		s.Begin(*s.pending)
+		s.BeginStop(*s.pending)
 	}
 	if passed(s.HardAt, now) {
 		s.TimedOut = true
 		s.Kill(Stop{Cause: CauseTimeout, Why: "the hard timeout has come"})
 	}
 	if passed(s.SoftAt, now) {
-		s.Begin(SoftTimeout)
+		s.BeginStop(SoftTimeout)
 	}
 	if s.Stop != nil {
-		return s.windDown(now, anyLeft)
+		return s.continueStop(now, anyLeft)
 	}
 	if runtime.GOOS != "linux" {
-		_, _ = s.census.take() // orphans are known only if they were seen before; a stop reports a failure
+		_, _ = s.processes.snapshot() // to know an orphan later, see it now; a stop reports a failure
 	}
 	return false
 }
 
-// outlivedByTool reports whether a wrapper has exited and left its tool at work, where only this run stands between
-// that and the next.
+// outlivedByTool reports whether a wrapper has exited and left its tool running. The run must not free its lock before
+// that tool has stopped.
 func (s *Supervisor) outlivedByTool() bool {
 	if !s.Owner.WaitsForTools() {
 		return false
 	}
-	t, _ := s.census.take() // the stop reports a failure
-	// A lockd with no keeper below it is no run, but a daemon or the like.
+	t, _ := s.processes.snapshot() // the stop reports a failure
+	// A lockd with no keeper below it is not a nested run, but a daemon or the like.
 	return slices.ContainsFunc(t.all(), func(n *node) bool { return n.keeper || (isTool(n) && !isLockd(n.Program())) })
 }
 
-func (s *Supervisor) windDown(now time.Time, anyLeft bool) (over bool) {
-	t, err := s.census.take()
+// continueStop sends the signals that are due, and reports whether every process has gone.
+func (s *Supervisor) continueStop(now time.Time, anyLeft bool) (over bool) {
+	t, err := s.processes.snapshot()
 	if err != nil {
 		s.Out.Say("cannot list the run's processes: %v", err)
 	}
@@ -238,26 +252,32 @@ func (s *Supervisor) windDown(now time.Time, anyLeft bool) (over bool) {
 func (s *Supervisor) signalsDue(t tree, now time.Time) (deliveries []delivery) {
 	if s.Killed {
 		s.killedAt = cmp.Or(s.killedAt, now)
-		for _, n := range t.all().where(func(n *node) bool { return !n.keeper || now.Sub(s.killedAt) >= keeperRespite }) {
-			deliveries = append(deliveries, delivery{n.ID, syscall.SIGKILL})
+		spareKeepers := now.Sub(s.killedAt) < keeperKillDelay
+		for _, n := range t.all() {
+			if !n.keeper || !spareKeepers {
+				deliveries = append(deliveries, delivery{n.ID, syscall.SIGKILL})
+			}
 		}
 		return deliveries
 	}
-	at := moment{
-		Stop: *s.Stop, now: now, tree: t, group: syscall.Getpgrp(), leftovers: s.Status != nil || s.Main == 0,
-		direct: s.Direct, halted: s.Halt.Due(now),
+	at := stopInput{
+		Stop: *s.Stop, now: now, tree: t, group: syscall.Getpgrp(), commandEnded: s.Status != nil || s.PID == 0,
+		singleTool: s.SingleTool, halted: s.Halt.Due(now),
 	}
-	if s.Direct && s.endedBy(syscall.SIGKILL) {
-		// Its plugins may have had the SIGINT that was meant for it. They swallow that, and need SIGTERM.
-		plugins := ids(t.downToTools().where(func(n *node) bool { return !isTool(n) }))
-		s.Marks.Interrupted = slices.DeleteFunc(s.Marks.Interrupted, func(id process.ID) bool { return slices.Contains(plugins, id) })
+	if s.SingleTool && s.endedBy(syscall.SIGKILL) {
+		// The tool's orphaned plugins may have had the SIGINT that was meant for it.
+		// They swallow that, and need SIGTERM.
+		plugins := ids(t.walkToTools().filter(func(n *node) bool { return !isTool(n) }))
+		s.StopLog.Interrupted = slices.DeleteFunc(s.StopLog.Interrupted, func(id process.ID) bool {
+			return slices.Contains(plugins, id)
+		})
 	}
 	if s.endedByStopSignal() {
-		at.quietUntil = s.Stop.Began.Add(stragglerTime)
+		at.quietUntil = s.Stop.Began.Add(slowBroadcastDelay)
 	}
-	deliveries = s.Marks.next(at)
+	deliveries = s.StopLog.next(at)
 	if len(deliveries) > 0 {
-		s.Share() // first, so that the front never repeats a signal
+		s.ShareProgress() // first, so that the front never repeats a signal
 	}
 	return deliveries
 }
@@ -267,14 +287,14 @@ func (s *Supervisor) untilNextStep() time.Duration {
 	deadlines := []time.Time{s.SoftAt, s.HardAt, s.pendingUntil, s.Halt.At}
 	switch {
 	case s.Stop != nil:
-		// A stop can last half an hour, and each look reads every process of the machine.
-		wait = min(max(LookInterval, time.Since(s.Stop.Began)/10), idleInterval)
+		// A stop can last half an hour, and each step reads every process of the machine.
+		wait = min(max(pollInterval, time.Since(s.Stop.Began)/10), idleInterval)
 		deadlines = append(deadlines, s.Stop.KillAt)
 	case s.Status != nil:
-		wait = LookInterval
+		wait = pollInterval
 	}
 	for _, deadline := range deadlines {
-		if deadline.After(s.steppedAt) { // it may have come during that step
+		if deadline.After(s.steppedAt) { // it may have passed during the last step
 			wait = min(wait, time.Until(deadline))
 		}
 	}

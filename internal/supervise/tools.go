@@ -25,9 +25,9 @@ type Tool struct {
 	LostProvider bool
 }
 
-// ToolWatch notices the tools of a run, and how they end: a wrapper in between may hide that. It can miss one that
-// lives for less than the time between two looks. The zero value is ready.
-type ToolWatch struct {
+// ToolWatcher notices the tools of a run, and how they end: a wrapper in between may hide that. It can miss one that
+// lives for less than the time between two polls. The zero value is ready.
+type ToolWatcher struct {
 	tools map[process.ID]*watchedTool
 }
 
@@ -38,12 +38,15 @@ type watchedTool struct {
 	providers map[process.ID]process.Exit
 }
 
-// Look returns the tools that have started, and those that have ended, since the last look.
-func (w *ToolWatch) Look() (started, ended []Tool) {
+// Poll returns the tools that have started, and those that have ended, since the last call.
+func (w *ToolWatcher) Poll() (started, ended []Tool) {
 	for id, t := range w.tools {
 		if id.Alive() {
 			t.children = nil
-		} else if t.finish() {
+			continue
+		}
+		collected := t.collectExit()
+		if collected {
 			ended = append(ended, t.Tool)
 			delete(w.tools, id)
 		}
@@ -54,10 +57,10 @@ func (w *ToolWatch) Look() (started, ended []Tool) {
 		program := p.Program()
 		switch {
 		case parent != nil:
-			parent.seeChild(p.ID, program)
+			parent.addChild(p.ID, program)
 			return false
 		case isLockd(program):
-			return false // what is below a nested run is that one's business
+			return false // a nested run watches its own tools
 		case w.tools[p.ID] != nil:
 			byPID[p.PID] = w.tools[p.ID]
 		case program == "pulumi" || p.IsRealTerraform():
@@ -73,7 +76,7 @@ func (w *ToolWatch) Look() (started, ended []Tool) {
 }
 
 // add returns nil for a process that is just starting or ending, and shows no arguments.
-func (w *ToolWatch) add(id process.ID) *watchedTool {
+func (w *ToolWatcher) add(id process.ID) *watchedTool {
 	args := id.Args()
 	if len(args) == 0 {
 		return nil
@@ -89,7 +92,7 @@ func (w *ToolWatch) add(id process.ID) *watchedTool {
 	return t
 }
 
-func (t *watchedTool) seeChild(id process.ID, program string) {
+func (t *watchedTool) addChild(id process.ID, program string) {
 	t.children = append(t.children, id)
 	_, known := t.providers[id]
 	if !known && strings.HasPrefix(program, "terraform-provider-") {
@@ -97,8 +100,8 @@ func (t *watchedTool) seeChild(id process.ID, program string) {
 	}
 }
 
-// finish reports false while the tool's parent has yet to collect it.
-func (t *watchedTool) finish() bool {
+// collectExit records how a tool that has gone ended. It returns false while its parent has yet to collect it.
+func (t *watchedTool) collectExit() bool {
 	for _, child := range t.children {
 		t.LeftChildren = t.LeftChildren || child.Alive()
 	}

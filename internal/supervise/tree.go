@@ -49,44 +49,47 @@ func isLockd(program string) bool { return program == "lockd" || program == ownP
 type node struct {
 	process.Info
 	role role
-	// deaf is set if it ignores SIGINT, as a shell's background jobs do.
-	deaf bool
-	// keeper is set for that of a nested run. It stops by itself when its front dies, and would take a signal
-	// for one that its command has had too.
+	// ignoresSIGINT is set if it ignores SIGINT, as a shell's background jobs do.
+	ignoresSIGINT bool
+	// keeper is set for the keeper of a nested run. A gentle stop never signals it: it stops by itself when its front
+	// dies, and would take any signal for a broadcast that its command has had too.
 	keeper   bool
 	children tree
 }
 
 func newNode(info process.Info) *node {
-	n := &node{Info: info, role: roleOf(info.ID), deaf: info.Ignores(syscall.SIGINT)}
+	n := &node{Info: info, role: roleOf(info.ID), ignoresSIGINT: info.Ignores(syscall.SIGINT)}
 	n.keeper = n.role == tool && info.Title() == launch.KeeperName
 	return n
 }
 
-// tree is some processes, each with all that is below it.
+// tree is a list of processes, each with its descendants.
 type tree []*node
 
-// census keeps track of the run's processes. On Linux they are simply all that is below this one.
-type census struct {
+// processTracker lists the run's processes. On Linux they are the descendants of this one, which adopts orphans. On
+// macOS an orphan is found only because an earlier snapshot saw it.
+type processTracker struct {
 	// root is the process that they are below, or 0 for this one.
 	root  int
 	known map[process.ID]bool
 }
 
-func (c *census) take() (roots tree, err error) {
+func (c *processTracker) snapshot() (roots tree, err error) {
 	table, err := process.List()
 	from := []int{cmp.Or(c.root, os.Getpid())}
 	var all []process.Info
 	for id := range c.known {
 		if table.Has(id) {
-			from, all = append(from, id.PID), append(all, table[id.PID])
+			from = append(from, id.PID)
+			all = append(all, table[id.PID])
 		}
 	}
 	nodes := map[int]*node{}
 	c.known = map[process.ID]bool{}
 	for _, info := range append(all, table.Descendants(from...)...) {
 		if !c.known[info.ID] {
-			c.known[info.ID], nodes[info.PID] = true, newNode(info)
+			c.known[info.ID] = true
+			nodes[info.PID] = newNode(info)
 		}
 	}
 	for _, n := range nodes {
@@ -97,14 +100,14 @@ func (c *census) take() (roots tree, err error) {
 			roots = append(roots, n)
 		}
 	}
-	for _, n := range roots.all().where(isProxy) {
+	for _, n := range roots.all().filter(isProxy) {
 		n.role = other
 	}
 	return roots, err
 }
 
-// isProxy reports whether a process only bears Terraform's name, and has started the real one. Some swallow SIGINT
-// and some pass it on, so only a signal that goes round them is sure to arrive once.
+// isProxy reports whether a process only has Terraform's name, and has started the real one. Some proxies swallow
+// SIGINT and some pass it on, so only a signal that bypasses them is sure to arrive exactly once.
 func isProxy(n *node) bool {
 	if n.role != tool || !process.IsTerraform(n.Program()) || n.IsRealTerraform() {
 		return false
@@ -125,17 +128,29 @@ func (t tree) walk(descend func(*node) bool) (found tree) {
 
 func (t tree) all() tree { return t.walk(func(*node) bool { return true }) }
 
-func (t tree) where(keep func(*node) bool) tree {
+func (t tree) filter(keep func(*node) bool) tree {
 	return slices.DeleteFunc(slices.Clone(t), func(n *node) bool { return !keep(n) })
 }
 
 func isTool(n *node) bool { return n.role == tool }
 
-// downToTools leaves out what is below a tool.
-func (t tree) downToTools() tree { return t.walk(func(n *node) bool { return n.role != tool }) }
+// walkToTools leaves out what is below a tool.
+func (t tree) walkToTools() tree { return t.walk(func(n *node) bool { return n.role != tool }) }
 
-// tools returns the outermost ones.
-func (t tree) tools() tree { return t.downToTools().where(isTool) }
+// tools returns the tools that are below no other tool.
+func (t tree) tools() tree { return t.walkToTools().filter(isTool) }
 
-// throughShells returns the processes that must each be signalled for all to hear of it once.
-func (t tree) throughShells() tree { return t.walk(func(n *node) bool { return n.role == shell }) }
+// walkShells descends only through shells, which pass no signal on. If each process that it returns is signalled, the
+// whole tree learns of the signal once.
+func (t tree) walkShells() tree { return t.walk(func(n *node) bool { return n.role == shell }) }
+
+func ids(t tree) (found []process.ID) {
+	for _, n := range t {
+		found = append(found, n.ID)
+	}
+	return found
+}
+
+func in(list []process.ID) func(*node) bool {
+	return func(n *node) bool { return slices.Contains(list, n.ID) }
+}

@@ -12,22 +12,22 @@ import (
 	"github.com/lockd/lockd/pkg/client"
 )
 
-// InnerWatch ends the lock of a Terraform that died inside a run, where the daemon cannot see that itself.
+// InnerLockWatcher ends the lock of a Terraform that died inside a run, where the daemon cannot see that itself.
 // Otherwise a script's next Terraform would be locked out by its own run. The zero value is ready.
-type InnerWatch struct {
+type InnerLockWatcher struct {
 	id string
 	// suspects is every Terraform that was alive when the lock was first seen. One of them took it.
 	suspects []process.ID
 }
 
-// Look is to be called every so often by the process that all of the run's are below. address is the state's.
-func (w *InnerWatch) Look(c *client.Client, l *client.Lease, address string) {
+// Poll is to be called every so often by the process that all of the run's are below. address is the state's.
+func (w *InnerLockWatcher) Poll(c *client.Client, l *client.Lease, address string) {
 	inner := l.Current().Inner
 	switch {
 	case inner == nil || inner.Watched:
-		*w = InnerWatch{}
+		*w = InnerLockWatcher{}
 	case inner.ID != w.id:
-		*w = InnerWatch{id: inner.ID}
+		*w = InnerLockWatcher{id: inner.ID}
 		table, _ := process.List() // with no suspects, the lock lasts as long as the run
 		for _, p := range table.Descendants(os.Getpid()) {
 			if process.IsTerraform(p.Program()) {

@@ -323,10 +323,10 @@ func markerIsRenewedAndReleased(s subject) {
 	holder := leaser.Holder{ID: "holder", Who: "a@b", Operation: lease.OperationApply, TTL: 4 * time.Second}
 	session, err := marker.New(s.cell).Take(s.Context(), holder)
 	s.must(err)
-	first := session.Standing().SafeUntil
+	first := session.Status().SafeUntil
 	s.await("a renewal", func() bool {
-		s.must(session.Standing().Lost)
-		return session.Standing().SafeUntil.Sub(first) > time.Second
+		s.must(session.Status().Lost)
+		return session.Status().SafeUntil.Sub(first) > time.Second
 	})
 	s.must(session.Release(s.Context(), leaser.Ending{Unclean: true, End: lease.EndCrashed}))
 	s.isEmpty()

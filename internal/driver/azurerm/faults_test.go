@@ -82,7 +82,7 @@ func (r *run) play(d *dice) {
 	}
 	saveErr := r.tool.save()
 	switch {
-	case wrapped && r.session.Standing().Lost != nil:
+	case wrapped && r.session.Status().Lost != nil:
 		if saveErr == nil {
 			t.Errorf("%s is said to have lost a lease that it still has", r.holder.ID)
 		}
@@ -103,6 +103,6 @@ func (r *run) play(d *dice) {
 }
 
 func (r *run) isPaused() bool {
-	standing := r.session.Standing()
+	standing := r.session.Status()
 	return standing.Lost == nil && !standing.SafeUntil.IsZero() && !standing.SafeUntil.After(time.Now())
 }

@@ -85,8 +85,8 @@ func TestLiveRunKeepsItsLeaseAndLeavesNothing(t *testing.T) {
 		writes := m.properties().etag
 		for range 3600 {
 			time.Sleep(time.Second)
-			if !m.properties().finite || time.Until(r.session.Standing().SafeUntil) < minTTL/4 {
-				t.Fatalf("the lease is %s, and the run %+v", m.properties().state, r.session.Standing())
+			if !m.properties().finite || time.Until(r.session.Status().SafeUntil) < minTTL/4 {
+				t.Fatalf("the lease is %s, and the run %+v", m.properties().state, r.session.Status())
 			}
 		}
 		if m.properties().etag != writes {
@@ -170,7 +170,7 @@ func TestEachLockOfTheToolIsMadeFinite(t *testing.T) {
 		r := m.start("a")
 		must(t, r.tool.unlock())
 		time.Sleep(time.Hour)
-		if !r.session.Standing().SafeUntil.IsZero() {
+		if !r.session.Status().SafeUntil.IsZero() {
 			t.Error("a tool that holds no lease would be paused")
 		}
 		m.expectBusy("a@ci", "starting or ending")
@@ -220,7 +220,7 @@ func TestOutage(t *testing.T) {
 			onModel(t, func(t *testing.T, m *model) {
 				r := m.start("a")
 				r.route.setDown(errNetwork)
-				time.Sleep(time.Until(r.session.Standing().SafeUntil))
+				time.Sleep(time.Until(r.session.Status().SafeUntil))
 				if m.properties().state != leased {
 					t.Error("the tool is paused only after its lease has expired")
 				}
@@ -228,7 +228,7 @@ func TestOutage(t *testing.T) {
 				must(t, c.meanwhile(m))
 				r.route.setDown(nil)
 				time.Sleep(time.Second)
-				standing := r.session.Standing()
+				standing := r.session.Status()
 				safe, saved := standing.SafeUntil.After(time.Now()), r.tool.save() == nil
 				if errors.Is(standing.Lost, leaser.ErrLost) != c.lost || safe == c.lost || saved == c.lost {
 					t.Errorf("got %+v and saved=%t, want lost=%t", standing, saved, c.lost)
@@ -247,8 +247,8 @@ func TestRefusedCredentials(t *testing.T) {
 		r := m.start("a")
 		r.route.setDown(cell.ErrRefused)
 		time.Sleep(2 * holdPace)
-		if !r.session.Standing().Refused {
-			t.Errorf("got %+v, want a refusal", r.session.Standing())
+		if !r.session.Status().Refused {
+			t.Errorf("got %+v, want a refusal", r.session.Status())
 		}
 		refused := m.newRun("b")
 		refused.route.setDown(cell.ErrRefused)
@@ -264,8 +264,8 @@ func TestResumedSessionRenews(t *testing.T) {
 		r := m.start("a")
 		r.die()
 		r.route.setDown(errNetwork)
-		r.session = r.lock.Resume(r.holder, r.session.Standing().Saved)
-		safeUntil := r.session.Standing().SafeUntil
+		r.session = r.lock.Resume(r.holder, r.session.Status().Saved)
+		safeUntil := r.session.Status().SafeUntil
 		if safeUntil.IsZero() || safeUntil.After(time.Now()) {
 			t.Errorf("before its first renewal, a resumed run is safe until %v", safeUntil)
 		}

@@ -26,7 +26,7 @@ func (s *session) Release(ctx context.Context, ending leaser.Ending) error {
 }
 
 func (s *session) outcome(err error) error {
-	lost := s.Standing().Lost
+	lost := s.Status().Lost
 	switch {
 	case lost != nil:
 		return lost
@@ -81,7 +81,7 @@ func (s *session) noteEnding(ctx context.Context, p properties, ownsLock bool, l
 	if claimant == s.holder.ID {
 		delete(p.metadata, claimKey)
 	}
-	isLost := s.Standing().Lost != nil
+	isLost := s.Status().Lost != nil
 	var err error
 	switch {
 	case isLost && claimant != s.holder.ID:

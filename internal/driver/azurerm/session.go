@@ -69,12 +69,12 @@ func (s *session) Started(pid int) {
 	s.Child.PID = pid
 }
 
-func (s *session) Standing() leaser.Standing {
+func (s *session) Status() leaser.LockStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state, _ := json.Marshal(s.saved) // it has only numbers, strings and a time of this era
-	return leaser.Standing{
-		SafeUntil: s.safeUntil, Trouble: s.trouble, Refused: errors.Is(s.trouble, cell.ErrRefused),
+	return leaser.LockStatus{
+		SafeUntil: s.safeUntil, RenewErr: s.trouble, Refused: errors.Is(s.trouble, cell.ErrRefused),
 		Lost: s.lost, Saved: state,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lockd/lockd/internal/driver"
@@ -40,12 +41,18 @@ type Job struct {
 
 	// unreadable is why State is not known.
 	unreadable error
+	// pulumiLocks reads the Pulumi project at its first call only. It is nil for Terraform.
+	pulumiLocks func() bool
 }
 
 // Inspect takes argv[0] for Terraform, whatever its name, unless it is Pulumi.
 func Inspect(argv []string) Job {
 	if isPulumi(argv[0]) {
-		return Job{Argv: argv, Operation: pulumi.Operation(argv)}
+		locks := sync.OnceValue(func() bool {
+			target, err := pulumi.Open(argv)
+			return target.Lock != nil || err != nil
+		})
+		return Job{Argv: argv, Operation: pulumi.Operation(argv), pulumiLocks: locks}
 	}
 	return InspectTerraform(argv, tfconfig.ParseTerraform(argv))
 }
@@ -64,8 +71,10 @@ func (j Job) MayLock() bool {
 	if j.Terraform.IsTerraform() {
 		return j.Terraform.Locking() >= tfconfig.OwnLock
 	}
-	target, err := pulumi.Open(j.Argv)
-	return target.Lock != nil || err != nil || Applies(j.Operation) || j.Operation == lease.OperationPlan
+	if Applies(j.Operation) || j.Operation == lease.OperationPlan {
+		return true
+	}
+	return j.pulumiLocks != nil && j.pulumiLocks()
 }
 
 // Applies reports whether an operation makes the infrastructure match its configuration, or destroys it.
@@ -114,40 +123,40 @@ func (c Choice) Open() (driver.Target, error) {
 	return open(c.Request)
 }
 
-// Cover is how a job is locked.
-type Cover struct {
+// JobLock is how a job is locked.
+type JobLock struct {
 	driver.Target
 	Choice Choice
 	// Argv is the command line to run once Lock is held.
 	Argv []string
 }
 
-// Cover finds the job's lock. An error says why the command must run with the tool's own lock, which a dead run may
+// FindLock finds the job's lock. An error says why the command must run with the tool's own lock, which a dead run may
 // leave behind.
-func (j Job) Cover(ttl time.Duration) (Cover, error) {
-	cover := Cover{Argv: j.Argv}
+func (j Job) FindLock(ttl time.Duration) (JobLock, error) {
+	found := JobLock{Argv: j.Argv}
 	choice, err := j.choose(ttl)
 	if err != nil {
-		return cover, err
+		return found, err
 	}
 	target, err := choice.Open()
 	if j.Terraform.IsInit() {
-		return j.coverMigration(Cover{target, choice, j.Argv}, ttl), nil
+		return j.withMigrationTarget(JobLock{target, choice, j.Argv}, ttl), nil
 	}
 	if err != nil || (target.Lock == nil && target.Env == nil) {
-		return cover, err
+		return found, err
 	}
 	if target.Lock != nil && j.Terraform.Unknown() != "" {
-		return cover, fmt.Errorf("lockd does not know the argument %.40s, so it cannot be sure which state this is", j.Terraform.Unknown())
+		return found, fmt.Errorf("lockd does not know the argument %.40s, so it cannot be sure which state this is", j.Terraform.Unknown())
 	}
 	argv := j.Argv
 	if target.ReplacesLock {
 		argv, err = j.Terraform.WithoutLock()
 	}
 	if err != nil {
-		return cover, err
+		return found, err
 	}
-	return Cover{target, choice, argv}, nil
+	return JobLock{target, choice, argv}, nil
 }
 
 func (j Job) choose(ttl time.Duration) (Choice, error) {
@@ -172,9 +181,9 @@ func ChoiceFor(c tfconfig.Command, state tfconfig.State, ttl time.Duration) Choi
 	}}
 }
 
-// coverMigration adds the lock of the state that init moves to. Either backend may be one that lockd does not cover,
-// which is no news: the move may be the cure.
-func (j Job) coverMigration(from Cover, ttl time.Duration) Cover {
+// withMigrationTarget adds the lock of the state that init moves to. Either backend may be one that lockd does not
+// cover, which is no news: the move may be the cure.
+func (j Job) withMigrationTarget(from JobLock, ttl time.Duration) JobLock {
 	if !j.MayLock() {
 		return from
 	}

@@ -209,13 +209,13 @@ func TestRunNoticesAForcedUnlock(t *testing.T) {
 		p := newProject(t)
 		s := p.take(p.holder("run")).(*session)
 		s.look()
-		if s.Standing().Lost != nil || p.write(s) != http.StatusOK {
+		if s.Status().Lost != nil || p.write(s) != http.StatusOK {
 			t.Fatal("a look has cost the run its lock")
 		}
 		p.SetLockID("prod", successor)
 		s.look()
-		if s.Standing().Lost == nil || p.write(s) != http.StatusConflict || p.LockID("prod") != successor {
-			t.Errorf("the run has %v, and the lock is %q, want %q", s.Standing().Lost, p.LockID("prod"), successor)
+		if s.Status().Lost == nil || p.write(s) != http.StatusConflict || p.LockID("prod") != successor {
+			t.Errorf("the run has %v, and the lock is %q, want %q", s.Status().Lost, p.LockID("prod"), successor)
 		}
 	}
 }
@@ -237,7 +237,7 @@ func TestUnansweredLookLeavesNoLock(t *testing.T) {
 
 func TestResumedSessionUnlocks(t *testing.T) {
 	p := newProject(t)
-	saved := p.take(p.holder("run")).Standing().Saved
+	saved := p.take(p.holder("run")).Status().Saved
 	err := p.open(driver.Request{}).Resume(p.holder("run"), saved).Release(t.Context(), leaser.Ending{})
 	if err != nil || p.LockID("prod") != "" {
 		t.Errorf("the release gave %v, and left the lock %q", err, p.LockID("prod"))
@@ -316,7 +316,7 @@ func TestOwnAuthorityAndHeadersAreUsed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := address + "?ID=" + url.QueryEscape(string(s.Standing().Saved)) + "&x=1"
+	want := address + "?ID=" + url.QueryEscape(string(s.Status().Saved)) + "&x=1"
 	if s.Grant().Env["TF_HTTP_ADDRESS"] != want {
 		t.Errorf("Terraform gets %v, want %s", s.Grant().Env, want)
 	}

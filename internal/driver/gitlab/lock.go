@@ -134,6 +134,6 @@ func (l *lock) free(ctx context.Context, id lockID) error {
 type unheld struct{ grant leaser.Grant }
 
 func (u unheld) Grant() leaser.Grant                        { return u.grant }
-func (unheld) Standing() leaser.Standing                    { return leaser.Standing{} }
+func (unheld) Status() leaser.LockStatus                    { return leaser.LockStatus{} }
 func (unheld) Started(int)                                  {}
 func (unheld) Release(context.Context, leaser.Ending) error { return nil }

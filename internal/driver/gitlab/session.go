@@ -60,8 +60,8 @@ func (s *session) Grant() leaser.Grant { return s.grant }
 
 func (s *session) Started(int) {}
 
-func (s *session) Standing() leaser.Standing {
-	standing := leaser.Standing{Saved: []byte(s.id.String())}
+func (s *session) Status() leaser.LockStatus {
+	standing := leaser.LockStatus{Saved: []byte(s.id.String())}
 	if s.lost.Load() {
 		standing.Lost = s.lostError()
 	}

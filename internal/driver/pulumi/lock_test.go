@@ -162,7 +162,7 @@ func TestRemovingALiveRunsMarkerDoesNotUnlock(t *testing.T) {
 
 func TestPulumiThatLeftItsLockDidNotFinish(t *testing.T) {
 	inProject(t)
-	saved := startBlind(t).Standing().Saved
+	saved := startBlind(t).Status().Saved
 	writeLock(t, "a.json", deadPID, time.Now())
 	resumed := lockFor(t, "up -s dev").Resume(holder("lost"), saved).(*session)
 	if !resumed.Abandoned(t.Context()) {

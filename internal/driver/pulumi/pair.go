@@ -45,8 +45,8 @@ func (p pairSession) Grant() leaser.Grant {
 	return leaser.Grant{Previous: cmp.Or(p.first.Grant().Previous, p.second.Grant().Previous)}
 }
 
-func (p pairSession) Standing() leaser.Standing {
-	first, second := p.first.Standing(), p.second.Standing()
+func (p pairSession) Status() leaser.LockStatus {
+	first, second := p.first.Status(), p.second.Status()
 	worse := first
 	if second.SafeUntil.Before(first.SafeUntil) {
 		worse = second

@@ -52,8 +52,8 @@ func newSession(l *lock, h leaser.Holder, held leaser.Session, c child) *session
 
 func (s *session) Grant() leaser.Grant { return s.marker.Grant() }
 
-func (s *session) Standing() leaser.Standing {
-	standing := s.marker.Standing()
+func (s *session) Status() leaser.LockStatus {
+	standing := s.marker.Status()
 	standing.Saved, _ = json.Marshal(savedSession{standing.Saved, s.known()}) // plain data
 	return standing
 }
@@ -147,7 +147,7 @@ func isRunning(pid int) bool {
 	return err == nil
 }
 
-// Abandoned implements [leaser.Witness]. Pulumi's exit code does not tell a crash from an orderly failure.
+// Abandoned implements [leaser.ToolLockObserver]. Pulumi's exit code does not tell a crash from an orderly failure.
 func (s *session) Abandoned(ctx context.Context) bool {
 	file, _ := s.leftFile(ctx) // Release reports a backend that cannot be read
 	return file != nil

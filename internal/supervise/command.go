@@ -20,7 +20,7 @@ func (s *Supervisor) Start(c Command) error {
 	if err != nil {
 		return err
 	}
-	s.Share()
+	s.ShareProgress()
 	// The command inherits the ignoring of SIGHUP, which would kill Terraform uncleanly; it gets a gentle stop instead.
 	underNohup := signal.Ignored(syscall.SIGHUP)
 	signal.Ignore(syscall.SIGHUP)
@@ -33,12 +33,12 @@ func (s *Supervisor) Start(c Command) error {
 	}
 	// A run that is suspended at a terminal is alive, and keeps its lease.
 	signal.Ignore(syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
-	s.Main = pid
-	s.Share()
+	s.PID = pid
+	s.ShareProgress()
 	for len(s.Signals) > 0 {
 		sig, ok := AsStopSignal(<-s.Signals)
 		if ok {
-			s.Begin(StopFor(sig, false)) // it may have been sent before the command was there to get it
+			s.BeginStop(StopFor(sig, false)) // it may have been sent before the command was there to get it
 		}
 	}
 	return nil
