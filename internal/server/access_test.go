@@ -110,7 +110,7 @@ func TestSecretThatIsForgottenDuringAnUploadIsRefused(t *testing.T) {
 	answer := g.later("POST /tf/prod/a", body, basic(secret))
 	_, err := io.WriteString(upload, "{")
 	g.check(err)
-	g.until("the write to be admitted", func() bool { return len(g.working.seats) == 1 })
+	g.until("the write to be admitted", func() bool { return len(g.working.slots) == 1 })
 	g.until("the secret to be forgotten", func() bool {
 		g.spend("prod/a", "writer")
 		l, _, _ := g.leases.Recognise(t.Context(), "prod/a", secret)
@@ -129,7 +129,7 @@ func TestListsShowOnlyWhatTheCallerMayRead(t *testing.T) {
 	for _, name := range append([]string{"b", "cx", "d"}, readable...) {
 		g.take(name, "")
 	}
-	for i := range leastScan + 5 {
+	for i := range minScanSize + 5 {
 		g.take(fmt.Sprint("a/hidden-", i), "")
 	}
 	for _, limit := range []int{0, 1, 2, 5, 1000} {

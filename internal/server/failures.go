@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-// keptFailures bounds each of the two generations of [failures].
-const keptFailures = 1024
+// failuresPerGeneration bounds each of the two maps of [failures].
+const failuresPerGeneration = 1024
 
-// failure is an answer to Terraform whose cause its user does not get to see.
+// failure is an error response to Terraform whose cause Terraform does not show its user.
 type failure struct {
 	Method string    `json:"method,omitzero"`
 	Status int       `json:"status,omitzero"`
@@ -21,10 +21,11 @@ type failure struct {
 }
 
 // failures remembers the last failure of each run's Terraform, so that the run can say why Terraform is retrying.
-// They are in memory, since it is often the store that has failed.
+// It is in memory, since it is often the store that has failed.
 type failures struct {
-	mu         sync.Mutex
-	young, old map[failureKey]failure
+	mu sync.Mutex
+	// When current is full, it replaces previous.
+	current, previous map[failureKey]failure
 }
 
 // failureKey is a hash of a name and a run's secret. Only a caller who has both can ask.
@@ -34,29 +35,30 @@ func failureKeyOf(name, secret string) failureKey {
 	return sha256.Sum256([]byte(name + "\x00" + secret))
 }
 
-func (f *failures) note(c *call, p problem) {
+func (f *failures) record(c *call, p problem) {
 	hidden := p.Status >= http.StatusInternalServerError ||
 		p.Status == http.StatusTooManyRequests || p.Status == http.StatusRequestEntityTooLarge
-	if !hidden || !strings.HasPrefix(c.URL.Path, "/tf/") || c.runSecret() == "" {
+	if !hidden || !strings.HasPrefix(c.URL.Path, terraformPrefix) || c.runSecret() == "" {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.young == nil || len(f.young) == keptFailures {
-		f.young, f.old = map[failureKey]failure{}, f.young
+	if f.current == nil || len(f.current) == failuresPerGeneration {
+		f.previous = f.current
+		f.current = map[failureKey]failure{}
 	}
-	f.young[failureKeyOf(c.name, c.runSecret())] = failure{c.Method, p.Status, p.Detail, time.Now().UTC()}
+	f.current[failureKeyOf(c.name, c.runSecret())] = failure{c.Method, p.Status, p.Detail, time.Now().UTC()}
 }
 
 // last returns the zero value if there was none.
 func (f *failures) last(key failureKey) failure {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return cmp.Or(f.young[key], f.old[key])
+	return cmp.Or(f.current[key], f.previous[key])
 }
 
-// lastFailure needs no role, so it answers while the store cannot judge a secret. It only repeats an answer that was
-// given to the same secret.
+// lastFailure needs no role, so that it works while the store cannot look up a secret. That is safe, since it only
+// repeats a response that was given to the same secret.
 func (s *Server) lastFailure(c *call) error {
 	return sendJSON(c, http.StatusOK, s.failures.last(failureKeyOf(c.name, c.Header.Get(secretHeader))))
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 
@@ -11,7 +10,7 @@ import (
 )
 
 func (s *Server) freeze(c *call) error {
-	request, err := readJSON[lease.FreezeRequest](c, true)
+	request, err := readJSON[lease.FreezeRequest](c)
 	if err != nil {
 		return err
 	}
@@ -25,7 +24,7 @@ func (s *Server) freeze(c *call) error {
 }
 
 func (s *Server) thaw(c *call) error {
-	request, err := readJSON[lease.ThawRequest](c, true)
+	request, err := readJSON[lease.ThawRequest](c)
 	if err != nil {
 		return err
 	}
@@ -38,23 +37,21 @@ func (s *Server) thaw(c *call) error {
 	return answer(c, ended, err)
 }
 
+// requireAdminOf refuses a caller who is not an admin of every name that a pattern matches.
 func (s *Server) requireAdminOf(c *call, pattern string) error {
 	err := lease.CheckName(pattern)
 	if err != nil {
 		return invalid("this pattern can match no name: %v", err)
 	}
-	least := config.Admin
 	for _, name := range glob.Samples(pattern) {
-		least = min(least, c.role(name))
+		if c.role(name) < config.Admin {
+			return s.forbid(c, "this needs the role admin on every name that "+pattern+" matches; "+askForAccess)
+		}
 	}
-	if least == config.Admin {
-		return nil
-	}
-	return s.deny(c, "forbidden", refusal{http.StatusForbidden, "this needs the role admin on every name that " +
-		pattern + " matches; ask whoever keeps the daemon's access section"})
+	return nil
 }
 
-// listFreezes shows those whose patterns start as some name does that the caller may read.
+// listFreezes leaves out a freeze if the caller may read no name that starts as its pattern does.
 func listFreezes(c *call) error {
 	all, err := c.leases.Freezes(c.Context())
 	if c.rules != nil {

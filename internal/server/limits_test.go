@@ -26,22 +26,22 @@ func TestFailedLoginsLockNobodyElseOut(t *testing.T) {
 	g.want(200, "", "GET /v1/locks", "", as("reader"))
 	g.want(200, "", "GET /v1/locks", "", bearer(g.issuer.Token(nil)))
 	g.want(409, "The write is kept", "POST /tf/prod/a", theState, basic(spent))
-	for range doubtfulLookUps {
-		g.logins.doubtful <- struct{}{}
+	for range maxThrottledLookups {
+		g.logins.lookupSlots <- struct{}{}
 	}
 	g.want(200, "", "PUT /v1/locks/prod/a", "", withSecret(live), as("stranger"))
 	g.want(200, `lockd_denials_total{reason="throttled"} 2`, "GET /metrics", "")
 }
 
 func TestFullDaemonStillRenewsAndReleases(t *testing.T) {
-	const seats = 4
-	g := startGuarded(t, Options{MaxConnections: 4 * seats})
+	const slots = 4
+	g := startGuarded(t, Options{MaxConnections: 4 * slots})
 	secret := withSecret(g.take("prod/a", "writer"))
 	var open []<-chan reply
 	fill := func(p pool, call string, body func() io.Reader) {
-		for i := range seats {
+		for i := range slots {
 			open = append(open, g.later(call, body(), as("writer")))
-			g.until("a call "+p.kind, func() bool { return len(p.seats) == i+1 && (p == g.working || len(g.working.seats) == 0) })
+			g.until("a call "+p.kind, func() bool { return len(p.slots) == i+1 && (p == g.working || len(g.working.slots) == 0) })
 		}
 		if got := g.send(call, strings.NewReader(`{"wait":"1h"}`), as("writer")); got.status != http.StatusTooManyRequests || !strings.Contains(got.body, p.kind) {
 			t.Errorf("one more call %s: got %d %s", p.kind, got.status, got.body)
@@ -50,7 +50,7 @@ func TestFullDaemonStillRenewsAndReleases(t *testing.T) {
 	fill(g.queueing, "POST /v1/locks/prod/a", func() io.Reader { return strings.NewReader(`{"wait":"1h"}`) })
 	fill(g.watching, "GET /v1/locks/prod/free?wait=1h", func() io.Reader { return nil })
 	g.want(200, "", "POST /v1/locks/prod/b", "", as("writer"))
-	g.until("that call to end", func() bool { return len(g.working.seats) == 0 })
+	g.until("that call to end", func() bool { return len(g.working.slots) == 0 })
 	fill(g.working, "POST /tf/prod/slow", func() io.Reader {
 		body, upload := io.Pipe()
 		t.Cleanup(func() { upload.Close() })
@@ -59,7 +59,7 @@ func TestFullDaemonStillRenewsAndReleases(t *testing.T) {
 
 	// Silent connections, and ones that stop half-way, far past the limit.
 	var oldest net.Conn
-	for i := range 20 * seats {
+	for i := range 20 * slots {
 		conn := g.dial([]string{"", "GET /healthz HTTP/1.1\r\nHo", "UNLOCK /tf/prod/a HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{"}[i%3])
 		if i == 0 {
 			oldest = conn

@@ -8,32 +8,36 @@ import (
 )
 
 const (
-	failedLoginBurst, failedLoginsPerSecond = 200, 10
-	// doubtfulLookUps is how many unknown secrets, from addresses past that limit, are with the store at once.
-	doubtfulLookUps = 4
+	failedLoginBurst      = 200
+	failedLoginsPerSecond = 10
+	// maxThrottledLookups is how many secrets, from all the addresses over that limit, the store is asked for at once.
+	maxThrottledLookups = 4
 )
 
-// logins counts failed logins by address. A valid credential is never refused on its account, so addresses can
-// share counters, and there is no table to fill.
-type logins struct {
+// loginLimiter limits the rate of failed logins from each address. It never refuses a valid credential, so it is
+// harmless that addresses share a fixed number of counters, and no flood of addresses can fill its memory.
+type loginLimiter struct {
 	seed     maphash.Seed
 	counters [1024]*rate.Limiter
-	doubtful chan struct{}
+	// lookupSlots is the semaphore for [maxThrottledLookups].
+	lookupSlots chan struct{}
 }
 
-func newLogins() *logins {
-	l := &logins{seed: maphash.MakeSeed(), doubtful: make(chan struct{}, doubtfulLookUps)}
+func newLoginLimiter() *loginLimiter {
+	l := &loginLimiter{seed: maphash.MakeSeed(), lookupSlots: make(chan struct{}, maxThrottledLookups)}
 	for i := range l.counters {
 		l.counters[i] = rate.NewLimiter(failedLoginsPerSecond, failedLoginBurst)
 	}
 	return l
 }
 
-func (l *logins) of(c *call) *rate.Limiter {
+func (l *loginLimiter) countFailure(c *call) (withinLimit bool) { return l.counterOf(c).Allow() }
+
+func (l *loginLimiter) overLimit(c *call) bool { return l.counterOf(c).Tokens() < 1 }
+
+func (l *loginLimiter) counterOf(c *call) *rate.Limiter {
 	remote, _ := netip.ParseAddrPort(c.RemoteAddr) // callers with no address share a counter
 	addr := remote.Addr().Unmap()
 	network, _ := addr.Prefix(min(addr.BitLen(), 64)) // one IPv6 host has a whole /64
 	return l.counters[maphash.Comparable(l.seed, network)%uint64(len(l.counters))]
 }
-
-func (l *logins) exhausted(c *call) bool { return l.of(c).Tokens() < 1 }

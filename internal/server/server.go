@@ -1,13 +1,16 @@
 // Package server is the daemon's HTTP interface: the lock API, Terraform's http backend, health and metrics.
+//
+// Every request takes the same way. [Server.ServeHTTP], in dispatch.go, finds its route in the table of routes.go,
+// authorises it, counts it against the limit on concurrent calls, and runs the route's handler. A handler, such as the
+// one in acquire.go, reads the request, calls the lease manager or the state store, and sends the result. If it returns
+// an error, problem.go turns that into the response.
 package server
 
 import (
 	"cmp"
 	"container/list"
 	"context"
-	_ "embed"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -23,9 +26,6 @@ import (
 	"github.com/lockd/lockd/internal/state"
 	"github.com/lockd/lockd/pkg/lease"
 )
-
-//go:embed openapi.yaml
-var openAPI []byte
 
 // Options configures a [Server].
 type Options struct {
@@ -46,41 +46,53 @@ type Options struct {
 type Server struct {
 	options Options
 	routes  []route
-	core    atomic.Pointer[core]
+	storage atomic.Pointer[storage]
 	// serving ends when the daemon begins to shut down.
-	serving context.Context
-	drain   context.CancelFunc
+	serving     context.Context
+	stopServing context.CancelFunc
 
-	access    atomic.Pointer[auth.Rules]
-	logins    *logins
-	denialLog *rate.Limiter
-	// waiters is a set of [*waitingCall].
-	waiters                     sync.Map
-	connections                 connections
+	// access is nil while there is no access control.
+	access atomic.Pointer[auth.Rules]
+	// waiters is the set of every [*waitingCall], so that new access rules can end those that they do not allow.
+	waiters sync.Map
+	logins  *loginLimiter
+	// strangerLog limits the log lines that a caller with no credential can cause.
+	strangerLog *rate.Limiter
+
+	connections connections
+	// A call starts in the working pool. It moves to queueing while it waits for a lock, and to watching while it
+	// waits for a name to change.
 	working, queueing, watching pool
-	lanes                       lanes
+	throttles                   throttles
 	uploads, downloads          transfers
-	failures                    failures
+
+	failures failures
 }
 
-// core is what needs the store, or the reason that there is none yet.
-type core struct {
+// storage is the part of the server that needs the store.
+type storage struct {
 	leases *lease.Manager
 	states *state.Store
-	absent error
+	// unavailable says why the other fields are nil, if they are.
+	unavailable error
 }
 
 // New returns a server with no store.
 func New(options Options) *Server {
 	limit := cmp.Or(options.MaxConnections, DefaultMaxConnections)
 	s := &Server{
-		options: options, logins: newLogins(), denialLog: rate.NewLimiter(1, 30),
+		options:     options,
+		logins:      newLoginLimiter(),
+		strangerLog: rate.NewLimiter(1, 30),
 		connections: connections{limit: limit, open: map[net.Conn]*list.Element{}},
-		working:     newPool("under way", limit), queueing: newPool("queueing for locks", limit), watching: newPool("waiting for changes", limit),
+		working:     newPool("under way", limit),
+		queueing:    newPool("queueing for locks", limit),
+		watching:    newPool("waiting for changes", limit),
+		uploads:     transfers{maxLag: maxUploadLag},
+		downloads:   transfers{maxLag: maxDownloadLag},
 	}
-	s.uploads.grace, s.downloads.grace = uploadGrace, downloadGrace
 	s.access.Store(options.Access)
-	s.serving, s.drain = context.WithCancel(context.Background())
+	s.serving, s.stopServing = context.WithCancel(context.Background())
 	s.routes = s.routeTable()
 	s.Unavailable(errors.New("the store is not open yet"))
 	return s
@@ -88,20 +100,29 @@ func New(options Options) *Server {
 
 // Attach starts to serve locks and state.
 func (s *Server) Attach(leases *lease.Manager, states *state.Store) {
-	s.core.Store(&core{leases: leases, states: states})
+	s.storage.Store(&storage{leases: leases, states: states})
 }
 
-// Unavailable sets the cause that calls are given in place of an answer.
-func (s *Server) Unavailable(cause error) { s.core.Store(&core{absent: cause}) }
+// Unavailable makes every call that needs the store fail with cause, until [Server.Attach].
+func (s *Server) Unavailable(cause error) { s.storage.Store(&storage{unavailable: cause}) }
 
-// Drain sends away the calls that are waiting, and from now on all new ones but renewals, releases and probes.
-func (s *Server) Drain() { s.drain() }
+// SetAccess turns access control on, or replaces its rules. Calls that are waiting are authorised again.
+func (s *Server) SetAccess(rules *auth.Rules) {
+	s.access.Store(rules)
+	s.waiters.Range(func(waiter, _ any) bool {
+		waiter.(*waitingCall).reauthorise(rules)
+		return true
+	})
+}
 
-// AwaitDrained returns once the calls that were under way at [Server.Drain] have ended, or with ctx.
+// Drain ends the calls that are waiting, and from now on refuses all new ones but renewals, releases and probes.
+func (s *Server) Drain() { s.stopServing() }
+
+// AwaitDrained returns once the calls that were in flight at [Server.Drain] have ended, or when ctx ends.
 func (s *Server) AwaitDrained(ctx context.Context) error {
 	poll := time.NewTicker(10 * time.Millisecond)
 	defer poll.Stop()
-	for len(s.working.seats)+len(s.queueing.seats) > 0 {
+	for len(s.working.slots)+len(s.queueing.slots) > 0 {
 		select {
 		case <-poll.C:
 		case <-ctx.Done():
@@ -109,65 +130,4 @@ func (s *Server) AwaitDrained(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
-	c := &call{
-		Request: r, core: s.core.Load(), rules: s.access.Load(), w: w, lanes: &s.lanes, connections: &s.connections,
-	}
-	if r.ContentLength != 0 {
-		// This also bounds the HTTP server's wait for a body that no handler reads.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // only a test's recorder cannot
-	}
-	defer c.hurryReader()
-	if err := s.dispatch(c); err != nil {
-		s.fail(c, err)
-	}
-}
-
-func (*Server) healthy(c *call) error { return c.sendText("ok") }
-
-// readyTimeout lets a probe learn the cause before its own timeout does.
-const readyTimeout = 2 * time.Second
-
-func (s *Server) ready(c *call) error {
-	if s.serving.Err() != nil {
-		return lease.ErrShutdown
-	}
-	ctx, cancel := context.WithTimeout(c.Context(), readyTimeout)
-	defer cancel()
-	if err := c.leases.Ready(ctx); err != nil {
-		return err
-	}
-	return c.sendText("ok")
-}
-
-func (s *Server) metrics(c *call) error {
-	s.options.Metrics.Handler().ServeHTTP(c.w, c.Request)
-	return nil
-}
-
-func (s *Server) page(c *call) error {
-	if s.options.Page != nil {
-		s.options.Page.ServeHTTP(c.w, c.Request)
-		return nil
-	}
-	if c.URL.Path != "/" {
-		return noRoute(c)
-	}
-	return c.sendText(fmt.Sprintf("lockd %s\nHeld locks are at /v1/locks, and the API is described at /openapi.yaml.", s.options.Version))
-}
-
-func (*Server) describeAPI(c *call) error {
-	c.w.Header().Set("Content-Type", "application/yaml")
-	_, err := c.w.Write(openAPI)
-	return err
-}
-
-func (s *Server) describeDaemon(c *call) error {
-	return sendJSON(c, http.StatusOK, lease.Daemon{
-		Version: s.options.Version, StoreID: c.leases.StoreID(), WatchesProcesses: s.options.Watcher != nil,
-	})
 }

@@ -24,18 +24,18 @@ func (s *Server) startUpload() *caller {
 	near, far := net.Pipe()
 	u := &caller{conn: near}
 	request := httptest.NewRequest(http.MethodPost, "/tf/a", nil)
-	c := &call{Request: request, core: &core{}, w: httptest.NewRecorder(), lanes: &s.lanes}
+	c := &call{Request: request, storage: &storage{}, w: httptest.NewRecorder(), throttles: &s.throttles}
 	go func() {
 		defer far.Close()
 		var t *transfer
-		t, u.err = s.admit(c, &s.uploads, transferMemory, far.SetReadDeadline)
+		t, u.err = s.beginTransfer(c, &s.uploads, transferMemory, far.SetReadDeadline)
 		if u.err != nil {
 			return
 		}
 		defer t.end()
 		u.admitted = time.Now()
 		for u.err == nil {
-			_, u.err = t.move(make([]byte, slowRate), far.Read)
+			_, u.err = t.move(make([]byte, minBytesPerSecond), far.Read)
 		}
 	}()
 	synctest.Wait()
@@ -65,7 +65,7 @@ func TestSlowUploadIsCutOffOnlyForAnother(t *testing.T) {
 			t.Fatalf("with nobody waiting, the upload ended: %v", slow.err)
 		}
 		older, newer := s.startUpload(), s.startUpload()
-		time.Sleep(slowCheck)
+		time.Sleep(lagCheckInterval)
 		synctest.Wait()
 		if !errors.Is(slow.err, errTransferSlow) || newer.admitted.IsZero() || !older.admitted.IsZero() {
 			t.Errorf("the slow one ended with %v; the newer began at %v, the older at %v",
@@ -79,7 +79,7 @@ func TestSlowUploadIsCutOffOnlyForAnother(t *testing.T) {
 func TestUploadThatKeepsPaceStaysAndTheQueueIsTurnedAway(t *testing.T) {
 	withServer(t, func(t *testing.T, s *Server) {
 		steady, waiting := s.startUpload(), s.startUpload()
-		steady.send(slowRate, transferWait+time.Second)
+		steady.send(minBytesPerSecond, transferWait+time.Second)
 		if steady.err != nil || !errors.Is(waiting.err, errTransfersBusy) {
 			t.Errorf("the steady one ended with %v, and the waiting one with %v", steady.err, waiting.err)
 		}

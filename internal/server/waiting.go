@@ -2,76 +2,51 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 
 	"github.com/lockd/lockd/internal/auth"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// pool bounds the open calls of one kind. Three pools each have a quarter of the connections, so the last quarter
-// is always there for renewals, releases and probes, which are in none.
-type pool struct {
-	kind  string
-	seats chan struct{}
-}
-
-func newPool(kind string, connections int) pool {
-	return pool{kind, make(chan struct{}, connections/4)}
-}
-
-// seat moves a call into a pool.
-func (s *Server) seat(c *call, p pool) error {
-	if s.serving.Err() != nil {
-		return lease.ErrShutdown
+// beginWait prepares a call that may block for up to wait, and moves it into p if that is above zero.
+// The context ends if the daemon shuts down, or the caller loses its role. The handler must call end.
+func (s *Server) beginWait(c *call, p pool, wait lease.Duration) (ctx context.Context, end func(), err error) {
+	if wait > 0 {
+		err = s.enterPool(c, p)
+		if err != nil {
+			return nil, nil, err
+		}
 	}
-	select {
-	case p.seats <- struct{}{}:
-		c.leavePool()
-		c.seats = p.seats
-		return nil
-	default:
-		return s.deny(c, "busy", refusal{http.StatusTooManyRequests,
-			fmt.Sprintf("this daemon has its limit of %d calls %s; try again, or raise its --max-connections", cap(p.seats), p.kind)})
+	ctx, cancel := context.WithCancelCause(c.Context())
+	ignoreShutdown := context.AfterFunc(s.serving, func() { cancel(lease.ErrShutdown) })
+	waiter := &waitingCall{c, cancel}
+	s.waiters.Store(waiter, nil)
+	// Rules that were replaced after the call was authorised, but before it joined the waiters, have missed it.
+	rules := s.access.Load()
+	if rules != c.rules {
+		waiter.reauthorise(rules)
 	}
+	end = func() {
+		s.waiters.Delete(waiter)
+		ignoreShutdown()
+		cancel(nil)
+	}
+	return ctx, end, nil
 }
 
-func (c *call) leavePool() {
-	if c.seats != nil {
-		<-c.seats
-		c.seats = nil
-	}
-}
-
-// waitingCall is a call that may outlast the rules that admitted it.
+// waitingCall is a call that may outlast the access rules that admitted it.
 type waitingCall struct {
 	*call
 	cancel context.CancelCauseFunc
 }
 
-var errAccessChanged = refusal{http.StatusForbidden, "the daemon's access rules have changed, and no longer allow this call"}
+var errAccessChanged = statusError{
+	http.StatusForbidden, "the daemon's access rules have changed, and no longer allow this call",
+}
 
-func (w *waitingCall) judgeAgain(rules *auth.Rules) {
+// reauthorise ends the wait if the new rules do not admit the call's token. A lease's secret stays good.
+func (w *waitingCall) reauthorise(rules *auth.Rules) {
 	if w.admittedBy == "" && !w.need.metBy(rules.Caller(w.proof), w.name) {
 		w.cancel(errAccessChanged)
 	}
-}
-
-// await runs work, which may block for up to wait. Its context ends if the daemon shuts down, or the caller loses its role.
-func await[T any](s *Server, c *call, p pool, wait lease.Duration, work func(context.Context) (T, error)) (none T, err error) {
-	if wait > 0 {
-		if err := s.seat(c, p); err != nil {
-			return none, err
-		}
-	}
-	ctx, cancel := context.WithCancelCause(c.Context())
-	defer cancel(nil)
-	defer context.AfterFunc(s.serving, func() { cancel(lease.ErrShutdown) })()
-	w := &waitingCall{c, cancel}
-	s.waiters.Store(w, nil)
-	defer s.waiters.Delete(w)
-	if rules := s.access.Load(); rules != c.rules {
-		w.judgeAgain(rules)
-	}
-	return work(ctx)
 }

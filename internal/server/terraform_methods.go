@@ -20,14 +20,16 @@ import (
 const (
 	methodLock   = "LOCK"
 	methodUnlock = "UNLOCK"
-	// openingBytes is enough of a body to see its first key.
-	openingBytes = 64
-	emptyMD5     = "1B2M2Y8AsgTpgAmY7PhCfg=="
+	// peekBytes is enough of a body to see its first key.
+	peekBytes = 64
+	// emptyMD5 is the Content-MD5 of an empty body.
+	emptyMD5 = "1B2M2Y8AsgTpgAmY7PhCfg=="
 )
 
 var lockInfoKeys = []string{"ID", "Operation", "Info", "Who", "Version", "Created", "Path"}
 
-var lockInfoOpening = sync.OnceValue(func() *regexp.Regexp {
+// lockInfoStart matches the start of a JSON object whose first key is one of lock info.
+var lockInfoStart = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^\x{feff}?\s*\{\s*"(` + strings.Join(lockInfoKeys, "|") + `)"`)
 })
 
@@ -44,13 +46,14 @@ func (c *call) terraformMethod() (string, error) {
 		return c.Method, nil
 	}
 	deletes := c.Method == http.MethodDelete
-	// Terraform gives the length of all but an empty body, so a stream is not waited for before it is admitted.
+	// Terraform gives the length of every body but an empty one. Any other body of unknown length is taken for a
+	// write unread, so that the daemon does not wait for it before the call is authorised.
 	if c.ContentLength < 0 && !deletes && c.Header.Get("Content-MD5") != emptyMD5 {
 		return http.MethodPost, nil
 	}
-	info, empty := c.peek()
+	info, empty := c.peekLockInfo()
 	switch {
-	case info != nil && (deletes || info.forced()):
+	case info != nil && (deletes || info.isForceUnlock()):
 		return methodUnlock, nil
 	case info != nil:
 		return methodLock, nil // or an unlock, which only the name's record can tell
@@ -73,46 +76,48 @@ func (c *call) isEmptyUnlock() bool {
 	return describesBody && c.Header.Get("Content-Type") == "application/json" && !c.URL.Query().Has("ID")
 }
 
-// peek returns the lock that the body describes, if it does. The body can still be read from its start.
-func (c *call) peek() (info *lockInfo, empty bool) {
+// peekLockInfo returns the lock that the body describes, if it does. The body can still be read from its start.
+func (c *call) peekLockInfo() (info *lockInfo, empty bool) {
 	if c.ContentLength > maxJSONBytes {
 		return nil, false
 	}
 	var seen bytes.Buffer
-	_, err := io.CopyN(&seen, c.Body, openingBytes)
-	if err == nil && lockInfoOpening().Match(seen.Bytes()) {
+	_, err := io.CopyN(&seen, c.Body, peekBytes)
+	if err == nil && lockInfoStart().Match(seen.Bytes()) {
 		_, err = io.CopyN(&seen, c.Body, maxJSONBytes)
 	}
 	rest := io.Reader(c.Body)
 	if err != nil {
-		rest = endedReader{err}
+		rest = errorReader{err}
 	}
 	if errors.Is(err, io.EOF) {
-		info, empty = lockInfoIn(seen.Bytes()), seen.Len() == 0
+		info = parseLockInfo(seen.Bytes())
+		empty = seen.Len() == 0
 	}
-	// The HTTP server looks at the body of its own request once the call is over.
+	// The body is replaced on a copy, since the HTTP server inspects the original's body once the call is over.
 	c.Request = c.WithContext(c.Context())
 	c.Body = io.NopCloser(io.MultiReader(&seen, rest))
 	return info, empty
 }
 
-// endedReader repeats the way a body ended.
-type endedReader struct{ err error }
+// errorReader fails every read with the error that ended a body.
+type errorReader struct{ err error }
 
-func (r endedReader) Read([]byte) (int, error) { return 0, r.err }
+func (r errorReader) Read([]byte) (int, error) { return 0, r.err }
 
-// lockInfoIn compares keys exactly, since a state has a "version" and a lock a "Version".
-func lockInfoIn(body []byte) *lockInfo {
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+// parseLockInfo returns nil unless body is lock info. It compares keys exactly, where package json ignores their case,
+// since a state has a "version" and a lock a "Version".
+func parseLockInfo(body []byte) *lockInfo {
+	body = bytes.TrimPrefix(body, []byte(byteOrderMark))
 	var fields map[string]json.RawMessage
 	err := json.Unmarshal(body, &fields)
 	if err != nil || fields["ID"] == nil {
 		return nil
 	}
-	// A later Terraform may say more of its lock, but will hardly say less.
-	full := fields["Operation"] != nil && fields["Created"] != nil
+	// A later Terraform may add keys, so unknown ones are accepted beside the usual ones.
+	hasUsualKeys := fields["Operation"] != nil && fields["Created"] != nil
 	for key := range fields {
-		if !full && !slices.Contains(lockInfoKeys, key) {
+		if !hasUsualKeys && !slices.Contains(lockInfoKeys, key) {
 			return nil
 		}
 	}
@@ -126,10 +131,11 @@ func (s *Server) terraformLockOrUnlock(c *call) error {
 	if c.Method == methodLock || c.lockID() == "" {
 		return s.terraformLock(c)
 	}
-	// As GitLab has it. Here it would lock another name, and the apply would learn so only when its write is refused.
-	state, isGitLabs := strings.CutSuffix(c.name, "/lock")
-	if isGitLabs {
-		return invalid("lock_address and unlock_address must be the state's own address, /tf/%s, with no /lock", state)
+	// GitLab's lock address is the state's with /lock added. Here that would lock another name, and the apply would
+	// learn so only when its write is refused.
+	name, gitLabStyle := strings.CutSuffix(c.name, "/lock")
+	if gitLabStyle {
+		return invalid("lock_address and unlock_address must be the state's own address, /tf/%s, with no /lock", name)
 	}
 	unlocks, err := c.leases.MeansUnlock(c.Context(), c.name, c.claim(c.lockID()))
 	switch {
@@ -141,26 +147,8 @@ func (s *Server) terraformLockOrUnlock(c *call) error {
 	return s.terraformLock(c)
 }
 
-// terraformWriteUnlessLock looks at a stream, which was not looked at on the way here.
-func (s *Server) terraformWriteUnlessLock(c *call) error {
-	if c.ContentLength < 0 {
-		info, _ := c.peek()
-		if info != nil {
-			return invalid("this describes a lock, not a state; send it by LOCK or UNLOCK, or with a Content-Length")
-		}
-	}
-	return s.terraformWrite(c)
-}
-
-func (s *Server) terraformReadAfterLock(c *call) error {
-	err := c.leases.NoteRead(c.Context(), c.name, c.claim(""))
-	if err != nil {
-		return err
-	}
-	return s.terraformRead(c)
-}
-
-// terraformDeleteOrUnlock allows for an OpenTofu whose force-unlock sends nothing but its unlock_method.
+// terraformDeleteOrUnlock serves a DELETE with no body. From an OpenTofu whose unlock_method is DELETE, that may be a
+// force-unlock.
 func (s *Server) terraformDeleteOrUnlock(c *call) error {
 	agent := c.UserAgent()
 	mayBeTofu := strings.HasPrefix(agent, "Go-http-client/") || strings.HasPrefix(agent, "OpenTofu/")
@@ -174,7 +162,7 @@ func (s *Server) terraformDeleteOrUnlock(c *call) error {
 	case !unlocks:
 		return s.terraformDelete(c)
 	case c.admittedBy == "" && c.role(c.name) < config.Admin:
-		return s.deny(c, "forbidden", forbidden(c.caller, admin, c.name))
+		return s.denyRole(c, admin)
 	}
 	return s.unlock(c, c.claim(""))
 }

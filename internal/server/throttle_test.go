@@ -7,18 +7,18 @@ import (
 	"testing"
 )
 
-func TestACrowdAtATurnstileDoesNotStandBeforeOtherWork(t *testing.T) {
+func TestFloodAtOneThrottleDoesNotDelayAnother(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	const crowd, rounds = 2000, 5
 	var (
-		lanes        lanes
+		throttles    throttles
 		came, passed atomic.Int64
 		all          sync.WaitGroup
 	)
 	for range crowd {
 		all.Go(func() {
 			came.Add(1)
-			lanes.denials.pass()
+			throttles.denials.wait()
 			passed.Add(1)
 		})
 	}
@@ -26,7 +26,7 @@ func TestACrowdAtATurnstileDoesNotStandBeforeOtherWork(t *testing.T) {
 		runtime.Gosched()
 	}
 	for range rounds {
-		lanes.transfers.pass()
+		throttles.transfers.wait()
 	}
 	if ahead := passed.Load(); ahead > crowd/4 {
 		t.Errorf("%d of %d went ahead", ahead, crowd)
