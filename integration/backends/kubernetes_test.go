@@ -127,7 +127,7 @@ func testLeaseIsKeptWhole(t *testing.T, server *cluster.Kubernetes) {
 metadata: {name: lock-tfstate-default-app, labels: {a: b}, annotations: {c: d}, finalizers: [example.com/keep]}
 spec: {leaseTransitions: 7}`)
 	c := kubernetesCell(t, server, namespace, "app")
-	rig.Must(c.Swap(t.Context(), "", cell.Content{Info: []byte(`{"ID": "mine"}`), Mark: []byte("{}")}))(t)
+	rig.Must(c.Swap(t.Context(), "", cell.Content{Info: []byte(`{"ID": "mine"}`), Meta: []byte("{}")}))(t)
 	found := rig.Must(c.Read(t.Context()))(t)
 	err := c.Delete(t.Context(), found, found.Now)
 	got := fmt.Sprint(getObject(t, server, leasesIn(namespace)+"/lock-tfstate-default-app"))

@@ -92,7 +92,7 @@ func (p awsPlace) leaveDead(t testing.TB, key, who string) {
 	now := rig.Must(c.Read(t.Context()))(t).Now.Format(time.RFC3339)
 	rig.Must(c.Swap(t.Context(), "", cell.Content{
 		Info: rig.Must(json.Marshal(marker.Info{ID: "dead", Who: who, Created: time.Now()}))(t),
-		Mark: fmt.Appendf(nil, `{"format":2,"id":"dead","ttl":"1s","operation":"apply","stamp":%q}`, now),
+		Meta: fmt.Appendf(nil, `{"format":2,"id":"dead","ttl":"1s","operation":"apply","stamp":%q}`, now),
 	}))(t)
 }
 

@@ -13,26 +13,29 @@ import (
 // Resolution is the coarsest that a service's clock may be. HTTP dates are whole seconds, rounded down.
 const Resolution = time.Second
 
-// MaxSize is as much of a lock or a note as a cell reads. One that is cut short shows as unreadable.
+// MaxSize is the most that a cell reads of a lock or a note. One that is cut short counts as unreadable.
 const MaxSize = 64 << 10
 
-// Cell is the one place where a backend keeps a state's lock. Making one calls nobody, and it is safe for concurrent
-// use. A Swap or Delete that fails with none of this package's errors may have taken effect, or may yet.
+// Cell is the one place where a backend keeps a state's lock. Making one sends no request, and it is safe for
+// concurrent use. A Swap or Delete that fails with none of this package's errors may have taken effect, or may yet.
 type Cell interface {
 	Describe() Description
 	// Read returns the lock, with no Version if there is none.
 	Read(context.Context) (Lock, error)
 	// Swap writes content if the lock is at version old, or absent if old is empty. Else it returns [ErrChanged].
 	Swap(ctx context.Context, old Version, content Content) (Receipt, error)
-	// Delete removes the lock that Read returned if it is still at that version, and else returns [ErrChanged], or
-	// nil if there is none. Without [Description.SureDelete], the cell has the service refuse the request once the
-	// service's clock is past until, which is at least a second after found.Now, or zero if found.Now is.
-	// It never repeats such a request after an unknown outcome: the first may have made way for a successor.
+	// Delete removes the lock that Read returned. It returns [ErrChanged] if the lock is at another version, and nil if
+	// there is none.
+	//
+	// A cell without [Description.ConditionalDelete] must have the service refuse the request once the service's clock
+	// is past until. until is at least a second after found.Now, or zero if found.Now is. Such a cell must not retry a
+	// delete of unknown outcome: the first attempt may have made way for a successor.
 	Delete(ctx context.Context, found Lock, until time.Time) error
 	Notes
 }
 
-// Notes keeps the note of an unclean ending beside a lock, where it outlives the lock and shows as no workspace.
+// Notes stores the note of an unclean ending beside a lock. The note must outlive the lock, and must not show as a
+// workspace.
 type Notes interface {
 	// ReadNote returns nil if there is no note.
 	ReadNote(context.Context) ([]byte, error)
@@ -52,20 +55,20 @@ type Scratcher interface {
 type Description struct {
 	// Name is that of the state's lease.
 	Name string
-	// Address shows people where the lock lies, such as s3://BUCKET/KEY.tflock.
+	// Address shows people where the lock is, such as s3://BUCKET/KEY.tflock.
 	Address string
 	// Path is what Terraform would put in its lock's Path.
 	Path string
-	// Server names the service for a cell without SureSwap, so that a test that it passed can be remembered.
+	// Server identifies the service of a cell without ConditionalSwap, so that a passed test can be cached.
 	Server string
 
-	// SureSwap is set if the service is known to honour the condition of every Swap. Otherwise each run tests it, and
-	// allows for a Swap that creates a missing lock whatever its condition, as MinIO's does.
-	SureSwap bool
-	// SureDelete is set if the service is known to honour the version of every Delete.
-	SureDelete bool
-	// Timeless is set if Read gives no [Lock.Written], so that the holder must stamp the service's time itself.
-	Timeless bool
+	// ConditionalSwap is set if the service is known to honour the condition of every Swap. Otherwise each run tests
+	// it, and allows for a Swap that creates a missing lock whatever its condition, as MinIO's does.
+	ConditionalSwap bool
+	// ConditionalDelete is set if the service is known to honour the version of every Delete.
+	ConditionalDelete bool
+	// NoWriteTime is set if Read gives no [Lock.Written], so that the holder must stamp the service's time itself.
+	NoWriteTime bool
 }
 
 // Version changes whenever a lock's content does.
@@ -73,16 +76,16 @@ type Version string
 
 // Content is what a lock holds. A cell gives back both parts as it got them, but for JSON's white space and order.
 type Content struct {
-	// Info is Terraform's LockInfo, a JSON object. For a lock that is no such thing it is whatever lies there.
+	// Info is Terraform's LockInfo, a JSON object. For a lock of any other form it is the bytes that were found.
 	Info []byte
-	// Mark is lockd's part, a JSON object, or nil. One that has outlived its holder, as a Lease's annotation can,
-	// does no harm: it names its holder.
-	Mark []byte
+	// Meta is lockd's metadata, a JSON object, or nil. It may outlive its lock, as an annotation of a Kubernetes Lease
+	// can: it names its holder, so it is then ignored.
+	Meta []byte
 }
 
-// Lock is a cell as one Read found it.
+// Lock is the result of one Read.
 type Lock struct {
-	// Version is empty if nobody holds the lock, even where an object outlives its unlock.
+	// Version is empty if nobody holds the lock, even in a backend that keeps the object after an unlock.
 	Version Version
 	Content
 	// Written is when the lock was last written, and Now when the service answered, also if there is no lock.

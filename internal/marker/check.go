@@ -19,11 +19,11 @@ func Check(cells ...cell.Cell) func(context.Context) (driver.Health, error) {
 	return func(ctx context.Context) (driver.Health, error) {
 		health := driver.Health{ConditionalWrites: conditionsWork}
 		var held []string
-		var memories []memory
+		var notes []noteResult
 		for _, l := range locksIn(cells) {
-			note := recall(ctx, l.Cell)
-			r, err := l.read(ctx, longestCall)
-			memories = append(memories, note(longestCall))
+			awaitNote := startReadNote(ctx, l.Cell)
+			r, err := l.read(ctx, maxCallTime)
+			notes = append(notes, awaitNote(maxCallTime))
 			conditions, wrote := "", false
 			if err == nil || errors.Is(err, cell.ErrRefused) {
 				conditions, wrote = checkConditions(ctx, l.Cell)
@@ -39,7 +39,7 @@ func Check(cells ...cell.Cell) func(context.Context) (driver.Health, error) {
 			}
 		}
 		health.Lock = strings.Join(held, "; ")
-		unclean := previous(memories...)
+		unclean := previous(notes...)
 		if unclean != nil {
 			health.Unclean = describe.Previous(*unclean, time.Now())
 		}
@@ -47,7 +47,7 @@ func Check(cells ...cell.Cell) func(context.Context) (driver.Health, error) {
 	}
 }
 
-func describeLock(report Report, r reading) string {
+func describeLock(report Report, r snapshot) string {
 	if report.Verdict == Alive { // whose reason says as much
 		return heldBy(report.Address, r) + ": " + report.Reason
 	}
@@ -58,7 +58,7 @@ func describeLock(report Report, r reading) string {
 func checkConditions(ctx context.Context, c cell.Cell) (result string, wrote bool) {
 	scratcher, canTest := c.(cell.Scratcher)
 	switch {
-	case c.Describe().SureSwap:
+	case c.Describe().ConditionalSwap:
 		return conditionsWork, false
 	case !canTest:
 		return "not checked, as that would take the lock; each run checks them", false
@@ -71,7 +71,7 @@ func checkConditions(ctx context.Context, c cell.Cell) (result string, wrote boo
 		err = errors.Join(testConditions(ctx, scratch, receipt.Version, content), emptyScratch(ctx, scratch))
 	}
 	switch {
-	case untrusted(err):
+	case isUnsupported(err):
 		return conditionsIgnored, wrote
 	case err != nil:
 		return "not checked: " + err.Error(), wrote
@@ -80,11 +80,11 @@ func checkConditions(ctx context.Context, c cell.Cell) (result string, wrote boo
 }
 
 func emptyScratch(ctx context.Context, scratch cell.Cell) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestUndo)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
 	found, err := scratch.Read(ctx)
 	if err == nil {
-		err = scratch.Delete(ctx, found, deleteBy(reading{Lock: found}))
+		err = scratch.Delete(ctx, found, deleteBy(snapshot{Lock: found}))
 	}
 	if err != nil {
 		return fmt.Errorf("%s may be left: %w", scratch.Describe().Address, err)

@@ -14,8 +14,8 @@ import (
 // Child is the command that a run started. It can be saved as JSON.
 type Child struct {
 	PID int
-	// Born is no later than the command's start.
-	Born time.Time
+	// StartedAt is taken just before the command starts.
+	StartedAt time.Time
 	// Elsewhere, if set, reports that another Terraform surely works on another state, and so does not count.
 	Elsewhere func(pid int) bool `json:"-"`
 }
@@ -28,8 +28,8 @@ func (c Child) Owns(lock Info) bool {
 }
 
 func (c Child) fits(lock Info, who string, now time.Time) bool {
-	born := c.PID != 0 && !c.Born.IsZero()
-	return born && lock.ID != "" && lock.Who == who && !lock.Created.Before(c.Born) && !lock.Created.After(now)
+	born := c.PID != 0 && !c.StartedAt.IsZero()
+	return born && lock.ID != "" && lock.Who == who && !lock.Created.Before(c.StartedAt) && !lock.Created.After(now)
 }
 
 // alone reports whether it is sure that this user runs no Terraform but the child and what that has started.

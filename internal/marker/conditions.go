@@ -16,13 +16,13 @@ import (
 
 var errIgnored = errors.New("the service ignores the conditions of writes, so it could let two runs hold the lock")
 
-// untrusted reports whether err shows that no marker can be held on the service.
-func untrusted(err error) bool {
+// isUnsupported reports whether err shows that no marker can be held on the service.
+func isUnsupported(err error) bool {
 	return errors.Is(err, errIgnored) || errors.Is(err, cell.ErrUnsupported)
 }
 
-// testConditions makes two writes that the service must refuse. The cell holds content at version, and they repeat
-// it, so that a service which accepts them has overwritten only the caller's own lock.
+// testConditions makes two writes that the service must refuse. The cell holds content at version, and both write that
+// same content, so that a service which accepts them has overwritten only the caller's own lock.
 func testConditions(ctx context.Context, c cell.Cell, version cell.Version, content cell.Content) error {
 	var results [2]error
 	var calls sync.WaitGroup
@@ -42,7 +42,7 @@ func testConditions(ctx context.Context, c cell.Cell, version cell.Version, cont
 	return failure
 }
 
-// otherThan returns a version of the same shape, lest the service refuse it as malformed.
+// otherThan returns a version of the same shape, so that the service does not refuse it as malformed.
 func otherThan(v cell.Version) cell.Version {
 	i := strings.IndexAny(string(v), "0123456789abcdef")
 	switch {
@@ -55,27 +55,28 @@ func otherThan(v cell.Version) cell.Version {
 }
 
 func (s *session) test(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.patience(2))
+	ctx, cancel := context.WithTimeout(ctx, s.callTimeout(2))
 	defer cancel()
-	return testConditions(ctx, s.lock.Cell, s.trail.Version, s.last.content)
+	return testConditions(ctx, s.lock.Cell, s.writes.Version, s.last.content)
 }
 
-// retest notices a service that has changed since it passed. It is too late then to leave the locking to the tool.
+// retest notices a service that has changed since its cached pass. It only warns, since the tool is already running
+// without a lock of its own.
 func (s *session) retest(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, s.holder.TTL/2)
 	defer cancel()
 	err := s.test(ctx)
-	if untrusted(err) {
-		_ = os.Remove(passFile(s.lock.Cell.Describe().Server)) // else it expires
+	if isUnsupported(err) {
+		_ = os.Remove(testCacheFile(s.lock.Cell.Describe().Server)) // else it expires
 		say(s.holder, "%v; it did not when lockd last tested it", err)
 	}
 }
 
-// passLasts is how long a passed test spares later runs on this machine two round trips before their tool starts.
-const passLasts = 24 * time.Hour
+// testCacheTTL is how long a passed test is cached on this machine. That saves later runs two round trips.
+const testCacheTTL = 24 * time.Hour
 
-// passFile returns "" if the pass cannot be remembered.
-func passFile(server string) string {
+// testCacheFile returns "" if the pass cannot be cached.
+func testCacheFile(server string) string {
 	cache, err := os.UserCacheDir()
 	if err != nil || server == "" {
 		return ""
@@ -83,14 +84,14 @@ func passFile(server string) string {
 	return filepath.Join(cache, "lockd", fmt.Sprintf("conditional-writes-%.16x", sha256.Sum256([]byte(server))))
 }
 
-func passedBefore(server string) bool {
-	file, err := os.Stat(passFile(server))
-	return err == nil && time.Since(file.ModTime()).Abs() < passLasts
+func hasCachedPass(server string) bool {
+	file, err := os.Stat(testCacheFile(server))
+	return err == nil && time.Since(file.ModTime()).Abs() < testCacheTTL
 }
 
-// notePassed may fail unnoticed: the next run then tests again.
-func notePassed(server string) {
-	path := passFile(server)
+// cachePass may fail unnoticed: the next run then tests again.
+func cachePass(server string) {
+	path := testCacheFile(server)
 	if path != "" {
 		_ = os.MkdirAll(filepath.Dir(path), 0o700)
 		_ = os.WriteFile(path, []byte("passed\n"), 0o600)

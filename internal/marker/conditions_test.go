@@ -38,7 +38,7 @@ func TestServiceThatIgnoresConditionsIsNotTrusted(t *testing.T) {
 // agePass dates a remembered pass by the test's fake time.
 func agePass(t *testing.T, server string, age time.Duration) {
 	t.Helper()
-	check(t, os.Chtimes(passFile(server), time.Time{}, time.Now().Add(-age)))
+	check(t, os.Chtimes(testCacheFile(server), time.Time{}, time.Now().Add(-age)))
 }
 
 func TestRememberedPassEndsWithTimeOrWhenTheServiceChanges(t *testing.T) {
@@ -49,7 +49,7 @@ func TestRememberedPassEndsWithTimeOrWhenTheServiceChanges(t *testing.T) {
 		c := applier(t, "run")
 		check(t, release(t, c.take(s), leaser.Ending{}))
 		s.ignoresAbsent = true
-		agePass(t, s.server, passLasts)
+		agePass(t, s.server, testCacheTTL)
 		expectUnsupported(t, c.try(s))
 
 		agePass(t, s.server, 0)
@@ -91,7 +91,7 @@ func TestCheckDescribesTheLockAndTheNote(t *testing.T) {
 		health := must(Check(s)(t.Context()))(t)
 		expectText(t, health.Lock, "run@host", "dead: not renewed for 2m")
 		expectText(t, health.Unclean, "did not finish")
-		c.suffer(failing(cell.ErrRefused))
+		c.setFault(failing(cell.ErrRefused))
 		_, err := Check(c.to(s))(t.Context())
 		expectError(t, err, cell.ErrRefused)
 	})

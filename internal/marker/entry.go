@@ -18,9 +18,9 @@ func (l *Lock) Notes() cell.Notes { return l.Cell }
 
 // Inspect implements [Entry].
 func (l *Lock) Inspect(ctx context.Context) (Report, error) {
-	note := recall(ctx, l.Cell)
-	r, err := l.read(ctx, longestCall)
-	report, noted := l.report(r), note(longestCall)
+	awaitNote := startReadNote(ctx, l.Cell)
+	r, err := l.read(ctx, maxCallTime)
+	report, noted := l.report(r), awaitNote(maxCallTime)
 	report.Unclean = previous(noted)
 	if err != nil {
 		report.Verdict, report.Reason = Unknown, "it cannot be read"
@@ -32,7 +32,7 @@ func (l *Lock) Inspect(ctx context.Context) (Report, error) {
 	return report, nil
 }
 
-func (l *Lock) report(r reading) Report {
+func (l *Lock) report(r snapshot) Report {
 	described := l.Cell.Describe()
 	report := Report{Name: described.Name, Address: described.Address}
 	if r.kind == free {
@@ -41,12 +41,12 @@ func (l *Lock) report(r reading) Report {
 	run := r.run(described.Name)
 	report.ID, report.Since = cmp.Or(r.UnlockID, run.ID), run.AcquiredAt
 	report.Who, report.Operation, report.URL = run.Who, run.Operation, run.URL
-	if r.kind != beating {
+	if r.kind != format2 {
 		report.Verdict, report.Reason = Unknown, whyUnknown(r.kind)
 		return report
 	}
-	left := freshFor(r, watch{since: r.sent})
-	report.Reason = life(r, left)
+	left := freshFor(r, firstSeen{since: r.sent})
+	report.Reason = liveness(r, left)
 	switch {
 	case !r.timed():
 		report.Verdict = Unknown
@@ -72,24 +72,24 @@ func (l *Lock) Reap(ctx context.Context) (bool, error) {
 	return t.replaced != nil, cmp.Or(err, t.noteErr)
 }
 
-// clear leaves the cell empty, or returns [*leaser.Busy]. A dead marker is taken over and then released, since only
-// a write can be trusted to hit the version that was judged.
-func (l *Lock) clear(ctx context.Context, h leaser.Holder) (taking, error) {
-	r, err := l.read(ctx, longestCall)
+// clear leaves the cell empty, or returns [*leaser.Busy]. It takes a dead marker over and then releases it, since some
+// services honour the version of a write but not of a delete.
+func (l *Lock) clear(ctx context.Context, h leaser.Holder) (acquisition, error) {
+	r, err := l.read(ctx, maxCallTime)
 	if err != nil || r.kind == free {
-		return taking{}, err
+		return acquisition{}, err
 	}
 	l.contended = true
 	h.Operation = opReap
 	t, err := l.acquire(ctx, h)
 	if err != nil {
-		return taking{}, err
+		return acquisition{}, err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestUndo)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
 	err = t.Release(ctx, leaser.Ending{})
 	if err != nil && !errors.Is(err, leaser.ErrLost) { // if it was lost, the dead marker has gone all the same
-		return taking{}, err
+		return acquisition{}, err
 	}
 	return *t, nil
 }

@@ -7,10 +7,11 @@ import (
 
 	"github.com/lockd/lockd/internal/cell"
 	"github.com/lockd/lockd/internal/leaser"
+	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// format is that of the marks which this version writes. Format 1 has only the lease's fields, and no heartbeat.
+// format is the version of the metadata that this lockd writes. Format 1 has only the lease's fields, and no heartbeat.
 const format = 2
 
 // Info is Terraform's LockInfo.
@@ -20,10 +21,10 @@ type Info struct {
 	Path                              string
 }
 
-// mark is lockd's part of a marker.
-type mark struct {
+// metadata is lockd's part of a marker.
+type metadata struct {
 	Format int `json:"format"`
-	// ID repeats the lock's, since in some backends a mark outlives its lock.
+	// ID repeats the lock's, since in some backends the metadata outlives its lock.
 	ID  string         `json:"id"`
 	TTL lease.Duration `json:"ttl"`
 	// Beat rises with each write, so that no two have the same content.
@@ -42,7 +43,7 @@ type mark struct {
 	Token uint64 `json:"token,omitempty"`
 }
 
-// kind is what lies in a cell.
+// kind classifies the content of a cell.
 type kind int
 
 const (
@@ -50,41 +51,42 @@ const (
 	unreadable
 	// foreign is a lock that lockd did not write.
 	foreign
-	// leased is a marker of format 1, beating one of this format, and newer one of a later format.
-	leased
-	beating
-	newer
+	// format1 is an older lockd's marker, which has no heartbeat.
+	format1
+	// format2 is a marker with a heartbeat, as this lockd writes.
+	format2
+	newerFormat
 )
 
-// reading is a cell as one read found it.
-type reading struct {
+// snapshot is one read of a cell, parsed.
+type snapshot struct {
 	cell.Lock
 	kind kind
 	info Info
-	mark mark
-	// sent and answered are by this machine's clock.
+	meta metadata
+	// sent and answered are the times of the read by this machine's clock.
 	sent, answered time.Time
 }
 
-func parse(lock cell.Lock) reading {
-	r := reading{Lock: lock}
+func parse(lock cell.Lock) snapshot {
+	r := snapshot{Lock: lock}
 	if lock.Version == "" {
 		return r
 	}
 	err := json.Unmarshal(lock.Info, &r.info)
 	if err != nil || r.info.ID == "" {
-		return reading{Lock: lock, kind: unreadable}
+		return snapshot{Lock: lock, kind: unreadable}
 	}
-	var m mark
-	err = json.Unmarshal(lock.Mark, &m)
+	var m metadata
+	err = json.Unmarshal(lock.Meta, &m)
 	ttl := time.Duration(m.TTL)
 	switch {
 	case m.Format > format:
-		r.kind = newer
+		r.kind = newerFormat
 	case err == nil && m.Format == 1 && m.Lease != "":
-		r.kind, r.mark = leased, m
+		r.kind, r.meta = format1, m
 	case err == nil && m.Format == format && m.ID == r.info.ID && ttl > 0 && ttl <= lease.MaxTTL:
-		r.kind, r.mark = beating, m
+		r.kind, r.meta = format2, m
 	default:
 		r.kind = foreign
 	}
@@ -92,40 +94,47 @@ func parse(lock cell.Lock) reading {
 }
 
 // written is when the marker was last written by the service's clock, or zero if that is not known.
-func (r reading) written() time.Time {
+func (r snapshot) written() time.Time {
 	if r.Written.IsZero() {
-		return r.mark.Stamp
+		return r.meta.Stamp
 	}
 	return r.Written
 }
 
 // timed reports whether the service's clock tells the marker's age.
-func (r reading) timed() bool { return !r.written().IsZero() && !r.Now.IsZero() }
+func (r snapshot) timed() bool { return !r.written().IsZero() && !r.Now.IsZero() }
 
-func (r reading) ttl() time.Duration { return time.Duration(r.mark.TTL) }
+func (r snapshot) ttl() time.Duration { return time.Duration(r.meta.TTL) }
 
-func (r reading) isOwn(id string) bool { return r.kind == beating && r.mark.ID == id }
+func (r snapshot) isOwn(id string) bool { return r.kind == format2 && r.meta.ID == id }
 
 // run describes the lock's holder.
-func (r reading) run(name string) lease.Lease {
+func (r snapshot) run(name string) lease.Lease {
 	return lease.Lease{
 		Name: name, ID: clip(r.info.ID), Who: clip(cmp.Or(r.info.Who, "someone")),
-		Operation: clip(cmp.Or(r.mark.Operation, r.info.Operation)), Reason: clip(r.mark.Reason),
-		URL: clipURL(r.mark.URL), AcquiredAt: r.info.Created,
+		Operation: clip(cmp.Or(r.meta.Operation, r.info.Operation)), Reason: clip(r.meta.Reason),
+		URL: clipURL(r.meta.URL), AcquiredAt: r.info.Created,
 	}
 }
 
-func encode(info Info, m mark) cell.Content {
+func encode(info Info, m metadata) cell.Content {
 	var content cell.Content
 	content.Info, _ = json.Marshal(info) // neither holds anything that could fail
-	content.Mark, _ = json.Marshal(m)
+	content.Meta, _ = json.Marshal(m)
 	return content
 }
 
-func markOf(h leaser.Holder, beat uint64) mark {
-	return mark{
+func metadataOf(h leaser.Holder, beat uint64) metadata {
+	return metadata{
 		Format: format, ID: h.ID, TTL: lease.Duration(h.TTL), Beat: beat,
 		Operation: clip(h.Operation), Reason: clip(h.Reason), URL: clipURL(h.URL),
 		Store: h.Lease.Store, Name: h.Lease.Name, Lease: h.Lease.ID, Token: h.Lease.Token,
 	}
 }
+
+// Anyone who can write to a backend chooses the text of its locks and notes, and some backends hold little.
+const maxText, maxURL = 512, 1024
+
+func clip(s string) string { return text.Clip(s, maxText) }
+
+func clipURL(s string) string { return text.Clip(s, maxURL) }

@@ -25,7 +25,7 @@ func onEach(t *testing.T, kinds []quirks, test func(*testing.T, *service)) {
 	for _, q := range kinds {
 		t.Run(q.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				defer time.Sleep(2 * longestCall) // calls that nobody waits for must end too
+				defer time.Sleep(2 * maxCallTime) // calls that nobody waits for must end too
 				test(t, newService(q))
 			})
 		})
@@ -80,8 +80,8 @@ func (c *client) output() string {
 	return c.said.String()
 }
 
-// suffer sets the fault of those calls, or of all.
-func (c *client) suffer(f fault, which ...call) {
+// setFault sets the fault of those calls, or of all.
+func (c *client) setFault(f fault, which ...call) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for each := range calls {
@@ -138,7 +138,7 @@ func (c *client) wait(lock leaser.Lock) leaser.Session {
 			check(c.t, err)
 			return session
 		}
-		time.Sleep(max(busy.RetryIn, shortestRetry))
+		time.Sleep(max(busy.RetryIn, minRetry))
 	}
 	c.t.Fatal("the lock never came free")
 	return nil
@@ -147,7 +147,7 @@ func (c *client) wait(lock leaser.Lock) leaser.Session {
 // die leaves the session's marker behind, as a lost machine does.
 func die(s leaser.Session) {
 	time.Sleep(time.Second)
-	for _, each := range sessionsOf(s) {
+	for _, each := range partsOf(s) {
 		each.stop()
 		<-each.stopped
 	}
@@ -160,8 +160,8 @@ func release(t *testing.T, s leaser.Session, ending leaser.Ending) error {
 }
 
 func isSafe(s leaser.Session) bool {
-	standing := s.Status()
-	return standing.Lost == nil && time.Now().Before(standing.SafeUntil)
+	status := s.Status()
+	return status.Lost == nil && time.Now().Before(status.SafeUntil)
 }
 
 func expectHolder(t *testing.T, s *service, want string) {

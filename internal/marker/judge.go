@@ -9,109 +9,110 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// death is how a marker's run ended, and how that is known.
-type death struct {
+// deadRun is how a marker's run ended, and how that is known.
+type deadRun struct {
 	end     lease.End
 	because string
-	// lapsed is set if only time says so, and the run may yet wake.
-	lapsed bool
+	// stale is set if the marker was not renewed in time. Its run may only be paused, and may yet send requests.
+	stale bool
 }
 
-// Lapsed is the detail of the ending of a run whose lock went stale.
-const Lapsed = "it was not renewed within its TTL"
+// StaleDetail is the detail of the ending of a run whose lock went stale.
+const StaleDetail = "it was not renewed within its TTL"
 
-// longestVouching bounds the question to the daemon, without whose answer a waiter can do.
-const longestVouching = 3 * time.Second
+// daemonTimeout bounds the question whether a run has exited. With no answer, the waiter waits for the TTL.
+const daemonTimeout = 3 * time.Second
 
-// judge returns how the holder of another's lock died, or else [*leaser.Busy] or an error.
-func (l *Lock) judge(ctx context.Context, h leaser.Holder, r reading) (death, error) {
-	known := h.Daemon != nil && sameName(r.mark, h.Lease)
+// judge decides whether another run's lock may be taken over. If so it returns how that run died, and else
+// [*leaser.Busy] or another error.
+func (l *Lock) judge(ctx context.Context, h leaser.Holder, r snapshot) (deadRun, error) {
+	daemonKnowsLease := h.Daemon != nil && sameName(r.meta, h.Lease)
 	switch {
-	case r.kind == leased && known:
+	case r.kind == format1 && daemonKnowsLease:
 		return l.judgeByLease(ctx, h, r)
-	case r.kind == leased && h.Daemon != nil:
-		return death{}, busyUnknown(l.address(), r, "it was written under a lease that this lockd did not grant")
-	case r.kind != beating:
-		return death{}, busyUnknown(l.address(), r, whyUnknown(r.kind))
+	case r.kind == format1 && h.Daemon != nil:
+		return deadRun{}, busyUnknown(l.address(), r, "it was written under a lease that this lockd did not grant")
+	case r.kind != format2:
+		return deadRun{}, busyUnknown(l.address(), r, whyUnknown(r.kind))
 	}
-	l.watch = l.watch.after(r)
-	left := freshFor(r, l.watch)
-	ownLease := sameName(r.mark, h.Lease) && r.mark.Lease == h.Lease.ID
-	if known && !ownLease && l.vouched.id != r.mark.ID {
-		err := l.askDaemon(ctx, h, r, left > 0)
+	l.firstSeen = l.firstSeen.update(r)
+	left := freshFor(r, l.firstSeen)
+	ownLease := sameName(r.meta, h.Lease) && r.meta.Lease == h.Lease.ID
+	if daemonKnowsLease && !ownLease && l.exited.id != r.meta.ID {
+		err := l.askDaemonForExit(ctx, h, r, left > 0)
 		if err != nil {
-			return death{}, err
+			return deadRun{}, err
 		}
 	}
 	switch {
-	case left <= 0 && l.vouched.id == r.mark.ID:
-		return death{end: l.vouched.end.end, because: l.vouched.end.because, lapsed: true}, nil
+	case left <= 0 && l.exited.id == r.meta.ID:
+		return deadRun{end: l.exited.end.end, because: l.exited.end.because, stale: true}, nil
 	case left <= 0:
-		return death{end: lease.EndExpired, because: Lapsed, lapsed: true}, nil
-	case l.vouched.id == r.mark.ID:
-		return l.vouched.end, nil
+		return deadRun{end: lease.EndExpired, because: StaleDetail, stale: true}, nil
+	case l.exited.id == r.meta.ID:
+		return l.exited.end, nil
 	case ownLease:
-		return death{}, errOwnRun(l.address())
+		return deadRun{}, errOwnRun(l.address())
 	}
-	return death{}, busyFresh(l.address(), r, left)
+	return deadRun{}, busyFresh(l.address(), r, left)
 }
 
-// askDaemon sets l.vouched if the daemon knows that the marker's run has gone.
-func (l *Lock) askDaemon(ctx context.Context, h leaser.Holder, r reading, fresh bool) error {
-	asking, cancel := context.WithTimeout(ctx, longestVouching)
+// askDaemonForExit sets l.exited if the daemon knows that the marker's run has exited.
+func (l *Lock) askDaemonForExit(ctx context.Context, h leaser.Holder, r snapshot, fresh bool) error {
+	asking, cancel := context.WithTimeout(ctx, daemonTimeout)
 	defer cancel()
-	ended, err := h.Daemon.Ended(asking, func(e lease.Ended) bool { return e.ID == r.mark.Lease })
-	if err != nil || !vouches(ended) {
-		return ctx.Err() // time will tell
+	ended, err := h.Daemon.Ended(asking, func(e lease.Ended) bool { return e.ID == r.meta.Lease })
+	if err != nil || !provesExit(ended) {
+		return ctx.Err() // the marker's age will decide
 	}
-	if fresh && l.needsWindows() {
+	if fresh && l.mayIgnoreConditions() {
 		err = l.waitOutWindow(ctx) // the run may have sent a delete just before it went
 		if err != nil {
 			return err
 		}
 	}
-	l.vouched.id = r.mark.ID
-	l.vouched.end = death{end: ended.End, because: "its lease has ended as " + string(ended.End)}
+	l.exited.id = r.meta.ID
+	l.exited.end = deadRun{end: ended.End, because: "its lease has ended as " + string(ended.End)}
 	return nil
 }
 
 // waitOutWindow returns once no request that was sent before the call can still land, or the cell is empty.
 func (l *Lock) waitOutWindow(ctx context.Context) error {
-	r, err := l.read(ctx, longestCall)
+	r, err := l.read(ctx, maxCallTime)
 	if err == nil && r.Now.IsZero() {
-		return sleep(ctx, window)
+		return sleep(ctx, requestWindow)
 	}
-	limit := r.Now.Add(window)
+	limit := r.Now.Add(requestWindow)
 	for err == nil && r.kind != free && !r.Now.After(limit) {
-		err = sleep(ctx, max(limit.Sub(r.Now), shortestRetry))
+		err = sleep(ctx, max(limit.Sub(r.Now), minRetry))
 		if err == nil {
-			r, err = l.read(ctx, longestCall)
+			r, err = l.read(ctx, maxCallTime)
 		}
 	}
 	return err
 }
 
 // judgeByLease is for format 1, which has no heartbeat.
-func (l *Lock) judgeByLease(ctx context.Context, h leaser.Holder, r reading) (death, error) {
-	if r.mark.Lease == h.Lease.ID {
-		return death{}, errOwnRun(l.address())
+func (l *Lock) judgeByLease(ctx context.Context, h leaser.Holder, r snapshot) (deadRun, error) {
+	if r.meta.Lease == h.Lease.ID {
+		return deadRun{}, errOwnRun(l.address())
 	}
 	live, err := h.Daemon.Live(ctx)
 	if err != nil {
-		return death{}, err
+		return deadRun{}, err
 	}
-	holder := slices.IndexFunc(live, func(other lease.Lease) bool { return other.ID == r.mark.Lease })
+	holder := slices.IndexFunc(live, func(other lease.Lease) bool { return other.ID == r.meta.Lease })
 	if holder >= 0 {
-		return death{}, busyShared(l.address(), r, live[holder])
+		return deadRun{}, busyShared(l.address(), r, live[holder])
 	}
-	ended, err := h.Daemon.Ended(ctx, func(e lease.Ended) bool { return e.ID == r.mark.Lease })
+	ended, err := h.Daemon.Ended(ctx, func(e lease.Ended) bool { return e.ID == r.meta.Lease })
 	if err != nil {
-		return death{}, err
+		return deadRun{}, err
 	}
-	if !leaseOver(r.mark, h.Lease, ended) {
-		return death{}, busyUnknown(l.address(), r, "it was written under a later lease than this run's")
+	if !leaseOver(r.meta, h.Lease, ended) {
+		return deadRun{}, busyUnknown(l.address(), r, "it was written under a later lease than this run's")
 	}
-	dead := death{end: lease.EndExpired, because: "its lease has ended"}
+	dead := deadRun{end: lease.EndExpired, because: "its lease has ended"}
 	if ended != nil {
 		dead.end = ended.End
 	}
@@ -119,9 +120,9 @@ func (l *Lock) judgeByLease(ctx context.Context, h leaser.Holder, r reading) (de
 }
 
 // ending describes the dead run. It was last known to live when it last wrote.
-func (d death) ending(name string, r reading) lease.Ended {
+func (d deadRun) ending(name string, r snapshot) lease.Ended {
 	ended := lease.Ended{Lease: r.run(name), End: d.end, EndedAt: time.Now(), Detail: d.because}
-	if r.kind == beating && r.timed() {
+	if r.kind == format2 && r.timed() {
 		ended.EndedAt = ended.EndedAt.Add(-max(r.Now.Sub(r.written()), 0))
 	}
 	return ended

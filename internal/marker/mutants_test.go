@@ -22,43 +22,74 @@ type mutant struct{ name, file, text, replacement string }
 
 var mutants = []mutant{
 	{"SafeForLongerThanATTL", "rules.go", "began.Add(ttl / 10 * 9)", "began.Add(ttl / 10 * 11)"},
-	{"SafeFromTheAnswer", "session.go", "s.renewed = s.last.began", "s.renewed = time.Now()"},
+	{"SafeFromTheAnswer", "renew.go", "s.renewed = s.last.began", "s.renewed = time.Now()"},
 	{"NoAllowanceForResolution", "rules.go", "Add(r.ttl() + cell.Resolution).Sub(r.Now)", "Add(r.ttl()).Sub(r.Now)"},
 	{"StaleByTheWaitersClock", "rules.go", "cell.Resolution).Sub(r.Now)", "cell.Resolution).Sub(r.sent)"},
-	{"StampByTheHoldersClock", "session.go", "= r.Now.UTC(), landBy", "= r.sent.UTC(), landBy"},
-	{"WatchIgnoresBeats", "rules.go", "w.id == r.mark.ID && w.beat == r.mark.Beat", "w.id == r.mark.ID"},
-	{"ForeignLockGoesStale", "judge.go", "case r.kind != beating:", "case false:"},
-	{"LeftoverMarkCounts", "format.go", " && m.ID == r.info.ID", ""},
-	{"AnyEndingVouches", "rules.go", "e.End == lease.EndCrashed ||", "true ||"},
-	{"AnyDaemonVouches", "rules.go", " && m.Store == own.Store", ""},
-	{"NoWaitAfterVouching", "judge.go", "if fresh && ", "if false && "},
-	{"FailedTakeIsSuccess", "take.go", "t.mayLie || !certain\n\t\tif err != nil {", "t.mayLie\n\t\tif certain {"},
-	{"FailedRenewalIsSuccess", "session.go", "limit, patience)\n\tif err != nil {", "limit, patience)\n\tif false {"},
-	{"RenewsAnothersMarker", "session.go", "if !r.isOwn(s.holder.ID) || !unbroken(", "if r.kind == free || !unbroken("},
-	{"RenewsARemovedMarker", "session.go", "if !r.isOwn(s.holder.ID) || !unbroken(",
-		"if r.kind != free && !r.isOwn(s.holder.ID) || r.kind != free && !unbroken("},
-	{"LateAnswerCounts", "session.go", "!inTime(receipt.Now, limit)", "false"},
-	{"LateWriteCounts", "rules.go", "inTime(r.Written, later(t.LandBy, r.mark.LandBy))", "true"},
-	{"SuccessorLeavesAtOnce", "take.go", "t.keepPast(landed.Now)", ""},
+	{"StampByTheHoldersClock", "renew.go", "= r.Now.UTC(), landBy", "= r.sent.UTC(), landBy"},
+	{"WatchIgnoresBeats", "rules.go", "w.id == r.meta.ID && w.beat == r.meta.Beat", "w.id == r.meta.ID"},
+	{"ForeignLockGoesStale", "judge.go", "case r.kind != format2:", "case false:"},
+	{"LeftoverMetadataCounts", "format.go", " && m.ID == r.info.ID", ""},
+	{"AnyEndingProvesExit", "rules.go", "e.End == lease.EndCrashed ||", "true ||"},
+	{"AnyDaemonProvesExit", "rules.go", " && m.Store == own.Store", ""},
+	{"NoWaitAfterConfirmedExit", "judge.go", "if fresh && ", "if false && "},
+	{
+		"FailedTakeIsSuccess", "take.go",
+		"t.mayHaveWritten || !certain\n\t\tif err != nil {",
+		"t.mayHaveWritten\n\t\tif certain {",
+	},
+	{"FailedRenewalIsSuccess", "renew.go", "limit, timeout)\n\tif err != nil {", "limit, timeout)\n\tif false {"},
+	{
+		"RenewsAnothersMarker", "renew.go",
+		"if !r.isOwn(s.holder.ID) || !heldThroughout(",
+		"if r.kind == free || !heldThroughout(",
+	},
+	{
+		"RenewsARemovedMarker", "renew.go",
+		"if !r.isOwn(s.holder.ID) || !heldThroughout(",
+		"if r.kind != free && !r.isOwn(s.holder.ID) || r.kind != free && !heldThroughout(",
+	},
+	{"LateAnswerCounts", "renew.go", "!inTime(receipt.Now, limit)", "false"},
+	{"LateWriteCounts", "rules.go", "inTime(r.Written, later(t.LandBy, r.meta.LandBy))", "true"},
+	{"SuccessorLeavesAtOnce", "take.go", "t.delayDelete(landed.Now)", ""},
 	{"ResumedIsSafe", "session.go", "renewed: now.Add(-h.TTL)", "renewed: now"},
-	{"ResumedDeletesAtOnce", "session.go", "s.keepPast(r.Now) //", "//"},
+	{"ResumedDeletesAtOnce", "renew.go", "s.delayDelete(r.Now) //", "//"},
 	{"DeleteNeverExpires", "release.go", "Delete(ctx, r.Lock, until)", "Delete(ctx, r.Lock, time.Time{})"},
 	{"DeleteOutlastsTheTTL", "rules.go", "if fresh.Before(limit) {", "if fresh.IsZero() {"},
-	{"DeleteIsRepeatedAtOnce", "release.go", "s.keepUntil, s.lock.deleting = until, true", "s.lock.deleting = true"},
+	{
+		"DeleteIsRepeatedAtOnce", "release.go",
+		"s.noDeleteUntil, s.lock.deleteInFlight = until, true",
+		"s.lock.deleteInFlight = true",
+	},
 	{"DeletesAnothersLock", "release.go", "err == nil && r.isOwn(s.holder.ID)", "err == nil && r.kind != free"},
-	{"ReleaseHidesALoss", "release.go", "case !r.isOwn(s.holder.ID):\n\t\treturn lost", "case found:\n\t\treturn nil"},
-	{"MissingLockIsARefusal", "session.go", "cell.ErrRefused) && s.trail.Version != \"\"", "cell.ErrRefused) && false"},
-	{"SafeWhileOneCellIs", "several.go", "one.SafeUntil.Before(", "one.SafeUntil.After("},
-	{"NoNoteAtTakeOver", "take.go", "remember(ctx, t.holder, t.lock.Cell, *t.replaced)", "nil"},
+	{
+		"ReleaseHidesALoss", "release.go",
+		"case !r.isOwn(s.holder.ID):\n\t\treturn lost",
+		"case foundLost:\n\t\treturn nil",
+	},
+	{"MissingLockIsARefusal", "renew.go", "cell.ErrRefused) && s.writes.Version != \"\"", "cell.ErrRefused) && false"},
+	{"SafeWhileOneCellIs", "multi.go", "one.SafeUntil.Before(", "one.SafeUntil.After("},
+	{"NoNoteAtTakeOver", "take.go", "noteEnding(ctx, t.holder, t.lock.Cell, *t.replaced)", "nil"},
 }
 
 // scripted are the mutants that need more coincidences than the simulation finds soon, or a service that it does not
 // have, each with the test that catches it.
 var scripted = map[mutant]string{
-	{"EarlierAttemptCounts", "rules.go", "return false // an", "return true // an"}: "TestCopyOfAnEarlierWriteIsLost",
-	{"AdoptsADoomedMarker", "take.go", "if !l.deleting {", "if true {"}:             "TestTakeOutlivesItsOwnDelete",
-	{"NoTestOfConditions", "take.go", "if !t.lock.tested {", "if false {"}:          "TestServiceThatIgnoresConditions",
-	{"WritesBeforeTesting", "take.go", "first && t.lock.tested &&", "first &&"}:     "TestServiceThatIgnoresConditions",
+	{
+		"EarlierAttemptCounts", "rules.go",
+		"return false // an", "return true // an",
+	}: "TestCopyOfAnEarlierWriteIsLost",
+	{
+		"AdoptsADoomedMarker", "take.go",
+		"if !l.deleteInFlight {", "if true {",
+	}: "TestTakeOutlivesItsOwnDelete",
+	{
+		"NoTestOfConditions", "take.go",
+		"if !t.lock.conditionsTested {", "if false {",
+	}: "TestServiceThatIgnoresConditions",
+	{
+		"WritesBeforeTesting", "take.go",
+		"first && t.lock.conditionsTested &&", "first &&",
+	}: "TestServiceThatIgnoresConditions",
 }
 
 // TestMutants always checks that each mutation still applies.

@@ -10,13 +10,12 @@ import (
 
 	"github.com/lockd/lockd/internal/cell"
 	"github.com/lockd/lockd/internal/leaser"
-	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
 const noteFormat = 1
 
-// note is what lies beside a lock after an unclean ending.
+// note is what is stored beside a lock after an unclean ending.
 type note struct {
 	Format    int       `json:"format"`
 	Name      string    `json:"name"`
@@ -49,7 +48,7 @@ func Ended(name string, h leaser.Holder, started time.Time, ending leaser.Ending
 	return lease.Ended{Lease: run, End: ending.End, EndedAt: time.Now(), Detail: ending.Detail}
 }
 
-// WriteNote remembers an unclean ending.
+// WriteNote records an unclean ending.
 func WriteNote(ctx context.Context, notes cell.Notes, e lease.Ended) error {
 	return writeNote(ctx, notes, *noteOf(e))
 }
@@ -83,42 +82,43 @@ func Acknowledge(ctx context.Context, notes cell.Notes, who, reason string) (*le
 	return ended, nil
 }
 
-// longestNote bounds a call for the note, which a run can do without.
-const longestNote = 10 * time.Second
+// noteTimeout bounds a call for the note, which a run can do without.
+const noteTimeout = 10 * time.Second
 
-// memory is what a run found of the note.
-type memory struct {
+// noteResult is the result of reading the note.
+type noteResult struct {
 	note *note
-	// err is why a note may lie there unread. A refusal is not one: that is the lot of a narrow policy.
+	// err is why a note that may exist was not read. A refusal does not count: a narrow IAM policy is expected to
+	// refuse it.
 	err error
 }
 
-// clearable reports whether a clean apply must delete the note. mayBeNew is set if one may have come since.
-func (m memory) clearable(mayBeNew bool) bool {
+// needsDelete reports whether a clean apply must delete the note. mayBeNew is set if one may have come since.
+func (m noteResult) needsDelete(mayBeNew bool) bool {
 	return (m.note != nil || m.err != nil || mayBeNew) && !errors.Is(m.err, errNewerNote)
 }
 
-// explain tells the user that the lack of a warning proves nothing.
-func (m memory) explain(h leaser.Holder) {
+// warnIfUnread tells the user that the lack of a warning proves nothing.
+func (m noteResult) warnIfUnread(h leaser.Holder) {
 	if m.err != nil {
 		say(h, "whether the last apply finished is not known: %v", m.err)
 	}
 }
 
-// recall starts to read the note, and returns the function that waits for it, for at most patience.
-func recall(ctx context.Context, notes cell.Notes) func(patience time.Duration) memory {
-	ctx, cancel := context.WithTimeout(ctx, longestCall)
-	done := make(chan memory, 1)
+// startReadNote reads the note in the background, and returns the function that waits for it, for at most timeout.
+func startReadNote(ctx context.Context, notes cell.Notes) func(timeout time.Duration) noteResult {
+	ctx, cancel := context.WithTimeout(ctx, maxCallTime)
+	done := make(chan noteResult, 1)
 	go func() {
 		defer cancel()
 		n, err := readNote(ctx, notes)
 		if errors.Is(err, cell.ErrRefused) {
 			err = nil
 		}
-		done <- memory{n, err}
+		done <- noteResult{n, err}
 	}()
-	return func(patience time.Duration) memory {
-		timer := time.AfterFunc(patience, cancel)
+	return func(timeout time.Duration) noteResult {
+		timer := time.AfterFunc(timeout, cancel)
 		defer timer.Stop()
 		return <-done
 	}
@@ -126,13 +126,13 @@ func recall(ctx context.Context, notes cell.Notes) func(patience time.Duration) 
 
 // previous returns the newest ending among the notes of one state's cells. An ending that is noted in several
 // needs to be acknowledged in only one.
-func previous(memories ...memory) (newest *lease.Ended) {
-	for _, m := range memories {
+func previous(results ...noteResult) (newest *lease.Ended) {
+	for _, m := range results {
 		ended := m.note.ended()
 		if ended == nil {
 			continue
 		}
-		acknowledged := slices.ContainsFunc(memories, func(other memory) bool {
+		acknowledged := slices.ContainsFunc(results, func(other noteResult) bool {
 			return other.note != nil && other.note.Ack != nil && other.note.ID == ended.ID
 		})
 		if !acknowledged && (newest == nil || ended.EndedAt.After(newest.EndedAt)) {
@@ -142,9 +142,9 @@ func previous(memories ...memory) (newest *lease.Ended) {
 	return newest
 }
 
-// insist makes a call for the note, and again if it fails in a way that may pass.
-func insist(ctx context.Context, call func(context.Context) error) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, longestNote)
+// retryNote makes a call for the note up to three times, unless it is refused.
+func retryNote(ctx context.Context, call func(context.Context) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
 	for failures := range 3 {
 		err = call(ctx)
@@ -156,9 +156,9 @@ func insist(ctx context.Context, call func(context.Context) error) (err error) {
 	return err
 }
 
-// remember writes the note, and tells the user if it cannot.
-func remember(ctx context.Context, h leaser.Holder, c cell.Cell, e lease.Ended) error {
-	err := insist(ctx, func(ctx context.Context) error { return WriteNote(ctx, c, e) })
+// noteEnding writes the note, and tells the user if it cannot.
+func noteEnding(ctx context.Context, h leaser.Holder, c cell.Cell, e lease.Ended) error {
+	err := retryNote(ctx, func(ctx context.Context) error { return WriteNote(ctx, c, e) })
 	if err != nil {
 		err = fmt.Errorf("later runs will not be told of the unclean ending, as no note can be written beside %s: %w",
 			c.Describe().Address, err)
@@ -167,8 +167,8 @@ func remember(ctx context.Context, h leaser.Holder, c cell.Cell, e lease.Ended) 
 	return err
 }
 
-// forget deletes the note. If it cannot, the next run is warned once too often.
-func forget(ctx context.Context, c cell.Cell) { _ = insist(ctx, c.DeleteNote) }
+// deleteNote deletes the note. If it cannot, the next run is warned once too often.
+func deleteNote(ctx context.Context, c cell.Cell) { _ = retryNote(ctx, c.DeleteNote) }
 
 func (n *note) ended() *lease.Ended {
 	if n == nil || n.Ack != nil {
@@ -206,10 +206,3 @@ func readNote(ctx context.Context, notes cell.Notes) (*note, error) {
 	}
 	return &n, nil
 }
-
-// Anyone who can write to a backend chooses the text of its locks and notes, and some backends hold little.
-const maxText, maxURL = 512, 1024
-
-func clip(s string) string { return text.Clip(s, maxText) }
-
-func clipURL(s string) string { return text.Clip(s, maxURL) }

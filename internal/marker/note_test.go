@@ -49,7 +49,7 @@ func TestPolicyThatRefusesTheNoteCostsNoRun(t *testing.T) {
 	on(t, aws, func(t *testing.T, s *service) {
 		die(applier(t, "dead").take(s))
 		c := applier(t, "narrow")
-		c.suffer(failing(cell.ErrRefused), readingNote, writingNote)
+		c.setFault(failing(cell.ErrRefused), readingNote, writingNote)
 		session := c.wait(New(c.to(s)))
 		expectEnding(t, session.Grant().Previous, "dead", lease.EndExpired)
 		check(t, release(t, session, crashed))
@@ -68,7 +68,7 @@ func TestPolicyThatRefusesTheNoteCostsNoRun(t *testing.T) {
 func TestRunIsToldWhenTheNoteCannotBeRead(t *testing.T) {
 	on(t, aws, func(t *testing.T, s *service) {
 		c := applier(t, "run")
-		c.suffer(failing(errUnavailable), readingNote)
+		c.setFault(failing(errUnavailable), readingNote)
 		check(t, release(t, c.take(s), leaser.Ending{}))
 		expectText(t, c.output(), "whether the last apply finished is not known")
 		_, err := (&Lock{Cell: c.to(s)}).Inspect(t.Context())

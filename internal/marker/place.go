@@ -17,7 +17,8 @@ type Place struct {
 	// "://". It reads no lock if it can help it: the caller inspects many at once while the listing goes on.
 	// It calls looked with the number of objects on each page.
 	List func(ctx context.Context, where string, looked func(objects int)) iter.Seq2[Entry, error]
-	// Holding returns a where whose listing includes the state with that lease name, or "". It may be nil.
+	// Holding returns, for a state's lease name, a value for where whose listing includes that state. It returns "" for
+	// a name of another backend, and may be nil.
 	Holding func(name string) string
 }
 
@@ -27,7 +28,7 @@ type Entry interface {
 	Inspect(context.Context) (Report, error)
 	// Reap removes the lock if it is dead, keeps the note of its unclean ending, and reports whether it did.
 	Reap(context.Context) (bool, error)
-	// Notes is where the entry's note lies.
+	// Notes is where the entry's note is stored.
 	Notes() cell.Notes
 }
 

@@ -8,51 +8,52 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// window is how long after the read that it rests on a request still counts, on a service that may not honour its
-// condition. A wider one suits slower links, and keeps a successor waiting longer.
-const window = 2 * time.Second
+// requestWindow is for a service that may ignore a request's condition. There a request counts only if it lands this
+// soon after the read that it is based on. A longer window suits slower links, and keeps a successor waiting longer.
+const requestWindow = 2 * time.Second
 
 // safeUntil is when the tool must be paused, given when the last renewal that succeeded began. The tenth that is
 // left over covers the pausing itself, and clocks that run at different rates.
 func safeUntil(began time.Time, ttl time.Duration) time.Time { return began.Add(ttl / 10 * 9) }
 
-// watch is a waiter's first sight of one beat of a marker.
-type watch struct {
+// firstSeen is when a waiter first saw a marker at its current beat. It dates a marker whose service tells no time.
+type firstSeen struct {
 	id    string
 	beat  uint64
 	since time.Time
 }
 
-// after returns the watch once r has been seen too.
-func (w watch) after(r reading) watch {
-	if w.id == r.mark.ID && w.beat == r.mark.Beat {
+// update restarts the count if r shows another marker or another beat.
+func (w firstSeen) update(r snapshot) firstSeen {
+	if w.id == r.meta.ID && w.beat == r.meta.Beat {
 		return w
 	}
-	return watch{r.mark.ID, r.mark.Beat, r.answered}
+	return firstSeen{r.meta.ID, r.meta.Beat, r.answered}
 }
 
 // freshFor is how much longer a marker keeps others out if it is not renewed. It is stale once that is not positive.
 // Only one clock is used: the service's if it tells the marker's age, and else the waiter's.
-func freshFor(r reading, w watch) time.Duration {
+func freshFor(r snapshot, w firstSeen) time.Duration {
 	if r.timed() {
 		return r.written().Add(r.ttl() + cell.Resolution).Sub(r.Now)
 	}
 	return r.ttl() - r.sent.Sub(w.since)
 }
 
-// sameName reports whether the run's daemon is the one that can answer for the marker's lease.
-func sameName(m mark, own leaser.LeaseID) bool {
+// sameName reports whether the marker's lease is on the same name and store as the run's own, so that the run's daemon
+// knows it.
+func sameName(m metadata, own leaser.LeaseID) bool {
 	return m.Lease != "" && m.Store == own.Store && m.Name == own.Name
 }
 
-// vouches reports whether an ending proves that the run has gone. One whose lease expired or was revoked may go on.
-func vouches(e *lease.Ended) bool {
+// provesExit reports whether an ending proves that the run has gone. One whose lease expired or was revoked may go on.
+func provesExit(e *lease.Ended) bool {
 	return e != nil && (e.End == lease.EndCrashed || e.End == lease.EndReleased)
 }
 
 // leaseOver reports whether a format 1 marker's lease, which is not among the live ones, has ended. The daemon may
 // have forgotten that, but a lease that was granted before the run's own cannot be yet to come.
-func leaseOver(m mark, own leaser.LeaseID, ended *lease.Ended) bool {
+func leaseOver(m metadata, own leaser.LeaseID, ended *lease.Ended) bool {
 	return m.Token < own.Token || ended != nil
 }
 
@@ -65,18 +66,20 @@ func needsNote(e lease.Ended) bool { return e.End != lease.EndReleased && Writes
 // Writes reports whether a run with that operation leaves an unclean ending if it dies.
 func Writes(operation string) bool { return operation != lease.OperationPlan && operation != opReap }
 
-// landBy is the latest that a renewal which rests on r may land. Where a conditional write creates a missing lock,
-// a late one could follow the whole of a successor's run, and hide it. But no successor starts before the marker is
-// stale or before r was read, and each keeps its own marker for more than a window.
-func landBy(r reading) time.Time {
+// landBy is the latest that a renewal based on r may land, by the service's clock.
+//
+// Where a conditional write creates a missing lock, a late renewal could land after a successor has come and gone, and
+// hide that. But no successor starts before the marker is stale or before r was read, and each keeps its own marker for
+// more than a requestWindow. So until this time the renewal cannot have followed one.
+func landBy(r snapshot) time.Time {
 	if !r.timed() {
 		return time.Time{}
 	}
-	return later(r.written().Add(r.ttl()), r.Now.Add(window))
+	return later(r.written().Add(r.ttl()), r.Now.Add(requestWindow))
 }
 
-// trail is what a run knows of its own writes, by which it tells its marker from a copy that came back.
-type trail struct {
+// writeLog is what a run knows of its own writes. It tells the run's marker from a late copy that recreated it.
+type writeLog struct {
 	// Version and Beat are those of the last write that is known to have landed.
 	Version cell.Version
 	Beat    uint64
@@ -84,27 +87,29 @@ type trail struct {
 	LandBy time.Time
 }
 
-// unbroken reports whether the run's own marker has lain in the cell ever since the run took it.
-func unbroken(r reading, t trail, sureSwap bool) bool {
+// heldThroughout reports whether the run's own marker, which r shows, has been in the cell ever since the run took it.
+func heldThroughout(r snapshot, t writeLog, conditionalSwap bool) bool {
 	switch {
-	case r.mark.Beat < t.Beat:
+	case r.meta.Beat < t.Beat:
 		return false // an earlier attempt can only have landed in an empty cell
-	case sureSwap && r.mark.Beat > t.Beat:
+	case conditionalSwap && r.meta.Beat > t.Beat:
 		return true
 	}
-	return inTime(r.Written, later(t.LandBy, r.mark.LandBy))
+	return inTime(r.Written, later(t.LandBy, r.meta.LandBy))
 }
 
+// inTime takes a zero limit for none.
 func inTime(landed, limit time.Time) bool { return limit.IsZero() || !landed.After(limit) }
 
-// deleteBy is the latest that a delete which rests on r may land, where the service ignores its version: before the
-// marker can be stale, and within the window that a successor waits out when the daemon vouches for a death.
-func deleteBy(r reading) time.Time {
+// deleteBy is the latest that a delete based on r may land, where the service ignores its version. That is before the
+// marker can be stale, and within the requestWindow that a successor waits out when its daemon knows that the run has
+// exited.
+func deleteBy(r snapshot) time.Time {
 	if r.Now.IsZero() {
 		return time.Time{}
 	}
-	limit := r.Now.Add(window)
-	if r.kind != beating || !r.timed() {
+	limit := r.Now.Add(requestWindow)
+	if r.kind != format2 || !r.timed() {
 		return limit
 	}
 	fresh := r.written().Add(max(r.ttl().Truncate(cell.Resolution), cell.Resolution))

@@ -20,7 +20,7 @@ type quirks struct {
 	createsOnMatch, deletesAny bool
 	// timeless keeps no time of a write, and dateless tells no time at all.
 	timeless, dateless bool
-	// oneObject keeps the note in the lock's object, and the mark after an unlock, as a Kubernetes Lease does.
+	// oneObject keeps the note in the lock's object, and the metadata after an unlock, as a Kubernetes Lease does.
 	oneObject bool
 	// hidesMissing refuses the read of a missing lock, as S3 does to one who may not list.
 	hidesMissing bool
@@ -82,7 +82,7 @@ func (s *service) date() time.Time {
 func (s *service) Describe() cell.Description {
 	return cell.Description{
 		Name: "test/state", Address: s.name + "://state.tflock", Path: "state", Server: s.server,
-		SureSwap: !s.untested, SureDelete: !s.deletesAny, Timeless: s.timeless,
+		ConditionalSwap: !s.untested, ConditionalDelete: !s.deletesAny, NoWriteTime: s.timeless,
 	}
 }
 
@@ -117,8 +117,8 @@ func (s *service) Swap(_ context.Context, old cell.Version, content cell.Content
 }
 
 func (s *service) put(content cell.Content) {
-	if s.oneObject && content.Mark == nil {
-		content.Mark = s.lock.Mark
+	if s.oneObject && content.Meta == nil {
+		content.Meta = s.lock.Meta
 	}
 	s.updated = time.Now()
 	s.lock = cell.Lock{Content: content, Version: cell.Version(fmt.Sprintf("%.8x", sha256.Sum256(cell.Join(content))))}
@@ -158,10 +158,10 @@ func (s *service) Delete(_ context.Context, found cell.Lock, until time.Time) er
 }
 
 func (s *service) empty() {
-	left := s.lock.Mark
+	left := s.lock.Meta
 	s.lock = cell.Lock{}
 	if s.oneObject {
-		s.lock.Mark = left
+		s.lock.Meta = left
 	}
 	s.passTo("")
 }
@@ -206,7 +206,7 @@ func (s *service) DeleteNote(ctx context.Context) error { return s.WriteNote(ctx
 // plainLock is what Terraform writes by itself.
 func plainLock(id, who string) cell.Content {
 	info := Info{ID: id, Operation: "OperationTypeApply", Who: who, Version: "1.15.5", Created: time.Now()}
-	return cell.Content{Info: encode(info, mark{}).Info}
+	return cell.Content{Info: encode(info, metadata{}).Info}
 }
 
 // call names a method of a cell. A swap that creates is told from one that replaces.
@@ -222,16 +222,16 @@ const (
 	calls
 )
 
-// link is one process's way to a service. carry decides what becomes of each request, and calls land to deliver it.
+// link is one process's way to a service. transmit decides what becomes of each request, and calls land to deliver it.
 type link struct {
 	*service
-	carry func(ctx context.Context, c call, land func() error) error
+	transmit func(ctx context.Context, c call, land func() error) error
 }
 
 // over makes a call whose request may land after the caller has given up on it.
 func over[T any](ctx context.Context, l link, c call, request func() (T, error)) (T, error) {
 	answer := make(chan T, 2) // a request may land twice
-	err := l.carry(ctx, c, func() error {
+	err := l.transmit(ctx, c, func() error {
 		value, err := request()
 		answer <- value
 		return err
@@ -256,7 +256,7 @@ func (l link) Swap(ctx context.Context, old cell.Version, content cell.Content) 
 }
 
 func (l link) Delete(ctx context.Context, found cell.Lock, until time.Time) error {
-	return l.carry(ctx, remove, func() error { return l.service.Delete(ctx, found, until) })
+	return l.transmit(ctx, remove, func() error { return l.service.Delete(ctx, found, until) })
 }
 
 func (l link) ReadNote(ctx context.Context) ([]byte, error) {
@@ -264,7 +264,7 @@ func (l link) ReadNote(ctx context.Context) ([]byte, error) {
 }
 
 func (l link) WriteNote(ctx context.Context, note []byte) error {
-	return l.carry(ctx, writingNote, func() error { return l.service.WriteNote(ctx, note) })
+	return l.transmit(ctx, writingNote, func() error { return l.service.WriteNote(ctx, note) })
 }
 
 func (l link) DeleteNote(ctx context.Context) error { return l.WriteNote(ctx, nil) }

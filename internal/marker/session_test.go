@@ -15,14 +15,14 @@ func TestOutageInWhichNobodyTookTheLockCostsNoRun(t *testing.T) {
 		c := applier(t, "run")
 		began := time.Now()
 		session := c.take(s)
-		c.suffer(failing(errUnavailable))
+		c.setFault(failing(errUnavailable))
 		time.Sleep(10 * ttl)
-		standing := session.Status()
-		expectError(t, standing.RenewErr, errUnavailable)
-		if standing.SafeUntil.Sub(began) != ttl/10*9 || standing.Refused || standing.Lost != nil {
-			t.Errorf("during the outage: %+v", standing)
+		status := session.Status()
+		expectError(t, status.RenewErr, errUnavailable)
+		if status.SafeUntil.Sub(began) != ttl/10*9 || status.Refused || status.Lost != nil {
+			t.Errorf("during the outage: %+v", status)
 		}
-		c.suffer(nil)
+		c.setFault(nil)
 		time.Sleep(3 * time.Second)
 		if !isSafe(session) || session.Status().RenewErr != nil {
 			t.Errorf("after the outage: %+v", session.Status())
@@ -35,9 +35,9 @@ func TestRunThatWasFollowedIsLost(t *testing.T) {
 	onEach(t, everyService, func(t *testing.T, s *service) {
 		c, next := applier(t, "run"), applier(t, "next")
 		session := c.take(s)
-		c.suffer(failing(errUnavailable))
+		c.setFault(failing(errUnavailable))
 		check(t, release(t, next.wait(New(next.to(s))), leaser.Ending{}))
-		c.suffer(nil)
+		c.setFault(nil)
 		time.Sleep(3 * time.Second)
 		expectError(t, session.Status().Lost, leaser.ErrLost)
 		expectError(t, release(t, session, leaser.Ending{Applied: true}), leaser.ErrLost)
@@ -70,7 +70,7 @@ func TestRenewalThatOutlastsASuccessorIsLost(t *testing.T) {
 	on(t, minio, func(t *testing.T, s *service) {
 		c, next := applier(t, "run"), applier(t, "next")
 		session, successorGone := c.take(s), make(chan struct{})
-		c.suffer(func(land func() error) error {
+		c.setFault(func(land func() error) error {
 			<-successorGone
 			return land()
 		}, replace)
@@ -93,11 +93,11 @@ func TestRefusedCredentialsAreToldFromAnOutage(t *testing.T) {
 		c := applier(t, "run")
 		session := c.take(s)
 		for _, err := range []error{cell.ErrRefused, errUnavailable, cell.ErrRefused} {
-			c.suffer(failing(err))
+			c.setFault(failing(err))
 			time.Sleep(ttl)
-			standing := session.Status()
-			if standing.Refused != errors.Is(err, cell.ErrRefused) || standing.Lost != nil {
-				t.Errorf("after %v: %+v", err, standing)
+			status := session.Status()
+			if status.Refused != errors.Is(err, cell.ErrRefused) || status.Lost != nil {
+				t.Errorf("after %v: %+v", err, status)
 			}
 		}
 		began := time.Now()
@@ -132,13 +132,13 @@ func TestReleaseWaitsOutAnOutage(t *testing.T) {
 	onEach(t, everyService, func(t *testing.T, s *service) {
 		c := applier(t, "run")
 		session := c.take(s)
-		c.suffer(failing(errUnavailable))
-		time.AfterFunc(20*time.Second, func() { c.suffer(nil) })
+		c.setFault(failing(errUnavailable))
+		time.AfterFunc(20*time.Second, func() { c.setFault(nil) })
 		check(t, release(t, session, leaser.Ending{}))
 		expectHolder(t, s, "")
 
 		session = c.take(s)
-		c.suffer(failing(errUnavailable))
+		c.setFault(failing(errUnavailable))
 		err := release(t, session, leaser.Ending{})
 		expectError(t, err, errUnavailable)
 		expectText(t, err.Error(), "may be left")
@@ -167,16 +167,16 @@ func TestCopyOfAnEarlierWriteIsLost(t *testing.T) {
 	onEach(t, []quirks{aws, dynamodb}, func(t *testing.T, s *service) {
 		c, next := applier(t, "run"), applier(t, "next")
 		var again func() error
-		c.suffer(func(land func() error) error {
+		c.setFault(func(land func() error) error {
 			again = land
 			return land()
 		}, create)
 		session := c.take(s)
 		time.Sleep(time.Second)
-		c.suffer(failing(errUnavailable))
+		c.setFault(failing(errUnavailable))
 		check(t, release(t, next.wait(New(next.to(s))), leaser.Ending{}))
 		check(t, again())
-		c.suffer(nil)
+		c.setFault(nil)
 		time.Sleep(3 * time.Second)
 		expectError(t, session.Status().Lost, leaser.ErrLost)
 		expectError(t, release(t, session, leaser.Ending{}), leaser.ErrLost)

@@ -40,7 +40,7 @@ const tooMild = "the faults were too mild to show anything"
 
 // TestSimulation runs the real code on fake time, in one short-lived world for each seed.
 func TestSimulation(t *testing.T) {
-	var total tally
+	var total counters
 	seed := *firstSeed
 	for ; total.operations.Load() < *operations; seed++ {
 		synctest.Test(t, func(t *testing.T) {
@@ -59,7 +59,7 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-type tally struct{ operations, runs, takeOvers, lost, safeAgain, resumed atomic.Int64 }
+type counters struct{ operations, runs, takeOvers, lost, safeAgain, resumed atomic.Int64 }
 
 // layouts is the cells of a state. MinIO has the most quirks, so it comes up most.
 var layouts = [][]quirks{
@@ -68,21 +68,21 @@ var layouts = [][]quirks{
 }
 
 type world struct {
-	*tally
+	*counters
 	seed     uint64
 	services []*service
 	// daemons have separate stores, which happen to give out the same lease IDs.
 	daemons [2]daemon
 	leases  [2]atomic.Uint64
-	// faults is the share of each kind of call that goes wrong, and mishaps how. A world has only a few of them, so
+	// faults is the share of each kind of call that goes wrong, and faultKinds how. A world has only a few of them, so
 	// that those meet each other often.
-	faults  [calls]float64
-	mishaps [calls][]mishap
-	users   uint64
+	faults     [calls]float64
+	faultKinds [calls][]faultKind
+	users      uint64
 	// brief is set if all users but one only come and go, so that whole runs fit within the other's faults.
-	brief    bool
-	calm     atomic.Bool
-	requests inFlight
+	brief      bool
+	faultsOver atomic.Bool
+	requests   inFlight
 
 	mu sync.Mutex
 	// passes is closed, and made anew, whenever a lock is replaced or removed.
@@ -93,17 +93,17 @@ type world struct {
 	broken         string
 }
 
-func newWorld(seed uint64, total *tally) *world {
+func newWorld(seed uint64, total *counters) *world {
 	w := &world{
-		tally: total, seed: seed, passes: make(chan struct{}),
+		counters: total, seed: seed, passes: make(chan struct{}),
 		running: map[string]*run{}, noted: map[string]bool{}, applies: map[string]bool{},
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
+	anyKind := func() faultKind { return faultKind(random.IntN(int(faultKinds))) }
 	for c := range calls {
 		w.faults[c] = pick(random, 0, 0.05, 0.2, 0.4)
 		for range pick(random, 1, 2, 8) {
-			w.mishaps[c] = append(w.mishaps[c], pick(random, senderFrozen, mishap(random.IntN(int(mishaps))),
-				mishap(random.IntN(int(mishaps))), mishap(random.IntN(int(mishaps)))))
+			w.faultKinds[c] = append(w.faultKinds[c], pick(random, senderFrozen, anyKind(), anyKind(), anyKind()))
 		}
 	}
 	w.faults[read] /= 2
@@ -174,11 +174,12 @@ func (w *world) act(random *rand.Rand, id string, visits bool) {
 		TTL: pick(random, 2*time.Second, 3500*time.Millisecond, 4*time.Second, 12*time.Second),
 	}
 	r.machine = w.newMachine(random)
-	switch kind := random.IntN(10); {
+	kind := random.IntN(10)
+	switch {
 	case visits && kind < 5:
 		r.visit()
 	case !visits && kind < 2:
-		r.plainly()
+		r.plainTerraform()
 	case visits, kind == 2:
 		_, _ = (&Lock{Cell: r.cells()[0]}).Reap(context.Background()) // it is judged by what it removes
 	default:
@@ -235,7 +236,7 @@ func (w *world) awaitPasses(n int) {
 
 // checkFreed ends the faults. Whatever they left, a run must then get in within the longest TTL and a little.
 func (w *world) checkFreed() {
-	w.calm.Store(true)
+	w.faultsOver.Store(true)
 	r := &run{world: w, services: w.services, machine: w.newMachine(rand.New(rand.NewPCG(w.seed, 99)))}
 	lock := New(r.cells()...)
 	deadline := time.Now().Add(time.Duration(len(w.services)) * 18 * time.Second)
@@ -253,12 +254,12 @@ func (w *world) checkFreed() {
 	}
 }
 
-// machine is one process's luck. Each kind of call draws on its own numbers, so that a seed replays the same faults
-// in whatever order the calls of one instant are made.
+// machine is one process's source of faults. Each kind of call draws on its own numbers, so that a seed replays the
+// same faults in whatever order the calls of one instant are made.
 type machine struct {
 	*world
-	mu   sync.Mutex
-	luck map[*service]*[calls]*rand.Rand
+	mu      sync.Mutex
+	randoms map[*service]*[calls]*rand.Rand
 	// pausedUntil holds back every request and answer, and cutUntil loses them.
 	pausedUntil, cutUntil time.Time
 	dead                  bool
@@ -268,64 +269,64 @@ type machine struct {
 }
 
 func (w *world) newMachine(random *rand.Rand) *machine {
-	m := &machine{world: w, luck: map[*service]*[calls]*rand.Rand{}}
+	m := &machine{world: w, randoms: map[*service]*[calls]*rand.Rand{}}
 	for _, s := range w.services {
-		m.luck[s] = new([calls]*rand.Rand)
+		m.randoms[s] = new([calls]*rand.Rand)
 		for c := range calls {
-			m.luck[s][c] = rand.New(rand.NewPCG(random.Uint64(), 0))
+			m.randoms[s][c] = rand.New(rand.NewPCG(random.Uint64(), 0))
 		}
 	}
 	return m
 }
 
-type mishap int
+type faultKind int
 
 const (
-	requestLost mishap = iota
+	requestLost faultKind = iota
 	answerLost
 	requestLate
 	answerLate
 	requestCopied
-	requestLurks
+	requestHeldBack
 	senderFrozen
 	networkCut
 	processPaused
-	mishaps
+	faultKinds
 )
 
-// fate is what becomes of one call.
-type fate struct {
+// outcome is what becomes of one call.
+type outcome struct {
 	there, back         time.Duration
 	losesRequest, fails bool
 	// copied is when a copy of a write lands, as when a library has given up on it and sent it again.
 	copied time.Duration
-	// lurks holds the request back until the lock has passed so many times, which is when it can do most harm.
-	lurks int
+	// heldBack holds the request back until the lock has passed so many times, which is when it can do most harm.
+	heldBack int
 	// frozen keeps the caller from giving up until the request has landed, as when it is paused while sending.
 	frozen bool
 }
 
-func (m *machine) draw(s *service, c call) (f fate, dead bool) {
+func (m *machine) draw(s *service, c call) (f outcome, dead bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	random := m.luck[s][c]
-	f = fate{there: upTo(random, 40*time.Millisecond), back: upTo(random, 40*time.Millisecond)}
+	random := m.randoms[s][c]
+	f = outcome{there: upTo(random, 40*time.Millisecond), back: upTo(random, 40*time.Millisecond)}
 	long := upTo(random, pick(random, 2*time.Second, 5*time.Second, 20*time.Second))
-	if random.Float64() < m.faults[c] && !m.calm.Load() {
-		m.strike(&f, pick(random, m.mishaps[c]...), long, random)
+	if random.Float64() < m.faults[c] && !m.faultsOver.Load() {
+		m.applyFault(&f, pick(random, m.faultKinds[c]...), long, random)
 	}
 	if time.Now().Before(m.cutUntil) {
 		f.losesRequest, f.fails = true, true
 	}
 	dead = m.dead
 	if c == remove && m.diesDeleting && !dead {
-		m.dead, f = true, fate{there: long, fails: true}
+		m.dead, f = true, outcome{there: long, fails: true}
 		m.died()
 	}
 	return f, dead
 }
 
-func (m *machine) strike(f *fate, what mishap, long time.Duration, random *rand.Rand) {
+func (m *machine) applyFault(f *outcome, what faultKind, long time.Duration, random *rand.Rand) {
 	fails := random.IntN(2) == 0 // as when a proxy gives up on a request, which it may have passed on
 	switch what {
 	case requestLost:
@@ -338,10 +339,10 @@ func (m *machine) strike(f *fate, what mishap, long time.Duration, random *rand.
 		f.back += long
 	case requestCopied:
 		f.copied = long
-	case requestLurks:
-		f.lurks, f.fails = 1+random.IntN(2), true
+	case requestHeldBack:
+		f.heldBack, f.fails = 1+random.IntN(2), true
 	case senderFrozen:
-		f.lurks, f.frozen, f.fails = 1+random.IntN(2), true, fails
+		f.heldBack, f.frozen, f.fails = 1+random.IntN(2), true, fails
 	case networkCut:
 		m.cutUntil = time.Now().Add(long)
 	default:
@@ -368,8 +369,8 @@ func (m *machine) isDead() bool {
 	return m.dead
 }
 
-// carry sends a request even if its context ends during a pause: the process may have been past its last check.
-func (m *machine) carry(ctx context.Context, s *service, c call, land func() error) error {
+// transmit sends a request even if its context ends during a pause: the process may have been past its last check.
+func (m *machine) transmit(ctx context.Context, s *service, c call, land func() error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -388,7 +389,7 @@ func (m *machine) carry(ctx context.Context, s *service, c call, land func() err
 	answer := make(chan error, 1)
 	if !f.losesRequest {
 		m.requests.Go(func() {
-			m.awaitPasses(f.lurks)
+			m.awaitPasses(f.heldBack)
 			time.Sleep(f.there)
 			err := land()
 			time.Sleep(f.back)
@@ -419,13 +420,13 @@ func (m *machine) carry(ctx context.Context, s *service, c call, land func() err
 	}
 }
 
-// noting is a link that tells the world of each attempt to write a note.
-type noting struct {
+// noteRecorder is a link that tells the world of each attempt to write a note.
+type noteRecorder struct {
 	link
 	world *world
 }
 
-func (n noting) WriteNote(ctx context.Context, body []byte) error {
+func (n noteRecorder) WriteNote(ctx context.Context, body []byte) error {
 	_, rest, _ := strings.Cut(string(body), `"id":"`)
 	id, _, _ := strings.Cut(rest, `"`)
 	n.world.mu.Lock()
@@ -451,8 +452,8 @@ type run struct {
 func (r *run) cells() (cells []cell.Cell) {
 	m := r.machine
 	for _, s := range r.services {
-		carry := func(ctx context.Context, c call, land func() error) error { return m.carry(ctx, s, c, land) }
-		cells = append(cells, noting{link{s, carry}, r.world})
+		transmit := func(ctx context.Context, c call, land func() error) error { return m.transmit(ctx, s, c, land) }
+		cells = append(cells, noteRecorder{link{s, transmit}, r.world})
 	}
 	return cells
 }
@@ -460,19 +461,19 @@ func (r *run) cells() (cells []cell.Cell) {
 // newLock is sometimes that of a machine which remembers that the service passed its test.
 func (r *run) newLock() leaser.Lock {
 	locks := locksIn(r.cells())
-	locks[0].tested = r.random.IntN(2) == 0
+	locks[0].conditionsTested = r.random.IntN(2) == 0
 	if len(locks) == 1 {
 		return locks[0]
 	}
-	return several(locks)
+	return multiLock(locks)
 }
 
 func (r *run) mayWrite() bool {
 	if r.session == nil {
 		return true
 	}
-	standing := r.session.Status()
-	return standing.Lost == nil && time.Now().Before(standing.SafeUntil)
+	status := r.session.Status()
+	return status.Lost == nil && time.Now().Before(status.SafeUntil)
 }
 
 func (r *run) begin(session leaser.Session) {
@@ -514,8 +515,8 @@ func (r *run) finish() (displaced bool) {
 	return r.displaced
 }
 
-// plainly is Terraform with its own locking, on a network that never fails it.
-func (r *run) plainly() {
+// plainTerraform is Terraform with its own locking, on a network that never fails it.
+func (r *run) plainTerraform() {
 	for range 20 {
 		var held []*service
 		for _, s := range r.services {
@@ -580,9 +581,9 @@ func (r *run) underLockd() {
 	displaced := r.finish()
 	switch r.random.IntN(8) {
 	case 0: // the machine is lost
-		r.bury()
+		r.killProcess()
 	case 1:
-		r.bury()
+		r.killProcess()
 		r.endLease(lease.EndCrashed)
 	default:
 		r.release(displaced)
@@ -629,14 +630,15 @@ func (r *run) work() {
 	}
 }
 
-// bury kills the session's process. Its goroutines are then only wound up: nothing that they send leaves the machine.
-func (r *run) bury() {
+// killProcess kills the session's process. Its goroutines are then only wound up: nothing that they send leaves the
+// machine.
+func (r *run) killProcess() {
 	r.machine.kill()
 	session := r.session
 	r.requests.Go(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 		defer cancel()
-		for _, s := range sessionsOf(session) {
+		for _, s := range partsOf(session) {
 			s.stop()
 			select {
 			case <-s.stopped:
@@ -646,17 +648,17 @@ func (r *run) bury() {
 	})
 }
 
-func sessionsOf(s leaser.Session) sessions {
+func partsOf(s leaser.Session) multiSession {
 	one, isOne := s.(*session)
 	if isOne {
-		return sessions{one}
+		return multiSession{one}
 	}
-	return s.(sessions)
+	return s.(multiSession)
 }
 
 func (r *run) resume() {
 	r.resumed.Add(1)
-	r.bury()
+	r.killProcess()
 	r.machine = r.newMachine(r.random)
 	session := r.newLock().Resume(r.holder, r.session.Status().Saved)
 	r.mu.Lock()
@@ -678,7 +680,7 @@ func (r *run) release(displaced bool) {
 		r.mu.Unlock()
 	}
 	killed := r.machine.isDead()
-	r.bury()
+	r.killProcess()
 	switch {
 	case killed && r.random.IntN(2) == 0:
 		r.resume()

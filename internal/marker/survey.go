@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// atOnce is how many entries a survey works on at a time.
-const atOnce = 32
+// surveyConcurrency is how many entries a survey works on at a time.
+const surveyConcurrency = 32
 
 // Finding is one entry of a place, as a survey left it.
 type Finding struct {
@@ -53,7 +53,7 @@ func (s Survey) Run(ctx context.Context) ([]Finding, error) {
 		}
 	}
 	var work errgroup.Group
-	work.SetLimit(atOnce)
+	work.SetLimit(surveyConcurrency)
 	var failure error
 	for entry, err := range s.Place.List(ctx, s.Where, func(listed int) { record(listed) }) {
 		failure = cmp.Or(err, ctx.Err())

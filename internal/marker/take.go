@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// rounds bounds how often Take starts again because the lock changed under it, or a write failed.
-	rounds = 6
-	// longestUndo bounds the removal of a marker that a failed Take may have written.
-	longestUndo = 10 * time.Second
+	// maxAttempts bounds how often Take starts again because the lock changed under it, or a write failed.
+	maxAttempts = 6
+	// undoTimeout bounds the removal of a marker that a failed Take may have written.
+	undoTimeout = 10 * time.Second
 )
 
 // Take implements [leaser.Lock].
@@ -32,50 +32,56 @@ func (l *Lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 func (l *Lock) take(ctx context.Context, h leaser.Holder) (*session, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var note func(time.Duration) memory
+	// The note is read while the marker is written, so that it costs no round trip of its own.
+	var awaitNote func(time.Duration) noteResult
 	if !l.contended {
-		note = recall(ctx, l.Cell)
+		awaitNote = startReadNote(ctx, l.Cell)
 	}
 	t, err := l.acquire(ctx, h)
 	switch {
 	case err != nil:
 		return nil, err
 	case t.noted != nil:
-		t.memory.note = noteOf(*t.noted)
+		t.note.note = noteOf(*t.noted)
 	case l.contended:
-		t.memory = recall(ctx, l.Cell)(longestNote) // the last holder may have left a note since the first look
+		// The last holder may have left a note since the first read.
+		awaitNote = startReadNote(ctx, l.Cell)
+		t.note = awaitNote(noteTimeout)
 	default:
-		t.memory = note(longestNote)
+		t.note = awaitNote(noteTimeout)
 	}
-	t.memory.explain(h)
+	t.note.warnIfUnread(h)
 	return t.session, nil
 }
 
 // acquire writes the run's marker and starts its renewals.
-func (l *Lock) acquire(ctx context.Context, h leaser.Holder) (*taking, error) {
+func (l *Lock) acquire(ctx context.Context, h leaser.Holder) (*acquisition, error) {
 	if h.ID == "" || h.TTL <= 0 || h.TTL > lease.MaxTTL {
 		return nil, fmt.Errorf("a run needs an ID, and a TTL of at most %s", describe.Span(lease.MaxTTL))
 	}
 	described := l.Cell.Describe()
-	remembered := !described.SureSwap && !l.tested && passedBefore(described.Server)
-	l.tested = l.tested || described.SureSwap || remembered
-	t := &taking{session: l.newSession(h)}
+	cached := false
+	if !described.ConditionalSwap && !l.conditionsTested {
+		cached = hasCachedPass(described.Server)
+	}
+	l.conditionsTested = l.conditionsTested || described.ConditionalSwap || cached
+	t := &acquisition{session: l.newSession(h)}
 	err := t.run(ctx)
-	if untrusted(err) {
+	if isUnsupported(err) {
 		err = &leaser.Unsupported{Reason: err.Error()}
 	}
 	if err != nil {
 		return nil, t.undo(ctx, err)
 	}
-	t.start(remembered)
+	t.start(cached)
 	return t, nil
 }
 
-// taking is one call of Take.
-type taking struct {
+// acquisition is one call of Take.
+type acquisition struct {
 	*session
-	// mayLie is set if a marker of this run's may be in the cell.
-	mayLie bool
+	// mayHaveWritten is set if a marker of this run's may be in the cell.
+	mayHaveWritten bool
 	// replaced is the dead run whose marker the last write was to replace, and noted the last one that got a note.
 	replaced, noted *lease.Ended
 	noteErr         error
@@ -83,20 +89,22 @@ type taking struct {
 
 var errTooSlow = errors.New("the service answers too slowly for the run's TTL; raise --ttl")
 
-func (t *taking) run(ctx context.Context) (err error) {
-	for round := range rounds {
-		var r reading
-		r, err = t.survey(ctx, round == 0)
-		hidden := errors.Is(err, cell.ErrRefused) // which is what S3 says of a missing key to one who may not list
-		if err != nil && !hidden {
+// run reads, judges and writes, and starts again if the lock changes meanwhile or the write fails.
+func (t *acquisition) run(ctx context.Context) (err error) {
+	for attempt := range maxAttempts {
+		var r snapshot
+		r, err = t.readIfNeeded(ctx, attempt == 0)
+		// S3 refuses the read of a missing key to a role that may not list the bucket, so try the write all the same.
+		refused := errors.Is(err, cell.ErrRefused)
+		if err != nil && !refused {
 			return err
 		}
-		unread := err
-		err = t.makeWay(ctx, r)
+		readErr := err
+		err = t.checkReplaceable(ctx, r)
 		if err != nil {
 			return err
 		}
-		err = t.claim(ctx, r)
+		err = t.writeMarker(ctx, r)
 		switch {
 		case err == nil:
 			if t.replaced != nil {
@@ -104,87 +112,90 @@ func (t *taking) run(ctx context.Context) (err error) {
 					describe.Holder(t.replaced.Lease), t.lock.address(), t.replaced.Detail)
 			}
 			return nil
-		case untrusted(err), errors.Is(err, cell.ErrRefused):
+		case isUnsupported(err), errors.Is(err, cell.ErrRefused):
 			return err
 		case errors.Is(err, cell.ErrChanged):
 			t.lock.contended = true
-			err = cmp.Or[error](unread, busyChanging(t.lock.address()))
-		case round > 0:
-			_ = sleep(ctx, backoff(round)) // if the context has ended, the next call says so
+			err = cmp.Or[error](readErr, busyChanging(t.lock.address()))
+		case attempt > 0:
+			_ = sleep(ctx, backoff(attempt)) // if the context has ended, the next call says so
 		}
 	}
 	return err
 }
 
-// survey reads the cell, unless it is likely to be empty and the service is known to refuse the write if it is not.
-func (t *taking) survey(ctx context.Context, first bool) (reading, error) {
-	if first && t.lock.tested && !t.lock.contended {
-		return reading{sent: time.Now()}, nil
+// readIfNeeded skips the read, and reports a free cell, if that is likely and the service is known to refuse the write
+// otherwise.
+func (t *acquisition) readIfNeeded(ctx context.Context, first bool) (snapshot, error) {
+	if first && t.lock.conditionsTested && !t.lock.contended {
+		return snapshot{sent: time.Now()}, nil
 	}
-	r, err := t.lock.read(ctx, longestCall)
+	r, err := t.lock.read(ctx, maxCallTime)
 	if err == nil {
-		t.mayLie = r.isOwn(t.holder.ID)
+		t.mayHaveWritten = r.isOwn(t.holder.ID)
 	}
 	return r, err
 }
 
-// makeWay returns nil if what r found may be written over.
-func (t *taking) makeWay(ctx context.Context, r reading) error {
+// checkReplaceable returns nil if what r found may be written over. If that is a dead run's marker, it writes the note
+// of that run's unclean ending.
+func (t *acquisition) checkReplaceable(ctx context.Context, r snapshot) error {
 	if r.kind == free {
 		t.replaced = nil
 		return nil
 	}
 	if r.isOwn(t.holder.ID) {
-		return t.lock.outliveOwnDelete(ctx)
+		return t.lock.waitOutOwnDelete(ctx)
 	}
 	t.lock.contended = true
 	dead, err := t.lock.judge(ctx, t.holder, r)
 	if err != nil {
 		return err
 	}
-	t.lock.displaced = t.lock.displaced || dead.lapsed
+	t.lock.replacedStale = t.lock.replacedStale || dead.stale
 	t.replaced = new(dead.ending(t.lock.Cell.Describe().Name, r))
 	if needsNote(*t.replaced) && (t.noted == nil || t.noted.ID != t.replaced.ID) {
 		// The note goes first: once the marker is replaced, nothing else remembers the dead run.
-		t.noteErr = remember(ctx, t.holder, t.lock.Cell, *t.replaced)
+		t.noteErr = noteEnding(ctx, t.holder, t.lock.Cell, *t.replaced)
 		t.noted = t.replaced
 	}
 	return nil
 }
 
-// outliveOwnDelete keeps a marker that an earlier Take tried to remove from vanishing once it counts again.
-func (l *Lock) outliveOwnDelete(ctx context.Context) error {
-	if !l.deleting {
+// waitOutOwnDelete waits until a delete that an earlier Take sent can no longer land. It could otherwise remove the
+// marker once the run counts on it again.
+func (l *Lock) waitOutOwnDelete(ctx context.Context) error {
+	if !l.deleteInFlight {
 		return nil
 	}
 	err := l.waitOutWindow(ctx)
-	l.deleting = err != nil
+	l.deleteInFlight = err != nil
 	return err
 }
 
-// claim writes the run's marker over what r found, unless r shows that the last attempt has landed after all.
-func (t *taking) claim(ctx context.Context, r reading) error {
+// writeMarker writes the run's marker over what r found, unless r shows that the last write has landed after all.
+func (t *acquisition) writeMarker(ctx context.Context, r snapshot) error {
 	landed := cell.Receipt{Version: r.Version, Now: r.Now}
 	if !t.last.is(r) || time.Since(t.last.began) > t.holder.TTL/2 {
 		var err error
-		landed, err = t.write(ctx, r, time.Time{}, t.patience(2))
+		landed, err = t.write(ctx, r, time.Time{}, t.callTimeout(2))
 		certain := errors.Is(err, cell.ErrRefused) || errors.Is(err, cell.ErrUnsupported)
-		t.mayLie = t.mayLie || !certain
+		t.mayHaveWritten = t.mayHaveWritten || !certain
 		if err != nil {
 			return err
 		}
 	}
 	t.confirm(landed)
-	if t.lock.displaced {
-		t.keepPast(landed.Now)
+	if t.lock.replacedStale {
+		t.delayDelete(landed.Now)
 	}
-	if !t.lock.tested {
+	if !t.lock.conditionsTested {
 		err := t.test(ctx)
 		if err != nil {
 			return err
 		}
-		t.lock.tested = true
-		notePassed(t.lock.Cell.Describe().Server)
+		t.lock.conditionsTested = true
+		cachePass(t.lock.Cell.Describe().Server)
 	}
 	if !t.safe() {
 		return fmt.Errorf("taking %s: %w", t.lock.address(), errTooSlow)
@@ -193,18 +204,18 @@ func (t *taking) claim(ctx context.Context, r reading) error {
 }
 
 // undo removes the marker that a failed Take may have written, and returns what Take is to return.
-func (t *taking) undo(ctx context.Context, failure error) error {
-	if !t.mayLie {
+func (t *acquisition) undo(ctx context.Context, failure error) error {
+	if !t.mayHaveWritten {
 		return failure
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestUndo)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
-	r, err := t.lock.read(ctx, t.patience(2))
+	r, err := t.lock.read(ctx, t.callTimeout(2))
 	if err != nil || !r.isOwn(t.holder.ID) {
 		return failure
 	}
-	if t.lock.displaced {
-		t.keepPast(r.Now)
+	if t.lock.replacedStale {
+		t.delayDelete(r.Now)
 	}
 	err = t.remove(ctx, r)
 	if err != nil {

@@ -138,7 +138,7 @@ func TestDaemonVouchesOnlyForWhatItKnows(t *testing.T) {
 				}
 				began := time.Now()
 				check(t, release(t, next.take(s), leaser.Ending{}))
-				if time.Since(began) > window+2*time.Second {
+				if time.Since(began) > requestWindow+2*time.Second {
 					t.Errorf("it took %v", time.Since(began))
 				}
 				if c.noted == "" {
@@ -203,7 +203,7 @@ func TestFormat1IsJudgedByItsLease(t *testing.T) {
 func TestWriteWhoseAnswerIsLostIsReadBack(t *testing.T) {
 	onEach(t, []quirks{aws, dynamodb, kubernetes}, func(t *testing.T, s *service) {
 		c := applier(t, "run")
-		c.suffer(loseAnswer, create, replace, remove)
+		c.setFault(loseAnswer, create, replace, remove)
 		session := c.take(s)
 		for range 30 {
 			time.Sleep(ttl / 10)
@@ -219,10 +219,10 @@ func TestWriteWhoseAnswerIsLostIsReadBack(t *testing.T) {
 func TestFailedTakeLeavesNothing(t *testing.T) {
 	on(t, minio, func(t *testing.T, s *service) {
 		c := applier(t, "run")
-		c.suffer(failing(errUnavailable), replace)
+		c.setFault(failing(errUnavailable), replace)
 		expectError(t, c.try(s), errUnavailable)
 		expectHolder(t, s, "")
-		c.suffer(failing(cell.ErrRefused))
+		c.setFault(failing(cell.ErrRefused))
 		expectError(t, c.try(s), cell.ErrRefused)
 	})
 }
@@ -268,15 +268,15 @@ func TestTakeOutlivesItsOwnDelete(t *testing.T) {
 		c := applier(t, "run")
 		lock := New(c.to(s))
 		ctx, giveUp := context.WithCancel(t.Context())
-		c.suffer(func(land func() error) error {
+		c.setFault(func(land func() error) error {
 			time.AfterFunc(time.Second, func() { _ = land() })
 			giveUp()
 			return errUnavailable
 		}, remove)
 		expectError(t, c.wait(lock).Release(ctx, leaser.Ending{}), errUnavailable)
-		c.suffer(nil)
+		c.setFault(nil)
 		session := c.wait(lock)
-		time.Sleep(window)
+		time.Sleep(requestWindow)
 		expectHolder(t, s, "run")
 		check(t, release(t, session, leaser.Ending{}))
 	})

@@ -26,20 +26,20 @@ func (t *toolLock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, e
 	defer cancel()
 	s := &toolSession{toolLock: t, holder: h}
 	for _, l := range t.locks {
-		note := recall(ctx, l.Cell)
+		awaitNote := startReadNote(ctx, l.Cell)
 		cleared, err := l.clear(ctx, h)
 		// A refusal may only mean that there is no lock. If it means more, the tool will say so.
 		if err != nil && !errors.Is(err, cell.ErrRefused) {
 			return nil, err
 		}
-		found := note(longestNote)
+		found := awaitNote(noteTimeout)
 		if cleared.noted != nil {
-			found = memory{note: noteOf(*cleared.noted)}
+			found = noteResult{note: noteOf(*cleared.noted)}
 		}
-		found.explain(h)
-		s.memories = append(s.memories, found)
+		found.warnIfUnread(h)
+		s.notes = append(s.notes, found)
 	}
-	s.child.Born = time.Now()
+	s.child.StartedAt = time.Now()
 	return s, nil
 }
 
@@ -52,14 +52,14 @@ func (t *toolLock) Resume(h leaser.Holder, saved []byte) leaser.Session {
 // toolSession holds nothing, so it never needs the command paused.
 type toolSession struct {
 	*toolLock
-	holder   leaser.Holder
-	memories []memory
+	holder leaser.Holder
+	notes  []noteResult
 
 	mu    sync.Mutex
 	child Child
 }
 
-func (s *toolSession) Grant() leaser.Grant { return leaser.Grant{Previous: previous(s.memories...)} }
+func (s *toolSession) Grant() leaser.Grant { return leaser.Grant{Previous: previous(s.notes...)} }
 
 func (s *toolSession) Started(pid int) {
 	s.mu.Lock()
@@ -86,12 +86,12 @@ func (s *toolSession) Release(ctx context.Context, ending leaser.Ending) error {
 		calls.Go(func() {
 			switch {
 			case ending.Unclean:
-				_ = remember(ctx, s.holder, l.Cell, Ended(l.Cell.Describe().Name, s.holder, child.Born, ending))
-			case ending.Applied && i < len(s.memories) && s.memories[i].clearable(false):
-				forget(ctx, l.Cell)
+				_ = noteEnding(ctx, s.holder, l.Cell, Ended(l.Cell.Describe().Name, s.holder, child.StartedAt, ending))
+			case ending.Applied && i < len(s.notes) && s.notes[i].needsDelete(false):
+				deleteNote(ctx, l.Cell)
 			}
 			if child.PID != 0 {
-				results[i] = s.removeLeft(ctx, l, child, gone)
+				results[i] = s.removeChildLock(ctx, l, child, gone)
 			}
 		})
 	}
@@ -99,35 +99,35 @@ func (s *toolSession) Release(ctx context.Context, ending leaser.Ending) error {
 	return errors.Join(results...)
 }
 
-// removeLeft deletes the lock that the child left, if it left one.
-func (s *toolSession) removeLeft(ctx context.Context, l *Lock, child Child, gone time.Time) error {
+// removeChildLock deletes the lock that the child left, if it left one.
+func (s *toolSession) removeChildLock(ctx context.Context, l *Lock, child Child, gone time.Time) error {
 	for failures := 0; ; failures++ {
-		r, err := l.read(ctx, longestCall)
+		r, err := l.read(ctx, maxCallTime)
 		if errors.Is(err, cell.ErrRefused) {
 			return nil
 		}
 		pause := backoff(failures)
 		if err == nil {
 			if r.kind != foreign || r.info.Created.After(gone) || !s.owns(child, r.info) {
-				s.explain(l, r, child, gone)
+				s.warnIfInDoubt(l, r, child, gone)
 				return nil
 			}
 			err = l.Cell.Delete(ctx, r.Lock, deleteBy(r))
-			pause = window + cell.Resolution // a delete that is only late must expire before the next is sent
+			pause = requestWindow + cell.Resolution // a delete that is only late must expire before the next is sent
 		}
 		if err == nil {
 			say(s.holder, "removed the lock that the command left in %s", l.address())
 			return nil
 		}
-		if failures == rounds || errors.Is(err, cell.ErrRefused) || ctx.Err() != nil {
+		if failures == maxAttempts || errors.Is(err, cell.ErrRefused) || ctx.Err() != nil {
 			return fmt.Errorf("a lock that the command took may be left in %s: %w", l.address(), err)
 		}
 		_ = sleep(ctx, pause) // if the context has ended, the next call says so
 	}
 }
 
-// explain tells the user of a lock that may be the child's, and is left alone for want of being sure.
-func (s *toolSession) explain(l *Lock, r reading, child Child, gone time.Time) {
+// warnIfInDoubt tells the user of a lock that may be the child's, and is left alone because that is not certain.
+func (s *toolSession) warnIfInDoubt(l *Lock, r snapshot, child Child, gone time.Time) {
 	if r.kind == foreign && child.fits(r.info, terraformWho(), gone) {
 		why := "the command may have left it, but another Terraform of this user runs on this machine"
 		say(s.holder, "%s", busyUnknown(l.address(), r, why).Message)

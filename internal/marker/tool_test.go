@@ -54,7 +54,7 @@ func TestKilledToolsLockIsRemovedOnlyWhenSurelyItsOwn(t *testing.T) {
 				session.Started(4242)
 				time.Sleep(time.Second)
 				left := plainLock("left", c.who)
-				left.Info = encode(Info{ID: "left", Who: c.who, Created: time.Now().Add(c.created)}, mark{}).Info
+				left.Info = encode(Info{ID: "left", Who: c.who, Created: time.Now().Add(c.created)}, metadata{}).Info
 				s.set(left)
 				time.Sleep(time.Second)
 				resumed := forTool(run, s, c.alone).Resume(run.holder, session.Status().Saved)
@@ -83,7 +83,7 @@ func TestAnotherTerraformOfTheUserPutsALockInDoubt(t *testing.T) {
 		})
 		return cmd.Process.Pid
 	}
-	child, other := Child{Born: time.Now(), PID: start()}, 0
+	child, other := Child{StartedAt: time.Now(), PID: start()}, 0
 	child.Elsewhere = func(pid int) bool { return pid != other && pid != child.PID }
 	lock := Info{ID: "id", Who: terraformWho(), Created: time.Now()}
 	if !child.Owns(lock) {

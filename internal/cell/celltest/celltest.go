@@ -34,9 +34,9 @@ const (
 // Run runs the suite in parallel subtests. open returns an empty cell that no other test uses.
 func Run(t *testing.T, open func(*testing.T) cell.Cell, flaws ...Flaw) {
 	cases := []struct {
-		name  string
-		test  func(subject)
-		needs Flaw
+		name   string
+		test   func(subject)
+		skipIf Flaw
 	}{
 		{"DescribesItself", describesItself, 0},
 		{"EmptyCellTellsTheTime", emptyCellTellsTheTime, 0},
@@ -44,18 +44,18 @@ func Run(t *testing.T, open func(*testing.T) cell.Cell, flaws ...Flaw) {
 		{"SwapNeedsTheVersion", swapNeedsTheVersion, 0},
 		{"OneOfManyRacersWins", oneOfManyRacersWins, Racy},
 		{"DeletedCellCanBeTakenAgain", deletedCellCanBeTakenAgain, 0},
-		{"SureSwapCreatesNothing", sureSwapCreatesNothing, 0},
-		{"SureDeleteSparesASuccessor", sureDeleteSparesASuccessor, DeletesAnyVersion},
+		{"ConditionalSwapCreatesNothing", conditionalSwapCreatesNothing, 0},
+		{"ConditionalDeleteSparesASuccessor", conditionalDeleteSparesASuccessor, DeletesAnyVersion},
 		{"LateDeleteSparesASuccessor", lateDeleteSparesASuccessor, IgnoresExpiry},
 		{"NoteOutlivesTheLock", noteOutlivesTheLock, 0},
-		{"EndedContextIsNoVerdict", endedContextIsNoVerdict, 0},
+		{"CancelledCallIsNoRefusal", cancelledCallIsNoRefusal, 0},
 		{"MarkerIsRenewedAndReleased", markerIsRenewedAndReleased, 0},
 		{"DeadMarkerIsTakenOver", deadMarkerIsTakenOver, 0},
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			for _, flaw := range flaws {
-				if flaw == c.needs {
+				if flaw == c.skipIf {
 					t.Skip("the emulator falls short of the service here")
 				}
 			}
@@ -111,8 +111,8 @@ func (s subject) delete() {
 func (s subject) holds(id string) {
 	s.Helper()
 	got, want := s.read(), content(id)
-	if got.Version == "" || !sameJSON(got.Info, want.Info) || !sameJSON(got.Mark, want.Mark) {
-		s.Fatalf("got %s and %s at version %q, want %s and %s", got.Info, got.Mark, got.Version, want.Info, want.Mark)
+	if got.Version == "" || !sameJSON(got.Info, want.Info) || !sameJSON(got.Meta, want.Meta) {
+		s.Fatalf("got %s and %s at version %q, want %s and %s", got.Info, got.Meta, got.Version, want.Info, want.Meta)
 	}
 }
 
@@ -138,7 +138,7 @@ func content(id string) cell.Content {
 		`"Created":"2026-01-02T03:04:05Z","Path":"p"}`
 	return cell.Content{
 		Info: fmt.Appendf(nil, info, id),
-		Mark: fmt.Appendf(nil, `{"format":2,"id":%q,"ttl":"1s","beat":1,"operation":"apply"}`, id),
+		Meta: fmt.Appendf(nil, `{"format":2,"id":%q,"ttl":"1s","beat":1,"operation":"apply"}`, id),
 	}
 }
 
@@ -174,7 +174,7 @@ func givesBackWhatWasWritten(s subject) {
 	if receipt.Now.Before(before) || receipt.Now.After(found.Now) {
 		s.Errorf("Swap answered at %v, between reads at %v and %v", receipt.Now, before, found.Now)
 	}
-	if s.cell.Describe().Timeless {
+	if s.cell.Describe().NoWriteTime {
 		if !found.Written.IsZero() {
 			s.Errorf("a timeless cell says that it was written at %v", found.Written)
 		}
@@ -240,8 +240,8 @@ func deletedCellCanBeTakenAgain(s subject) {
 	s.holds("second")
 }
 
-func sureSwapCreatesNothing(s subject) {
-	if !s.cell.Describe().SureSwap {
+func conditionalSwapCreatesNothing(s subject) {
+	if !s.cell.Describe().ConditionalSwap {
 		s.Skip("the cell does not claim it")
 	}
 	first := s.swap("", "first")
@@ -250,8 +250,8 @@ func sureSwapCreatesNothing(s subject) {
 	s.isEmpty()
 }
 
-func sureDeleteSparesASuccessor(s subject) {
-	if !s.cell.Describe().SureDelete {
+func conditionalDeleteSparesASuccessor(s subject) {
+	if !s.cell.Describe().ConditionalDelete {
 		s.Skip("the cell does not claim it")
 	}
 	s.swap("", "first")
@@ -265,7 +265,7 @@ func sureDeleteSparesASuccessor(s subject) {
 }
 
 func lateDeleteSparesASuccessor(s subject) {
-	if s.cell.Describe().SureDelete {
+	if s.cell.Describe().ConditionalDelete {
 		s.Skip("the version spares it")
 	}
 	s.swap("", "first")
@@ -307,7 +307,7 @@ func noteOutlivesTheLock(s subject) {
 	s.holds("third")
 }
 
-func endedContextIsNoVerdict(s subject) {
+func cancelledCallIsNoRefusal(s subject) {
 	ctx, cancel := context.WithCancel(s.Context())
 	cancel()
 	_, readErr := s.cell.Read(ctx)

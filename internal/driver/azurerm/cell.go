@@ -23,7 +23,7 @@ type lockFile struct {
 
 func (f *lockFile) Describe() cell.Description {
 	address := "azblob://" + f.container.address + "/" + f.lock
-	return cell.Description{Name: f.name, Address: address, Path: address, SureSwap: true, SureDelete: true}
+	return cell.Description{Name: f.name, Address: address, Path: address, ConditionalSwap: true, ConditionalDelete: true}
 }
 
 func (f *lockFile) Read(ctx context.Context) (cell.Lock, error) {

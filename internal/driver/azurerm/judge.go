@@ -96,7 +96,7 @@ func verdict(p properties) (marker.Verdict, string) {
 	case unlocking:
 		return marker.Unknown, "the state was unlocked a moment ago, and its run has not yet said how it ended"
 	case dead:
-		return marker.Dead, marker.Lapsed
+		return marker.Dead, marker.StaleDetail
 	}
 	return "", ""
 }
@@ -131,6 +131,6 @@ func (l *lock) clearDead(ctx context.Context, p properties) error {
 	if !marker.Writes(run.Operation) {
 		return nil
 	}
-	ended := lease.Ended{Lease: run, End: lease.EndExpired, EndedAt: p.now, Detail: marker.Lapsed}
+	ended := lease.Ended{Lease: run, End: lease.EndExpired, EndedAt: p.now, Detail: marker.StaleDetail}
 	return marker.WriteNote(ctx, p.metadata, ended)
 }

@@ -48,7 +48,7 @@ func (l *lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 	if ttl != h.TTL.Truncate(time.Second) {
 		h.Say("a lease in Azure lasts 15s to 1m, so this lock's TTL is %s", describe.Span(ttl))
 	}
-	s := l.newSession(h, saved{Child: marker.Child{Born: time.Now()}})
+	s := l.newSession(h, saved{Child: marker.Child{StartedAt: time.Now()}})
 	s.grant.Previous = previous
 	go s.watch()
 	return s, nil

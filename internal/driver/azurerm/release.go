@@ -49,7 +49,7 @@ func (s *session) finish(ctx context.Context, ending leaser.Ending) error {
 	isOwn := info.ID != "" && (info.ID == now.LeaseID || s.owns(now.Child, info))
 	switch {
 	case p.state == leased && isOwn:
-		s.hold(info.ID, now.Child.Born)
+		s.hold(info.ID, now.Child.StartedAt)
 		return s.unlock(ctx, p, info.ID, ending)
 	case p.state == leased && info.ID == "" && now.LeaseID != "":
 		// The tool, or an earlier attempt, got halfway through unlocking. If the lease is another's, Azure says so.
@@ -87,7 +87,7 @@ func (s *session) noteEnding(ctx context.Context, p properties, ownsLock bool, l
 	case isLost && claimant != s.holder.ID:
 		// A successor has noted this run's ending, and may have made it good since.
 	case e.Unclean:
-		err = marker.WriteNote(ctx, p.metadata, marker.Ended(s.name, s.holder, s.current().Child.Born, e))
+		err = marker.WriteNote(ctx, p.metadata, marker.Ended(s.name, s.holder, s.current().Child.StartedAt, e))
 	case e.Applied, noted != nil && noted.ID == s.holder.ID: // the latter took this run for dead
 		err = p.metadata.DeleteNote(ctx)
 	}

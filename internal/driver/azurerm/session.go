@@ -132,7 +132,7 @@ func (s *session) pace(err error) time.Duration {
 		return holdPace
 	case now.LeaseID != "" && err == nil:
 		return min(holdPace, max(time.Until(s.renewAt), quickPace))
-	case time.Since(now.Child.Born) < quickFor && err == nil:
+	case time.Since(now.Child.StartedAt) < quickFor && err == nil:
 		return quickPace
 	case s.saidDoubt:
 		return holdPace

@@ -27,7 +27,7 @@ type lockFile struct {
 
 func (f *lockFile) Describe() cell.Description {
 	address := "gs://" + f.bucket.name + "/" + f.lock
-	return cell.Description{Name: f.name, Address: address, Path: address, SureSwap: true, SureDelete: true}
+	return cell.Description{Name: f.name, Address: address, Path: address, ConditionalSwap: true, ConditionalDelete: true}
 }
 
 func (f *lockFile) Read(ctx context.Context) (cell.Lock, error) {

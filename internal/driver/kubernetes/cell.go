@@ -33,9 +33,9 @@ type leaseCell struct {
 
 func (c *leaseCell) Describe() cell.Description {
 	return cell.Description{
-		Name:     driver.Name("kubernetes/" + c.api.namespace + "/" + strings.TrimPrefix(c.name, leasePrefix)),
-		Address:  "kubernetes://" + c.api.namespace + "/" + c.name,
-		SureSwap: true, SureDelete: true, Timeless: true,
+		Name:            driver.Name("kubernetes/" + c.api.namespace + "/" + strings.TrimPrefix(c.name, leasePrefix)),
+		Address:         "kubernetes://" + c.api.namespace + "/" + c.name,
+		ConditionalSwap: true, ConditionalDelete: true, NoWriteTime: true,
 	}
 }
 
@@ -101,10 +101,10 @@ func (c *leaseCell) Read(ctx context.Context) (cell.Lock, error) {
 		return cell.Lock{Now: now}, err
 	}
 	found := cell.Lock{Version: versionOf(l), Now: now}
-	found.Info, found.Mark = l.annotation(infoAnnotation), l.annotation(markAnnotation)
+	found.Info, found.Meta = l.annotation(infoAnnotation), l.annotation(metaAnnotation)
 	if idIn(found.Info) != *l.Spec.Holder {
 		// Someone has put another holder into the Lease, so lockd's part no longer speaks for it.
-		found.Mark, found.UnlockID = nil, *l.Spec.Holder
+		found.Meta, found.UnlockID = nil, *l.Spec.Holder
 	}
 	return found, nil
 }
@@ -125,7 +125,7 @@ func (c *leaseCell) Swap(ctx context.Context, old cell.Version, content cell.Con
 	}
 	l.Spec.Holder = new(idIn(content.Info))
 	l.annotate(infoAnnotation, content.Info)
-	l.annotate(markAnnotation, content.Mark)
+	l.annotate(metaAnnotation, content.Meta)
 	return c.put(ctx, l)
 }
 
@@ -139,7 +139,7 @@ func (c *leaseCell) Delete(ctx context.Context, found cell.Lock, _ time.Time) er
 	}
 	l.Spec.Holder = nil
 	l.annotate(infoAnnotation, nil)
-	l.annotate(markAnnotation, nil)
+	l.annotate(metaAnnotation, nil)
 	_, err = c.put(ctx, l)
 	return err
 }

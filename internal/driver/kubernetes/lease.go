@@ -9,7 +9,7 @@ import (
 // The annotations of a Lease. Terraform removes only its own when it unlocks.
 const (
 	infoAnnotation = "app.terraform.io/lock-info"
-	markAnnotation = "lockd/mark"
+	metaAnnotation = "lockd/mark"
 	noteAnnotation = "lockd/note"
 )
 

@@ -75,7 +75,7 @@ func readFile(path string) (body []byte, written time.Time, err error) {
 type fileCell struct{ name, path, notePath string }
 
 func (c fileCell) Describe() cell.Description {
-	return cell.Description{Name: c.name, Address: c.path, Path: c.path, SureSwap: true, SureDelete: true}
+	return cell.Description{Name: c.name, Address: c.path, Path: c.path, ConditionalSwap: true, ConditionalDelete: true}
 }
 
 func (c fileCell) Read(context.Context) (cell.Lock, error) {

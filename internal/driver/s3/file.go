@@ -53,7 +53,7 @@ func (f *File) Describe() cell.Description {
 		server += "/" + f.Bucket.Name
 	}
 	address := f.Bucket.address(f.Key)
-	return cell.Description{Name: f.Name, Address: address, Path: f.Path, Server: server, SureSwap: isAmazon}
+	return cell.Description{Name: f.Name, Address: address, Path: f.Path, Server: server, ConditionalSwap: isAmazon}
 }
 
 // Scratch implements [cell.Scratcher].

@@ -42,7 +42,7 @@ type item struct {
 func (i item) Describe() cell.Description {
 	return cell.Description{
 		Name: leaseName(i.id), Address: "dynamodb://" + i.table + "/" + i.id, Path: i.id,
-		SureSwap: true, SureDelete: true, Timeless: true,
+		ConditionalSwap: true, ConditionalDelete: true, NoWriteTime: true,
 	}
 }
 
@@ -51,15 +51,15 @@ func (i item) Read(ctx context.Context) (cell.Lock, error) {
 	if len(found) == 0 {
 		return cell.Lock{Now: now}, err
 	}
-	content := cell.Content{Info: textOf(found, infoAttribute), Mark: textOf(found, markAttribute)}
+	content := cell.Content{Info: textOf(found, infoAttribute), Meta: textOf(found, markAttribute)}
 	return cell.Lock{Version: versionOf(content), Content: content, Now: now}, nil
 }
 
 func (i item) Swap(ctx context.Context, old cell.Version, content cell.Content) (cell.Receipt, error) {
 	row := attributes{idAttribute: stringValue(i.id), infoAttribute: stringValue(string(content.Info))}
 	in := &dynamodb.PutItemInput{Item: row}
-	if content.Mark != nil {
-		row[markAttribute] = stringValue(string(content.Mark))
+	if content.Meta != nil {
+		row[markAttribute] = stringValue(string(content.Meta))
 	}
 	in.ConditionExpression, in.ExpressionAttributeValues = conditionOf(old)
 	now, err := i.put(ctx, in)
@@ -93,7 +93,7 @@ func (i item) DeleteNote(ctx context.Context) error {
 
 // versionOf is the content itself, since an item has no version and a condition can compare only attributes.
 func versionOf(content cell.Content) cell.Version {
-	return cell.Version(strconv.Quote(string(content.Info)) + "\n" + string(content.Mark))
+	return cell.Version(strconv.Quote(string(content.Info)) + "\n" + string(content.Meta))
 }
 
 func conditionOf(version cell.Version) (*string, attributes) {

@@ -32,13 +32,11 @@ type State interface {
 	Create(ctx context.Context, content []byte) error
 }
 
-// Target returns the way to lock a state whose lock lies in a cell.
+// Target is [marker.Target] for such a backend.
 func Target(r driver.Request, c cell.Cell, state State) driver.Target {
-	l := &lock{Lock: marker.New(c), request: r, state: state}
-	if r.ToolLocks {
-		l.Lock = marker.ForTool(c)
-	}
-	return driver.Target{Name: c.Describe().Name, Lock: l, ReplacesLock: !r.ToolLocks, Check: marker.Check(c)}
+	target := marker.Target(r, c)
+	target.Lock = &lock{Lock: target.Lock, request: r, state: state}
+	return target
 }
 
 type lock struct {
@@ -101,7 +99,8 @@ func emptyState() []byte {
 	return fmt.Appendf(nil, `{"version":4,"serial":1,"lineage":%q,"outputs":{},"resources":[]}`+"\n", lineage)
 }
 
-// mayEncrypt errs toward yes, which costs only that one run's lock does not free itself.
+// mayEncrypt reports whether OpenTofu may encrypt the state. A wrong yes only means that this one run uses the tool's
+// own locking.
 func mayEncrypt(dir string) bool {
 	files, err := os.ReadDir(filepath.Clean(dir))
 	if err != nil || os.Getenv("TF_ENCRYPTION") != "" {

@@ -10,13 +10,13 @@ import (
 	"github.com/lockd/lockd/internal/leaser"
 )
 
-// several is the locks of a backend that keeps more than one for a state. Other runs may use only one of them, so
+// multiLock is the locks of a backend that keeps more than one for a state. Other runs may use only one of them, so
 // each is judged, renewed and noted on its own.
-type several []*Lock
+type multiLock []*Lock
 
 // Take holds all or none. The order is Terraform's, so that two runs cannot each hold one.
-func (locks several) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error) {
-	var held sessions
+func (locks multiLock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error) {
+	var held multiSession
 	for _, l := range locks {
 		s, err := l.take(ctx, h)
 		if err != nil {
@@ -28,21 +28,21 @@ func (locks several) Take(ctx context.Context, h leaser.Holder) (leaser.Session,
 	return held, nil
 }
 
-func (locks several) Resume(h leaser.Holder, saved []byte) leaser.Session {
+func (locks multiLock) Resume(h leaser.Holder, saved []byte) leaser.Session {
 	var parts []json.RawMessage
 	_ = json.Unmarshal(saved, &parts) // each session can do without its part
 	parts = append(parts, make([]json.RawMessage, len(locks))...)
-	var held sessions
+	var held multiSession
 	for i, l := range locks {
 		held = append(held, l.resume(h, parts[i]))
 	}
 	return held
 }
 
-type sessions []*session
+type multiSession []*session
 
-func (held sessions) undo(ctx context.Context, h leaser.Holder) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), longestUndo)
+func (held multiSession) undo(ctx context.Context, h leaser.Holder) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
 	err := held.Release(ctx, leaser.Ending{})
 	if err != nil && !errors.Is(err, leaser.ErrLost) {
@@ -50,18 +50,18 @@ func (held sessions) undo(ctx context.Context, h leaser.Holder) {
 	}
 }
 
-func (held sessions) Grant() leaser.Grant {
-	var memories []memory
+func (held multiSession) Grant() leaser.Grant {
+	var notes []noteResult
 	for _, s := range held {
-		memories = append(memories, s.memory)
+		notes = append(notes, s.note)
 	}
-	return leaser.Grant{Previous: previous(memories...)}
+	return leaser.Grant{Previous: previous(notes...)}
 }
 
-func (sessions) Started(int) {}
+func (multiSession) Started(int) {}
 
-// Status is that of the worst. It is refused only if all are, since the tool may else be able to write.
-func (held sessions) Status() leaser.LockStatus {
+// Status is that of the worst part. It is refused only if all parts are, since the tool may otherwise be able to write.
+func (held multiSession) Status() leaser.LockStatus {
 	all := leaser.LockStatus{Refused: true}
 	var parts []json.RawMessage
 	for i, s := range held {
@@ -78,7 +78,7 @@ func (held sessions) Status() leaser.LockStatus {
 	return all
 }
 
-func (held sessions) Release(ctx context.Context, ending leaser.Ending) error {
+func (held multiSession) Release(ctx context.Context, ending leaser.Ending) error {
 	if held.Status().Lost != nil {
 		ending.Applied = false
 	}

@@ -23,8 +23,8 @@ func infoText(h leaser.Holder, now time.Time) string {
 		"and so does `lockd reap`. Do not force-unlock it.", who, describe.Span(h.TTL/2), lapses)
 }
 
-// life says whether a marker's run is alive, and when the marker lapses.
-func life(r reading, left time.Duration) string {
+// liveness says whether a marker's run is alive, and when the marker lapses.
+func liveness(r snapshot, left time.Duration) string {
 	if !r.timed() {
 		return fmt.Sprintf("the service tells no time for it, so only a run that waits can see whether it is alive; "+
 			"the lock frees itself after %s of waiting unless it is renewed", describe.Span(left))
@@ -46,38 +46,35 @@ func whyUnknown(k kind) string {
 	switch k {
 	case unreadable:
 		return "it is not a lock that lockd can read"
-	case newer:
+	case newerFormat:
 		return "a newer lockd wrote it"
-	case leased:
+	case format1:
 		return "an older lockd wrote it, under a lease for which only the daemon that granted it can answer"
 	}
 	return "lockd did not write it"
 }
 
-func heldBy(address string, r reading) string {
+func heldBy(address string, r snapshot) string {
 	since := r.info.Created.UTC().Format(time.DateTime)
 	return fmt.Sprintf("%s is held by %s since %s UTC", text.Printable(address), describe.Holder(r.run("")), since)
 }
 
-// shortestRetry is how often a waiter looks during the last tick of the service's clock.
-const shortestRetry = 200 * time.Millisecond
-
-func busyFresh(address string, r reading, left time.Duration) *leaser.Busy {
+func busyFresh(address string, r snapshot, left time.Duration) *leaser.Busy {
 	retry := left
 	if r.timed() {
 		retry -= cell.Resolution // that much of it may have passed already
 	}
-	message := fmt.Sprintf("%s: %s. Do not force-unlock it", heldBy(address, r), life(r, left))
-	return &leaser.Busy{Holder: r.info.ID, Message: message, RetryIn: max(retry, shortestRetry)}
+	message := fmt.Sprintf("%s: %s. Do not force-unlock it", heldBy(address, r), liveness(r, left))
+	return &leaser.Busy{Holder: r.info.ID, Message: message, RetryIn: max(retry, minRetry)}
 }
 
-func busyShared(address string, r reading, other lease.Lease) *leaser.Busy {
+func busyShared(address string, r snapshot, other lease.Lease) *leaser.Busy {
 	message := fmt.Sprintf("%s admits one run at a time, even under shared leases, and is held by %s: %s",
 		text.Printable(address), describe.Holder(other), describe.Life(other, time.Now()))
 	return &leaser.Busy{Holder: r.info.ID, Message: message}
 }
 
-func busyUnknown(address string, r reading, why string) *leaser.Busy {
+func busyUnknown(address string, r snapshot, why string) *leaser.Busy {
 	if r.kind == unreadable {
 		return &leaser.Busy{Holder: "unreadable", Message: text.Printable(address) + " is not a lock that lockd can " +
 			"read, so it never removes it. If you are sure that no run holds it, delete that object"}
@@ -99,7 +96,7 @@ func errOwnRun(address string) error {
 }
 
 // errLost says what the run found in place of its marker.
-func errLost(address string, r reading, id string) error {
+func errLost(address string, r snapshot, id string) error {
 	switch {
 	case r.kind == free:
 		return fmt.Errorf("%w: %s was removed during this run, so others were not kept out", leaser.ErrLost, address)
