@@ -22,10 +22,7 @@ const (
 func flagsFromEnvironment(flags *pflag.FlagSet) error {
 	var failures []error
 	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "LOCKD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if other := flag.Annotations[variableAnnotation]; other != nil {
-			variable = other[0]
-		}
+		variable := variableOf(flag)
 		value := parse.Trim(os.Getenv(variable))
 		if flag.Changed || value == "" {
 			return
@@ -37,4 +34,13 @@ func flagsFromEnvironment(flags *pflag.FlagSet) error {
 		}
 	})
 	return errors.Join(failures...)
+}
+
+// variableOf returns the environment variable that sets flag, or [noVariable].
+func variableOf(flag *pflag.Flag) string {
+	override := flag.Annotations[variableAnnotation]
+	if override != nil {
+		return override[0]
+	}
+	return "LOCKD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }

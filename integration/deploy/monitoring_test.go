@@ -50,15 +50,16 @@ func TestMetricsAreWellFormedAndDocumented(t *testing.T) {
 	check := command(t, "promtool", "check", "metrics")
 	check.Stdin = strings.NewReader(metrics)
 	rig.Start(t, check).Expect(0)
-	docs := read(t, deployPath("../docs/operate/monitoring.md"))
+	reference := read(t, deployPath("../docs/reference/metrics.md"))
+	runbook := read(t, deployPath("../docs/operate/monitoring.md"))
 	for _, match := range regexp.MustCompile(`# TYPE (lockd_\w+) (\w+)`).FindAllStringSubmatch(metrics, -1) {
-		if !strings.Contains(docs, fmt.Sprintf("| `%s` | %s |", match[1], match[2])) {
-			t.Errorf("docs/operate/monitoring.md does not list the %s %s", match[2], match[1])
+		if !strings.Contains(reference, fmt.Sprintf("| `%s` | %s |", match[1], match[2])) {
+			t.Errorf("docs/reference/metrics.md does not list the %s %s", match[2], match[1])
 		}
 	}
-	for _, name := range regexp.MustCompile(`lockd_\w+`).FindAllString(docs, -1) {
+	for _, name := range regexp.MustCompile(`lockd_\w+`).FindAllString(reference+runbook, -1) {
 		if !strings.Contains(metrics, name) {
-			t.Errorf("docs/operate/monitoring.md names %s, which does not exist", name)
+			t.Errorf("the manual names %s, which does not exist", name)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// The runbook of docs/operate/state.md, step by step.
+// The runbook of docs/guides/after-a-dead-apply.md, step by step.
 func TestRecoveryAfterARefusedWrite(t *testing.T) {
 	t.Parallel()
 	d, dir, terraform := servers{}.place(t, "key").start(t), t.TempDir(), programs.Find(t, "terraform")

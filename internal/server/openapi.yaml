@@ -3,7 +3,7 @@ info:
   title: lockd
   version: "1"
   description: |
-    Locks that are leases. With a secret, every call is safe to repeat.
+    Locks that free themselves when their holder dies. A call that carries the lease's secret is safe to repeat.
 
     Errors are RFC 9457 problems. An unknown route, field or query parameter gives 400, a request that a web page
     could forge 403, a JSON body over 64 KiB 413, a store that cannot answer 503, and one that is full 507.
@@ -14,13 +14,22 @@ info:
 servers:
   - url: http://127.0.0.1:7420
 security: [{}, token: [], password: [], leaseSecret: []]
+tags:
+  - {name: Leases, description: "These calls take, keep and show leases."}
+  - {name: History, description: "These calls list the leases that have ended, and acknowledge unclean endings."}
+  - {name: Interventions, description: "These calls let a person keep runs out, or stop them."}
+  - {name: State, description: "These calls work on the state that lockd stores, and on backups."}
+  - name: Terraform
+    description: These calls are Terraform's `http` backend. They use the same lock as `/v1/locks/NAME`.
+  - {name: Daemon, description: "These calls describe the daemon and the caller, and serve the web page."}
 paths:
   /v1/locks/{name}:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: acquire
+      tags: [Leases]
       summary: Acquire a lease
-      description: Asking again with a live secret renews that lease; with a queued one it keeps its place.
+      description: Repeating the call with the same secret renews the lease, or keeps the caller's place in the queue.
       parameters: [$ref: "#/components/parameters/optionalSecret"]
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/Request"}}}
@@ -33,6 +42,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: renew
+      tags: [Leases]
       summary: Renew a lease for a whole TTL
       parameters: [$ref: "#/components/parameters/secret"]
       responses:
@@ -41,6 +51,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: release
+      tags: [Leases]
       summary: Release a lease, or leave the queue
       parameters: [$ref: "#/components/parameters/secret"]
       requestBody:
@@ -70,7 +81,8 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     get:
       operationId: show
-      summary: Show a name, held or free
+      tags: [Leases]
+      summary: Show a name's holders and queue, or wait until they change
       parameters:
         - {name: wait, in: query, description: Block for up to this long until the name changes., schema: {$ref: "#/components/schemas/Duration"}}
         - {name: revision, in: query, description: The revision to wait for a change from; by default the present one., schema: {type: integer}}
@@ -82,6 +94,7 @@ paths:
   /v1/locks:
     get:
       operationId: list
+      tags: [Leases]
       summary: List the names that are held or waited for
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
@@ -93,6 +106,7 @@ paths:
   /v1/names:
     get:
       operationId: names
+      tags: [Leases]
       summary: List the names that are in use, or have state or history
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
@@ -114,6 +128,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     get:
       operationId: history
+      tags: [History]
       summary: List a name's ended leases
       parameters:
         - $ref: "#/components/parameters/after"
@@ -124,8 +139,9 @@ paths:
   /v1/history:
     get:
       operationId: endings
+      tags: [History]
       summary: List the ended leases of all names that the caller may read
-      description: A page may be short, or empty, and still have a next one.
+      description: The newest come first. A page may be short, or empty, and still have a `next`.
       parameters:
         - {name: since, in: query, description: "A time, or a duration before now.", schema: {type: string}}
         - {name: unclean, in: query, description: Only runs that may have left unrecorded work., schema: {type: boolean}}
@@ -138,7 +154,8 @@ paths:
   /v1/unclean:
     get:
       operationId: unclean
-      summary: List the names that have an unclean ending as `previous`
+      tags: [History]
+      summary: List the names that have an unclean ending, which is shown as `previous`
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
         - $ref: "#/components/parameters/after"
@@ -150,6 +167,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: acknowledge
+      tags: [History]
       summary: Clear a name's unclean ending, and record who did so and why
       description: |
         It needs a `reason`. With `id` it clears only that lease's ending, and is safe to repeat.
@@ -162,6 +180,7 @@ paths:
   /v1/freezes:
     get:
       operationId: freezes
+      tags: [Interventions]
       summary: List the freezes in force
       responses:
         "200": {$ref: "#/components/responses/Freezes"}
@@ -169,8 +188,9 @@ paths:
   /v1/freeze:
     post:
       operationId: freeze
+      tags: [Interventions]
       summary: Grant no new apply on any name that matches a pattern
-      description: It replaces the freeze of the same pattern, and needs the role admin on all that the pattern matches.
+      description: It replaces the freeze of the same pattern, and needs the role admin on every name that the pattern matches.
       requestBody:
         required: true
         content:
@@ -192,6 +212,7 @@ paths:
   /v1/thaw:
     post:
       operationId: thaw
+      tags: [Interventions]
       summary: End the freeze that has exactly this pattern
       description: The answer lists that freeze, or none if there was none.
       requestBody:
@@ -213,6 +234,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: hold
+      tags: [Interventions]
       summary: Keep runs out for a set time
       parameters: [$ref: "#/components/parameters/optionalSecret"]
       requestBody:
@@ -236,6 +258,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: note
+      tags: [Leases]
       summary: Leave a note in your lease, which history keeps for later holders
       parameters: [$ref: "#/components/parameters/secret"]
       requestBody:
@@ -254,8 +277,9 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: unhold
+      tags: [Interventions]
       summary: End a hold, but never a run's lease
-      description: Only the hold's maker or an admin may.
+      description: Only the identity that made the hold, or an admin, may do this.
       requestBody: {$ref: "#/components/requestBodies/Intervention"}
       responses:
         "200": {$ref: "#/components/responses/Affected"}
@@ -265,6 +289,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: cancel
+      tags: [Interventions]
       summary: Ask holders to stop gently
       description: They keep their leases until they have stopped. A holder with no witness cannot be reached.
       requestBody: {$ref: "#/components/requestBodies/Intervention"}
@@ -276,6 +301,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: revoke
+      tags: [Interventions]
       summary: End leases at once, whatever their holders are doing
       description: Give `id` to make the call safe to repeat.
       requestBody: {$ref: "#/components/requestBodies/Intervention"}
@@ -286,7 +312,8 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     get:
       operationId: policy
-      summary: Show the rules in force for a name
+      tags: [Leases]
+      summary: Show the policy in force for a name
       responses:
         "200":
           description: One setting for each key of a policy.
@@ -306,6 +333,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     get:
       operationId: versions
+      tags: [State]
       summary: List the kept versions of a name's state
       parameters:
         - {name: limit, in: query, description: Only this many of the newest., schema: {type: integer}}
@@ -325,6 +353,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     get:
       operationId: readVersion
+      tags: [State]
       summary: Read a version of a name's state, refused or not
       parameters:
         - {name: version, in: query, description: By default the current one., schema: {type: integer}}
@@ -335,6 +364,7 @@ paths:
   /v1/states:
     get:
       operationId: states
+      tags: [State]
       summary: List the names that have versions, as far as the caller may read them
       parameters:
         - {name: prefix, in: query, schema: {type: string}}
@@ -365,8 +395,9 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: restoreVersion
-      summary: Write a copy of an earlier version, through the fence
-      description: It is judged like any write. Take the lease first, and send its secret.
+      tags: [State]
+      summary: Write a copy of an earlier version as the new state
+      description: It is fenced like any other write. Take the lease first, and send its secret.
       parameters:
         - {name: version, in: query, required: true, schema: {type: integer, minimum: 1}}
         - {name: Lease-Secret, in: header, schema: {type: string}}
@@ -379,22 +410,24 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: rekey
-      summary: Store a name's versions under the daemon's first key, and in its bucket
+      tags: [State]
+      summary: Encrypt a name's versions with the daemon's first key, and move them to its S3 bucket if it has one
       responses:
         "200":
-          description: All of them are stored so now.
+          description: All of them now use that key and that bucket.
           content:
             application/json:
               schema:
                 type: object
                 required: [rekeyed]
                 properties:
-                  rekeyed: {type: integer, description: How many were not before.}
+                  rekeyed: {type: integer, description: How many had to be rewritten.}
         default: {$ref: "#/components/responses/Problem"}
   /v1/purge/{name}:
     parameters: [$ref: "#/components/parameters/name"]
     post:
       operationId: purge
+      tags: [State]
       summary: Remove old versions of a state for good, but never the current one
       parameters:
         - {name: version, in: query, description: Remove only this version., schema: {type: integer, minimum: 1}}
@@ -417,8 +450,9 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     get:
       operationId: lastFailure
+      tags: [State]
       security: []
-      summary: Say why this daemon last failed a call to /tf/{name} that showed this secret
+      summary: Say why this daemon last failed a call to `/tf/NAME` that carried this secret
       parameters:
         - {name: Lease-Secret, in: header, schema: {type: string}}
       responses:
@@ -437,6 +471,7 @@ paths:
   /v1/backup:
     get:
       operationId: backup
+      tags: [State]
       summary: Back up every name, each as of one moment
       parameters:
         - {name: damaged, in: query, description: Leave out the content of damaged versions., schema: {type: string, enum: [skip]}}
@@ -447,8 +482,9 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: restore
+      tags: [State]
       summary: Fill an empty store from a backup
-      description: From its start until one has succeeded, every other call that needs the store gives 503.
+      description: From the start of a restore until one has succeeded, every other call that needs the store gives 503.
       requestBody:
         required: true
         content: {application/x-tar: {schema: {type: string, format: binary}}}
@@ -458,7 +494,8 @@ paths:
   /v1/daemon:
     get:
       operationId: daemon
-      summary: Describe this daemon
+      tags: [Daemon]
+      summary: Give this daemon's version and the ID of its store
       responses:
         "200":
           description: The daemon.
@@ -475,6 +512,7 @@ paths:
   /v1/access:
     get:
       operationId: access
+      tags: [Daemon]
       summary: Say who the caller is
       responses:
         "200":
@@ -492,6 +530,7 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     get:
       operationId: role
+      tags: [Daemon]
       summary: Say what the caller may do with a name
       responses:
         "200":
@@ -518,6 +557,7 @@ paths:
       - {name: ttl, in: query, description: The TTL of a watched LOCK., schema: {$ref: "#/components/schemas/Duration"}}
     get:
       operationId: terraformRead
+      tags: [Terraform]
       summary: Read the state
       responses:
         "200": {$ref: "#/components/responses/State"}
@@ -525,7 +565,8 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     post:
       operationId: terraformWrite
-      summary: Write the state, through the fence
+      tags: [Terraform]
+      summary: Write the state, unless the writer lacks the lock
       parameters:
         - {name: Content-MD5, in: header, description: Checked if given., schema: {type: string, format: byte}}
       requestBody:
@@ -537,18 +578,21 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: terraformDelete
-      summary: Delete the state, through the fence, and keep its versions
+      tags: [Terraform]
+      summary: Delete the state and keep its versions, unless the caller lacks the lock
       responses:
         "200": {description: There is no state now.}
         "409": {$ref: "#/components/responses/Held"}
         default: {$ref: "#/components/responses/Problem"}
     x-lock:
+      tags: [Terraform]
       summary: Take the lock; the body is Terraform's LockInfo, whose ID is the secret
       responses:
         "200": {description: The lease.}
-        "410": {description: "The ID, or the run's lease, is spent."}
+        "410": {description: "The lease with this ID, or the run's lease, has ended."}
         "423": {description: "A LockInfo with the holder's public id, and an explanation in Info."}
     x-unlock:
+      tags: [Terraform]
       summary: Release the lock; an empty body, or a lease's public id as ID, is a force-unlock
       responses:
         "200": {description: "Released, now or before."}
@@ -556,6 +600,7 @@ paths:
   /healthz:
     get:
       operationId: healthy
+      tags: [Daemon]
       security: []
       summary: Succeed while the process runs, without touching the store
       responses:
@@ -563,6 +608,7 @@ paths:
   /readyz:
     get:
       operationId: ready
+      tags: [Daemon]
       security: []
       summary: Succeed while the store answers
       responses:
@@ -571,30 +617,34 @@ paths:
   /metrics:
     get:
       operationId: metrics
+      tags: [Daemon]
       security: []
-      summary: Prometheus metrics
+      summary: Serve the Prometheus metrics
       responses:
         "200": {$ref: "#/components/responses/Text"}
   /openapi.yaml:
     get:
       operationId: openapi
+      tags: [Daemon]
       security: []
-      summary: This file
+      summary: Serve the OpenAPI description
       responses:
         "200": {description: This file.}
   /:
     get:
       operationId: index
+      tags: [Daemon]
       security: []
-      summary: The page
+      summary: Serve the web page
       responses:
         "200": {description: The page.}
   /ui/{file}:
     parameters: [{name: file, in: path, required: true, schema: {type: string}}]
     get:
       operationId: pageFile
+      tags: [Daemon]
       security: []
-      summary: A static file of the page
+      summary: Serve a static file of the web page
       responses:
         "200": {description: The file.}
         default: {description: There is no such file.}
@@ -684,7 +734,7 @@ components:
             properties:
               freezes: {type: array, items: {$ref: "#/components/schemas/Freeze"}}
     Affected:
-      description: The leases acted on, as they were; none if the name was free.
+      description: The leases that the call affected, as they were before it; none if the name was free.
       content:
         application/json:
           schema:
@@ -706,7 +756,7 @@ components:
       description: Success.
       content: {text/plain: {schema: {type: string}}}
     Held:
-      description: Others' leases stand in the way; see `holders`.
+      description: Other leases hold the name; see `holders`.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
     Gone:
       description: The secret's lease is over; see `end` and `lease`, if the name still knows it.
