@@ -38,11 +38,13 @@ func TestHoldKeepsRunsOutAndSaysWhy(t *testing.T) {
 func TestOnlyForceEndsALiveRunsLease(t *testing.T) {
 	t.Parallel()
 	d := rig.StartDaemon(t, rig.DaemonOptions{})
-	run := shell(t, d, `export GITLAB_CI=true CI_JOB_URL=https://gitlab.example.com/jobs/7; exec lockd run a -- sh -c 'echo begun; exec sleep 600'`)
+	run := shell(t, d, `export GITLAB_CI=true CI_JOB_URL=https://gitlab.example.com/jobs/7; `+
+		`exec lockd run a -- sh -c 'echo begun; exec sleep 600'`)
 	run.AwaitOutput("begun")
 	var status lease.Status
 	err := json.Unmarshal([]byte(d.Lockd("status", "a", "--json").Expect(0)), &status)
-	if err != nil || !strings.Contains(status.Holders[0].Who, "@") || status.Holders[0].URL != "https://gitlab.example.com/jobs/7" {
+	if err != nil || !strings.Contains(status.Holders[0].Who, "@") ||
+		status.Holders[0].URL != "https://gitlab.example.com/jobs/7" {
 		t.Fatalf("got %+v, %v", status, err)
 	}
 	d.Lockd("release", "a").Expect(1, "only --force would end it", "alive", "lockd cancel a")
@@ -54,7 +56,8 @@ func TestOnlyForceEndsALiveRunsLease(t *testing.T) {
 func TestEnvSurvivesAShell(t *testing.T) {
 	t.Parallel()
 	d := rig.StartDaemon(t, rig.DaemonOptions{})
-	shell(t, d, `eval "$(lockd env 'it'\''s $(x)?#/é')"; echo "$TF_HTTP_ADDRESS|$TF_HTTP_LOCK_ADDRESS|$TF_HTTP_UNLOCK_ADDRESS|"`).
+	shell(t, d, `eval "$(lockd env 'it'\''s $(x)?#/é')"; `+
+		`echo "$TF_HTTP_ADDRESS|$TF_HTTP_LOCK_ADDRESS|$TF_HTTP_UNLOCK_ADDRESS|"`).
 		Expect(0, strings.Repeat(d.Addr+"/tf/it%27s%20$%28x%29%3F%23/%C3%A9|", 3))
 }
 

@@ -72,7 +72,8 @@ func TestDaemonKilledAtRandomLosesNothingThatItAcknowledged(t *testing.T) {
 	onEveryStore(t, func(s scene) {
 		s.setTTL(time.Minute) // here the daemon is down more than it is up
 		c := s.checkout("survivor")
-		applies := c.start(c.script(`touch begun; while $TF apply -auto-approve; do [ ! -e enough ] || exit 0; done; exit 1`))
+		loop := c.script(`touch begun; while $TF apply -auto-approve; do [ ! -e enough ] || exit 0; done; exit 1`)
+		applies := c.start(loop)
 		rig.Eventually(s, "the applies to begin", func() bool { return rig.Exists(c.path("begun")) })
 
 		var enough atomic.Bool
@@ -121,8 +122,10 @@ func TestDaemonKilledAtRandomLosesNothingThatItAcknowledged(t *testing.T) {
 					s.Fatalf("cycle %d of %s was acknowledged as %+v, and is not in the history", i, ack.name, ack)
 				}
 				ended := history[place]
-				if ended.ID != ack.id || ended.End != lease.EndReleased || sha256.Sum256([]byte(s.daemon.State(ack.name, ack.version))) != ack.digest {
-					s.Errorf("cycle %d of %s was acknowledged as %+v, and its lease is now %+v", i, ack.name, ack, ended)
+				if ended.ID != ack.id || ended.End != lease.EndReleased ||
+					sha256.Sum256([]byte(s.daemon.State(ack.name, ack.version))) != ack.digest {
+					s.Errorf("cycle %d of %s was acknowledged as %+v, and its lease is now %+v",
+						i, ack.name, ack, ended)
 				}
 			}
 		}
@@ -177,7 +180,9 @@ func TestStateCannotFillEtcdAndSoStopLocking(t *testing.T) {
 		kind         cluster.Kind
 		separateHTTP bool
 	}{
-		"etcd": {cluster.Etcd, false}, "current": {cluster.CurrentEtcd, false}, "separate HTTP": {cluster.CurrentEtcd, true},
+		"etcd":          {cluster.Etcd, false},
+		"current":       {cluster.CurrentEtcd, false},
+		"separate HTTP": {cluster.CurrentEtcd, true},
 	} {
 		t.Run(title, func(t *testing.T) {
 			store := cluster.Start(t, c.kind, cluster.Options{QuotaBytes: 32 << 20, SeparateHTTP: c.separateHTTP})

@@ -35,7 +35,8 @@ const (
 var fixtureState = noise(260 << 10)
 
 func withFixtureKey(t *testing.T, store string) *rig.Daemon {
-	return rig.StartDaemon(t, rig.DaemonOptions{Store: store, Args: []string{"--state-key-file", rig.WriteFile(t, t.TempDir(), "keys", fixtureKey)}})
+	keyFile := rig.WriteFile(t, t.TempDir(), "keys", fixtureKey)
+	return rig.StartDaemon(t, rig.DaemonOptions{Store: store, Args: []string{"--state-key-file", keyFile}})
 }
 
 func wantCall(t *testing.T, want int, method, address, secret, body string) {
@@ -85,7 +86,8 @@ func wantFixtureContent(t *testing.T, d *rig.Daemon) {
 	if first := d.History(name)[len(d.History(name))-1]; first.Who != "first" || first.End != lease.EndCrashed {
 		t.Errorf("the history starts with %+v", first)
 	}
-	if d.State(name, 1) != "one" || d.State(name, 2) != "refused" || d.State(name, 0) != fixtureState || d.State(deletedName, 1) != "gone" {
+	if d.State(name, 1) != "one" || d.State(name, 2) != "refused" ||
+		d.State(name, 0) != fixtureState || d.State(deletedName, 1) != "gone" {
 		t.Error("a version has changed")
 	}
 	kept := rig.Must(d.Client.Versions(t.Context(), name, 0))(t)
@@ -127,7 +129,8 @@ func TestFixturesOfFormat1OpenWhole(t *testing.T) {
 	})
 	t.Run("backup", func(t *testing.T) {
 		d := withFixtureKey(t, "")
-		d.Lockd("restore", rig.Must(filepath.Abs(backupFixture))(t)).Expect(0, "restored 2 names and 5 versions", "ended 1 lease")
+		d.Lockd("restore", rig.Must(filepath.Abs(backupFixture))(t)).
+			Expect(0, "restored 2 names and 5 versions", "ended 1 lease")
 		wantFixtureContent(t, d)
 		wantCall(t, 409, "POST", d.Addr+"/tf/"+name, secondSecret, "next")
 		ends := []lease.End{d.History(name)[0].End, d.History(name)[1].End}

@@ -29,7 +29,8 @@ func TestKilledRunBesideTheSidecarFreesItsLock(t *testing.T) {
 
 		killed := c.startSlow(c.plain(apply...))
 		next := c.twin("next")
-		next.start(next.plain("plan")).Expect(1, "its process is alive and watched; the lock frees itself as soon as it ends")
+		next.start(next.plain("plan")).
+			Expect(1, "its process is alive and watched; the lock frees itself as soon as it ends")
 		killed.Signal(syscall.SIGKILL)
 		killed.ExitCode()
 		next.start(next.plain(apply...)).Expect(0)
@@ -109,7 +110,8 @@ func TestPausedRunCannotOverwriteItsSuccessor(t *testing.T) {
 		output := paused.Expect(123, "lost the lease")
 		s.wantStateBy("next")
 		kept := rig.Must(s.daemon.Client.Versions(s.Context(), name, 1))(s).Versions[0]
-		if kept.Refused == "" || kept.Who != "stale" || !strings.Contains(output, fmt.Sprintf("lockd state get '%s' --version %d", name, kept.Number)) {
+		advice := fmt.Sprintf("lockd state get '%s' --version %d", name, kept.Number)
+		if kept.Refused == "" || kept.Who != "stale" || !strings.Contains(output, advice) {
 			s.Fatalf("the newest version is %+v", kept)
 		}
 		s.daemon.Lockd("state", "get", name, "--version", fmt.Sprint(kept.Number)).Expect(0, "made by stale")
@@ -120,7 +122,8 @@ func TestContendingRunsTakeTurnsInOrder(t *testing.T) {
 	onEveryStore(t, func(s scene) {
 		base := s.checkout("base")
 		// mkdir fails if another run is inside.
-		turn := fmt.Sprintf(`mkdir %[1]s/inside && echo $N $LOCKD_FENCING_TOKEN >> %[1]s/turns && sleep 0.05 && rmdir %[1]s/inside || exit 1`, base.dir)
+		turn := fmt.Sprintf(`mkdir %[1]s/inside && echo $N $LOCKD_FENCING_TOKEN >> %[1]s/turns && `+
+			`sleep 0.05 && rmdir %[1]s/inside || exit 1`, base.dir)
 		s.daemon.Lockd("hold", name, "--for", "1h", "--reason", "queueing").Expect(0)
 		var runs []*rig.Process
 		for n := range 12 {

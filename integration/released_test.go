@@ -67,7 +67,8 @@ func routes(t *testing.T, d *rig.Daemon) (found []string) {
 }
 
 func metrics(t *testing.T, d *rig.Daemon) (found []string) {
-	for _, match := range regexp.MustCompile(`# TYPE (lockd_\w+ \w+)`).FindAllStringSubmatch(rig.Get(t, d.Addr+"/metrics").Body, -1) {
+	typeLine := regexp.MustCompile(`# TYPE (lockd_\w+ \w+)`)
+	for _, match := range typeLine.FindAllStringSubmatch(rig.Get(t, d.Addr+"/metrics").Body, -1) {
 		found = append(found, "metric "+match[1])
 	}
 	return found

@@ -26,7 +26,8 @@ func TestOnlyALockThatCannotBeWatchedNeedsForceUnlock(t *testing.T) {
 
 		c.startSlow(c.plainAt(proxied, apply...)).KillTree()
 		orphan := s.daemon.AwaitHolder(name)
-		c.start(c.plain("plan")).Expect(1, "ID: "+orphan.ID, "lockd cannot tell whether it is alive", "the lock frees itself in 6h")
+		c.start(c.plain("plan")).
+			Expect(1, "ID: "+orphan.ID, "lockd cannot tell whether it is alive", "the lock frees itself in 6h")
 		waiter := c.start(c.plainAt(s.daemon.Addr+"/tf/"+name+"?wait=5m", "plan"))
 		s.daemon.AwaitWaiters(name, 1)
 		c.start(c.plain("force-unlock", "-force", orphan.ID)).Expect(0)
@@ -101,10 +102,12 @@ func TestRunLooksBeforeItPointsTerraformAnywhere(t *testing.T) {
 			code         int
 			says         string
 		}{
-			{emptyBackend, "", 0, "has no state yet, so Terraform starts from nothing; if that is a surprise, check the name 4 set"},
+			{emptyBackend, "", 0,
+				"has no state yet, so Terraform starts from nothing; if that is a surprise, check the name 4 set"},
 			{emptyBackend, "TF_HTTP_ADDRESS=" + respelt + name, 0, "4 set"},
 			{block("address", respelt+name), "TF_HTTP_ADDRESS=" + elsewhere.URL, 0, "4 set"},
-			{emptyBackend, "TF_HTTP_ADDRESS=" + elsewhere.URL + "/tf/" + name, 0, "TF_HTTP_ADDRESS points at another server"},
+			{emptyBackend, "TF_HTTP_ADDRESS=" + elsewhere.URL + "/tf/" + name, 0,
+				"TF_HTTP_ADDRESS points at another server"},
 			{block("address", stranger+name), "", 0, "does not store or fence its state 0 set"},
 			{block("address", "${var.url}"), "", 0, "is an expression"},
 			{"terraform { backend \"http\" {", "", 0, "cannot be read (backend.tf:1"},
@@ -115,15 +118,18 @@ func TestRunLooksBeforeItPointsTerraformAnywhere(t *testing.T) {
 			{emptyBackend, "TF_HTTP_PASSWORD=hunter2", 125, "TF_HTTP_PASSWORD is set"},
 		} {
 			c := s.bareCheckout("x", story.backend)
-			run := c.start(c.script(`echo $(env | grep -cE '^TF_HTTP_.*(ADDRESS|PASSWORD)=') set`), cmp.Or(story.env, "UNUSED="))
+			count := c.script(`echo $(env | grep -cE '^TF_HTTP_.*(ADDRESS|PASSWORD)=') set`)
+			run := c.start(count, cmp.Or(story.env, "UNUSED="))
 			if strings.Contains(run.Expect(story.code, story.says), "hunter2") {
 				s.Error("a password was printed")
 			}
 		}
 
 		c := s.bareCheckout("x", emptyBackend)
-		c.start(c.wrapped("init", "-backend-config=address="+elsewhere.URL+"/state")).Expect(0, "-backend-config=address points at another server")
-		c.start(c.wrapped("plan")).Expect(0, "address as initialised in .terraform/terraform.tfstate points at another server")
+		c.start(c.wrapped("init", "-backend-config=address="+elsewhere.URL+"/state")).
+			Expect(0, "-backend-config=address points at another server")
+		c.start(c.wrapped("plan")).
+			Expect(0, "address as initialised in .terraform/terraform.tfstate points at another server")
 		if n := credentials.Load(); n > 0 {
 			s.Errorf("another server was sent a credential %d times", n)
 		}

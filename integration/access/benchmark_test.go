@@ -48,7 +48,8 @@ func measure(b *testing.B, s *site, fault func()) {
 	holder := s.client(s.ci.Token)
 	var held []*client.Lease
 	for i := range heldLeases {
-		held = append(held, rig.Must(holder.Acquire(b.Context(), fmt.Sprint("prod/held/", i), client.Request{TTL: heldTTL}))(b))
+		heldName := fmt.Sprint("prod/held/", i)
+		held = append(held, rig.Must(holder.Acquire(b.Context(), heldName, client.Request{TTL: heldTTL}))(b))
 	}
 	ctx, stop := context.WithCancel(b.Context())
 	var background sync.WaitGroup

@@ -36,7 +36,8 @@ func TestPrintedEntryAdmitsPrintedToken(t *testing.T) {
 	t.Parallel()
 	s, printed := startSite(t), lockd(t, "token", "new").Expect(0)
 	token := regexp.MustCompile(`lockd_\w+`).FindString(printed)
-	s.reload(strings.Replace(printed[strings.Index(printed, "access:"):], "write: []", "write: [x]", 1), "configuration reloaded")
+	section := printed[strings.Index(printed, "access:"):]
+	s.reload(strings.Replace(section, "write: []", "write: [x]", 1), "configuration reloaded")
 	s.shell(s.dir, "lockd run x -- true", "LOCKD_TOKEN="+token+"\r\n").Expect(0)
 	s.shell(s.dir, "lockd run y -- true", "LOCKD_TOKEN="+token).Expect(125, "on y, where new has none")
 	lockd(t, "token", "a b").Expect(1, "not a name for a caller")
@@ -84,13 +85,15 @@ func TestCertificateIsReadAgain(t *testing.T) {
 	status(s.ca).Expect(1, "is not trusted", "LOCKD_CA_CERT")
 
 	read := func(name string) string { return string(rig.Must(os.ReadFile(filepath.Join(s.dir, name)))(t)) }
-	fromWindows := rig.WriteFile(t, s.dir, "both.pem", "\ufeff"+strings.ReplaceAll(read("cert.pem")+read("key.pem"), "\n", "\r\n"))
+	crlf := strings.ReplaceAll(read("cert.pem")+read("key.pem"), "\n", "\r\n")
+	fromWindows := rig.WriteFile(t, s.dir, "both.pem", "\ufeff"+crlf)
 	status(fromWindows).Expect(0)
 	if printed := s.shell(s.dir, "lockd env a", "LOCKD_CA_CERT="+fromWindows).Expect(0, "BEGIN CERTIFICATE"); strings.Contains(printed, "PRIVATE") {
 		t.Error("lockd env printed a key")
 	}
 	status(filepath.Join(s.dir, "key.pem")).Expect(1, "holds no CA certificate")
-	s.shell(s.dir, "lockd status --addr "+strings.Replace(s.addr, "https", "http", 1)).Expect(1, "start its address with https://")
+	plainAddr := strings.Replace(s.addr, "https", "http", 1)
+	s.shell(s.dir, "lockd status --addr "+plainAddr).Expect(1, "start its address with https://")
 }
 
 func TestClientKeepsALeaseWithAnExpiredToken(t *testing.T) {
@@ -107,7 +110,9 @@ func TestClientKeepsALeaseWithAnExpiredToken(t *testing.T) {
 
 	// No renewal is due, so only the listening call can hear this.
 	rig.Must(s.operatorClient.Cancel(t.Context(), "prod/a", lease.Intervention{}))(t)
-	rig.Eventually(t, "the request to stop", func() bool { return errors.Is(context.Cause(l.Context()), client.ErrStop) })
+	rig.Eventually(t, "the request to stop", func() bool {
+		return errors.Is(context.Cause(l.Context()), client.ErrStop)
+	})
 	if err := l.Release(t.Context()); err != nil {
 		t.Fatal(err)
 	}

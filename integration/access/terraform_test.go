@@ -39,13 +39,15 @@ func TestRunGivesTerraformItsCAAndSecretButNotTheToken(t *testing.T) {
 			s := startSite(t)
 			runApply := func(name, dir string) *rig.Process {
 				script := fmt.Sprintf(`exec lockd run %s --token "$(cat %s)" -- sh -ec '%s; %s'`,
-					name, rig.WriteFile(t, t.TempDir(), "token", s.ci.Token), awaitGo, strings.ReplaceAll(apply, "terraform", program))
+					name, rig.WriteFile(t, t.TempDir(), "token", s.ci.Token),
+					awaitGo, strings.ReplaceAll(apply, "terraform", program))
 				run := s.shell(dir, script)
 				run.AwaitOutput("started")
 				for _, child := range run.Tree() {
 					arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", child.PID)) // it may have ended
 					variables, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", child.PID))
-					if child.PID != run.Process.Pid && strings.Contains(string(arguments)+string(variables), s.ci.Token) {
+					exposed := strings.Contains(string(arguments)+string(variables), s.ci.Token)
+					if child.PID != run.Process.Pid && exposed {
 						t.Errorf("%s was given the token", child.Program())
 					}
 				}
@@ -81,13 +83,16 @@ func TestRunOutlivesItsToken(t *testing.T) {
 			if deadFirst {
 				addr = "https://" + cluster.FreeAddress() + "," + addr
 			}
-			run := s.shell(dir, `lockd run prod/a --ttl 8s -- sh -ec '`+awaitGo+`; lockd status prod/a; lockd run prod/a -- sh -ec "`+apply+`"'`,
+			script := `lockd run prod/a --ttl 8s -- sh -ec '` + awaitGo + `; lockd status prod/a; lockd run prod/a -- sh -ec "` + apply + `"'`
+			run := s.shell(dir, script,
 				"LOCKD_TOKEN="+s.ci.Token, "LOCKD_ADDR="+addr)
 			run.AwaitOutput("started")
 			s.reload(s.onlyOps(), "configuration reloaded")
 			s.shell(dir, "lockd status", "LOCKD_TOKEN="+s.ci.Token).Expect(1, "not one that this daemon knows")
 			removed := time.Now()
-			rig.Eventually(t, "a renewal", func() bool { return s.status("prod/a").Holders[0].RenewedAt.After(removed) })
+			rig.Eventually(t, "a renewal", func() bool {
+				return s.status("prod/a").Holders[0].RenewedAt.After(removed)
+			})
 			rig.WriteFile(t, dir, "go", "")
 			run.Expect(0, "prod/a is held by", "1 added")
 			s.wantReleased("prod/a", "ci")
@@ -116,8 +121,10 @@ func TestGitHubJobFetchesItsOwnTokens(t *testing.T) {
 
 	s.issuer.JobTokenSeconds.Store(300)
 	s.shell(dir, "lockd state get prod/a", s.issuer.JobEnv()...).Expect(0, "hello")
-	s.shell(dir, "lockd status --oidc-audience other", s.issuer.JobEnv()...).Expect(1, `no access entry matches its audience ["other"]`)
-	s.shell(dir, "lockd run prod/a -- true", "GITHUB_ACTIONS=true").Expect(125, "set LOCKD_TOKEN, or give the job the permission `id-token: write`")
+	s.shell(dir, "lockd status --oidc-audience other", s.issuer.JobEnv()...).
+		Expect(1, `no access entry matches its audience ["other"]`)
+	s.shell(dir, "lockd run prod/a -- true", "GITHUB_ACTIONS=true").
+		Expect(125, "set LOCKD_TOKEN, or give the job the permission `id-token: write`")
 }
 
 func TestDaemonWithNoAccessControlCostsNoIDToken(t *testing.T) {
@@ -159,9 +166,11 @@ func TestOnlyTheUsersDaemonSeesACredential(t *testing.T) {
 	defer foreign.Close()
 	const script = `lockd run prod/a -- sh -c 'echo "password=${TF_HTTP_PASSWORD:+set}."'`
 	for _, credential := range [][]string{{"LOCKD_TOKEN=" + s.ci.Token}, s.issuer.JobEnv()} {
-		s.shell(t.TempDir(), script, append(credential, "TF_HTTP_ADDRESS="+foreign.URL+"/tf/prod/a")...).Expect(0, "points at another server", "password=.")
+		s.shell(t.TempDir(), script, append(credential, "TF_HTTP_ADDRESS="+foreign.URL+"/tf/prod/a")...).
+			Expect(0, "points at another server", "password=.")
 		sameDaemon := strings.Replace(s.addr, "127.0.0.1", "localhost", 1)
-		s.shell(t.TempDir(), script, append(credential, "TF_HTTP_ADDRESS="+sameDaemon+"/tf/prod/a")...).Expect(0, "password=set.")
+		s.shell(t.TempDir(), script, append(credential, "TF_HTTP_ADDRESS="+sameDaemon+"/tf/prod/a")...).
+			Expect(0, "password=set.")
 	}
 	if calls.Load() == 0 {
 		t.Error("the other server was never asked who it is")

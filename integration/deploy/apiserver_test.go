@@ -27,19 +27,26 @@ spec:
   group: monitoring.coreos.com
   scope: Namespaced
   names: {kind: ServiceMonitor, plural: servicemonitors}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 `
 
 func startAPIServer(t *testing.T) *apiServer {
 	t.Helper()
-	etcd, served, dir, port := cluster.Start(t, cluster.Etcd, cluster.Options{}), borrowCertificate(t), t.TempDir(), freePort()
+	etcd := cluster.Start(t, cluster.Etcd, cluster.Options{})
+	served, dir, port := borrowCertificate(t), t.TempDir(), freePort()
 	s := &apiServer{addr: "https://127.0.0.1:" + port, token: rand.Text(), client: served.client}
 	cert, key := rig.WriteFile(t, dir, "cert", served.cert), rig.WriteFile(t, dir, "key", served.key)
 	process := start(t, "kube-apiserver", "--etcd-servers=http://"+etcd.Endpoints()[0],
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port, "--endpoint-reconciler-type=none",
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+port,
+		"--endpoint-reconciler-type=none",
 		"--tls-cert-file="+cert, "--tls-private-key-file="+key,
 		"--token-auth-file="+rig.WriteFile(t, dir, "tokens", s.token+",admin,1,system:masters\n"),
-		"--service-account-issuer="+s.addr, "--service-account-key-file="+key, "--service-account-signing-key-file="+key,
+		"--service-account-issuer="+s.addr,
+		"--service-account-key-file="+key, "--service-account-signing-key-file="+key,
 		"--service-cluster-ip-range=10.0.0.0/24", "--disable-admission-plugins=ServiceAccount")
 	await := func(path string) {
 		rig.Eventually(t, path, func() bool {
@@ -55,7 +62,8 @@ func startAPIServer(t *testing.T) *apiServer {
 	await("/apis/scheduling.k8s.io/v1/priorityclasses/system-cluster-critical")
 	s.expect(t, http.StatusCreated, http.MethodPost, "/api/v1/namespaces",
 		"metadata: {name: restricted, labels: {pod-security.kubernetes.io/enforce: restricted}}")
-	s.expect(t, http.StatusCreated, http.MethodPost, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", serviceMonitorDefinition)
+	s.expect(t, http.StatusCreated, http.MethodPost, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+		serviceMonitorDefinition)
 	await("/apis/monitoring.coreos.com/v1/servicemonitors")
 	s.kubeconfig = rig.WriteFile(t, dir, "kubeconfig", fmt.Sprintf(`
 current-context: test
@@ -95,7 +103,8 @@ func (s *apiServer) submit(t *testing.T, want int, namespace, manifest string) {
 	if o.APIVersion == "v1" {
 		group = "/api/v1"
 	}
-	path := fmt.Sprintf("%s/namespaces/%s/%ss?dryRun=All&fieldValidation=Strict", group, namespace, strings.ToLower(o.Kind))
+	path := fmt.Sprintf("%s/namespaces/%s/%ss?dryRun=All&fieldValidation=Strict",
+		group, namespace, strings.ToLower(o.Kind))
 	s.expect(t, want, http.MethodPost, path, manifest)
 }
 
@@ -105,8 +114,10 @@ func TestKubernetes(t *testing.T) {
 	for name, values := range map[string]string{
 		"defaults":    "",
 		"every value": everyValue,
-		"Consul":      "{replicaCount: 2, store: {url: 'consul://consul', caSecret: ca}, serviceMonitor: {enabled: true}}",
-		"own volume":  "{persistence: {existingClaim: mine}, podDisruptionBudget: {maxUnavailable: 0}, image: {digest: 'sha256:" + strings.Repeat("0", 64) + "'}}",
+		"Consul": "{replicaCount: 2, store: {url: 'consul://consul', caSecret: ca}, " +
+			"serviceMonitor: {enabled: true}}",
+		"own volume": "{persistence: {existingClaim: mine}, podDisruptionBudget: {maxUnavailable: 0}, " +
+			"image: {digest: 'sha256:" + strings.Repeat("0", 64) + "'}}",
 	} {
 		t.Run("accepts the chart with "+name, func(t *testing.T) {
 			for _, o := range render(t, values, "--is-upgrade") {
@@ -128,7 +139,8 @@ func TestKubernetes(t *testing.T) {
 	t.Run("would refuse a root pod or an unknown field", func(t *testing.T) {
 		root := render(t, "podSecurityContext: {runAsUser: 0}").find(t, "Deployment")
 		s.submit(t, http.StatusForbidden, "restricted", asPod(t, root.Spec.Template))
-		s.submit(t, http.StatusBadRequest, "restricted", render(t, "resources: {request: {}}").find(t, "Deployment").text)
+		misspelt := render(t, "resources: {request: {}}").find(t, "Deployment").text
+		s.submit(t, http.StatusBadRequest, "restricted", misspelt)
 	})
 	t.Run("installs, upgrades and uninstalls", s.testLifecycle)
 }
@@ -137,11 +149,13 @@ func (s *apiServer) testLifecycle(t *testing.T) {
 	upgrade := func(values, note string) object {
 		// With no kubelet, the upgrade's Job would never end.
 		helm(t, "upgrade", values, "--install", "--no-hooks", "--kubeconfig", s.kubeconfig).Expect(0, note)
-		return decode[object](t, s.expect(t, http.StatusOK, http.MethodGet, "/apis/apps/v1/namespaces/restricted/deployments/lockd", ""))
+		deployment := s.expect(t, http.StatusOK, http.MethodGet, "/apis/apps/v1/namespaces/restricted/deployments/lockd", "")
+		return decode[object](t, deployment)
 	}
 	first := upgrade("", "Nobody can get in yet")
 	if first.Spec.Strategy.Type != "Recreate" {
-		t.Errorf("on the embedded store the strategy is %s, so the new pod would wait for ever for the old one's file", first.Spec.Strategy.Type)
+		t.Errorf("on the embedded store the strategy is %s, so the new pod would wait for ever for the old one's file",
+			first.Spec.Strategy.Type)
 	}
 	if same := upgrade("", "deployed"); string(same.Spec.Template) != string(first.Spec.Template) {
 		t.Error("an upgrade that changes nothing restarts the daemon")
@@ -150,12 +164,14 @@ func (s *apiServer) testLifecycle(t *testing.T) {
 		t.Error("a new configuration does not restart the daemon")
 	}
 	if shared := upgrade(everyValue, "https://lockd.restricted.svc:443"); shared.Spec.Replicas != 3 || shared.Spec.Strategy.Type != "RollingUpdate" {
-		t.Errorf("on etcd: got %d replicas and %s, want 3 and RollingUpdate", shared.Spec.Replicas, shared.Spec.Strategy.Type)
+		t.Errorf("on etcd: got %d replicas and %s, want 3 and RollingUpdate",
+			shared.Spec.Replicas, shared.Spec.Strategy.Type)
 	}
 	upgrade("", "deployed")
 	start(t, "helm", "uninstall", "lockd", "--kubeconfig", s.kubeconfig).Expect(0)
 	// A claim that was deleted would still be listed, held back by its finalizer.
-	claim := s.expect(t, http.StatusOK, http.MethodGet, "/api/v1/namespaces/restricted/persistentvolumeclaims/lockd", "")
+	claim := s.expect(t, http.StatusOK, http.MethodGet,
+		"/api/v1/namespaces/restricted/persistentvolumeclaims/lockd", "")
 	if strings.Contains(claim, "deletionTimestamp") {
 		t.Error("the volume with every state on it was deleted")
 	}

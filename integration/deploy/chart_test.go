@@ -18,7 +18,12 @@ replicaCount: 3
 config:
   policies: [{match: "prod/**", ttl: 5m}]
   access: [{name: ci, token_sha256: "1234567890123456789012345678901234567890123456789012345678901234", write: ["**"]}]
-store: {url: "etcd://a,b,c/lockd", credentialsSecret: user, caSecret: ca, clientCertSecret: client, stateQuotaMiB: 1000000}
+store:
+  url: "etcd://a,b,c/lockd"
+  credentialsSecret: user
+  caSecret: ca
+  clientCertSecret: client
+  stateQuotaMiB: 1000000
 tls: {secretName: tls}
 service: {type: LoadBalancer, port: 443, annotations: {a: b}}
 podDisruptionBudget: {maxUnavailable: 34%}
@@ -109,9 +114,10 @@ func TestServiceMonitorLeadsToTheDaemon(t *testing.T) {
 		"it selects the Service":            selects(ofMonitor, service.Metadata.Labels),
 		"the Service selects the daemon":    selects(ofService, daemon.Metadata.Labels),
 		"the Service skips the upgrade Job": !selects(ofService, all.pod(t, "Job").Metadata.Labels),
-		"the ports lead to one another":     endpoint.Port == port.Name && port.TargetPort == daemon.Spec.Containers[0].Ports[0].Name,
-		"it uses TLS":                       endpoint.Scheme == "https",
-		"the job is the one in the alerts":  service.Metadata.Labels[monitor.Spec.JobLabel] == "lockd",
+		"the ports lead to one another": endpoint.Port == port.Name &&
+			port.TargetPort == daemon.Spec.Containers[0].Ports[0].Name,
+		"it uses TLS":                      endpoint.Scheme == "https",
+		"the job is the one in the alerts": service.Metadata.Labels[monitor.Spec.JobLabel] == "lockd",
 	} {
 		if !holds {
 			t.Errorf("not true: %s", claim)
@@ -188,7 +194,8 @@ config:
 			if kind != "embedded" {
 				store = cluster.Start(t, kind, cluster.Options{Secure: true})
 				secrets = storeSecrets(t, store.Env())
-				values += fmt.Sprintf("store: {url: %q, credentialsSecret: user, caSecret: ca, clientCertSecret: client}", store.Spec("lockd"))
+				values += fmt.Sprintf("store: {url: %q, credentialsSecret: user, caSecret: ca, clientCertSecret: client}",
+					store.Spec("lockd"))
 			}
 			served := borrowCertificate(t)
 			secrets["tls"] = map[string]string{"tls.crt": served.cert, "tls.key": served.key}

@@ -37,7 +37,8 @@ func expectMainJob(t *testing.T, bin, version string) {
 	}
 	lockd("--version").Expect(0, version)
 	lockd("serve", "--listen", listen).AwaitOutput("serving")
-	lockd("run", "prod/network", "--", "sh", "-c", "terraform init && terraform apply -auto-approve").Expect(0, "Apply complete")
+	lockd("run", "prod/network", "--", "sh", "-c", "terraform init && terraform apply -auto-approve").
+		Expect(0, "Apply complete")
 	lockd("state", "get", "prod/network").Expect(0, "terraform_data")
 	lockd("status", "prod/network").Expect(0, "is free")
 }
@@ -46,7 +47,8 @@ func TestInstallFromArchive(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "a folder")
 	shell(t, t.TempDir(), `DIST=$1 VERSION=v1.2.3 "$2" "$3"; cd "$1"; sha256sum -c SHA256SUMS; tar -xzf "$4"`,
-		dir, deployPath("dist"), runtime.GOOS+"/"+runtime.GOARCH, "lockd_v1.2.3_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz")
+		dir, deployPath("dist"), runtime.GOOS+"/"+runtime.GOARCH,
+		"lockd_v1.2.3_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz")
 	expectMainJob(t, dir, "v1.2.3")
 
 	t.Run("the setup action installs it as a release", func(t *testing.T) {
@@ -75,7 +77,8 @@ func TestInstallFromArchive(t *testing.T) {
 func TestInstallFromGitURL(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	shell(t, dir, `git clone -q "file://$1" source; make -C source install PREFIX="$PWD" VERSION=v4.5.6; rm -rf source`, rig.Root())
+	shell(t, dir, `git clone -q "file://$1" source; `+
+		`make -C source install PREFIX="$PWD" VERSION=v4.5.6; rm -rf source`, rig.Root())
 	expectMainJob(t, filepath.Join(dir, "bin"), "v4.5.6")
 }
 
@@ -93,7 +96,8 @@ func TestImageBuildsFromItsContext(t *testing.T) {
 		line, _, _ := strings.Cut(rest, "\n")
 		return line
 	}
-	shell(t, context, "VERSION=v7.8.9; GOOS="+strings.ReplaceAll(after(dockerfile, "RUN GOOS="), "/image", `"$1"`), image)
+	build := strings.ReplaceAll(after(dockerfile, "RUN GOOS="), "/image", `"$1"`)
+	shell(t, context, "VERSION=v7.8.9; GOOS="+build, image)
 	path, _, _ := strings.Cut(after(dockerfile, "ENV PATH="), " ")
 	start(t, filepath.Join(image, path, "lockd"), "--version").Expect(0, "v7.8.9")
 

@@ -114,7 +114,8 @@ func (k *kubelet) passes(c container, p probe) bool {
 	if port := c.Ports[0]; port.Name != p.HTTPGet.Port || !slices.Contains(c.Args, "--listen=:"+strconv.Itoa(port.ContainerPort)) {
 		k.t.Fatalf("the probe's port %q is not the one that the daemon listens on", p.HTTPGet.Port)
 	}
-	request := rig.Must(http.NewRequestWithContext(k.t.Context(), http.MethodGet, k.address(p)+p.HTTPGet.Path, nil))(k.t)
+	address := k.address(p) + p.HTTPGet.Path
+	request := rig.Must(http.NewRequestWithContext(k.t.Context(), http.MethodGet, address, nil))(k.t)
 	request.Host = "192.0.2.1:7420" // the real one names the pod's address
 	response, err := borrowCertificate(k.t).client.Do(request)
 	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK

@@ -119,7 +119,8 @@ type manifests []object
 // helm runs one of its commands on the chart, as the release lockd.
 func helm(t *testing.T, verb, values string, flags ...string) *rig.Process {
 	t.Helper()
-	cmd := command(t, "helm", append([]string{verb, "lockd", deployPath("helm/lockd"), "--namespace", "restricted", "-f", "-"}, flags...)...)
+	args := []string{verb, "lockd", deployPath("helm/lockd"), "--namespace", "restricted", "-f", "-"}
+	cmd := command(t, "helm", append(args, flags...)...)
 	cmd.Stdin = strings.NewReader(values)
 	return rig.Start(t, cmd)
 }
@@ -157,5 +158,6 @@ func asPod(t *testing.T, template json.RawMessage) string {
 
 func expectCleanLint(t *testing.T, manifest string) {
 	t.Helper()
-	start(t, "lockd", "lint", rig.WriteFile(t, t.TempDir(), "manifest.yaml", manifest)).Expect(0, "1 file checked: 0 errors, 0 warnings, 0 notes")
+	start(t, "lockd", "lint", rig.WriteFile(t, t.TempDir(), "manifest.yaml", manifest)).
+		Expect(0, "1 file checked: 0 errors, 0 warnings, 0 notes")
 }

@@ -17,12 +17,14 @@ import (
 type rule struct{ Alert, Expr string }
 
 func alerts(t *testing.T) []rule {
-	return decode[struct{ Groups []struct{ Rules []rule } }](t, read(t, deployPath("monitoring/alerts.yaml"))).Groups[0].Rules
+	text := read(t, deployPath("monitoring/alerts.yaml"))
+	return decode[struct{ Groups []struct{ Rules []rule } }](t, text).Groups[0].Rules
 }
 
 func fetch(t *testing.T, method, address, body string) string {
 	t.Helper()
-	response, err := http.DefaultClient.Do(rig.Must(http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(body)))(t))
+	request := rig.Must(http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(body)))(t)
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,11 +74,13 @@ type prometheus struct {
 
 func startPrometheus(t *testing.T, d *rig.Daemon) prometheus {
 	listen := cluster.FreeAddress()
-	start(t, "prometheus", "--web.listen-address="+listen, "--config.file="+rig.WriteFile(t, t.TempDir(), "prometheus.yaml", fmt.Sprintf(`
+	config := rig.WriteFile(t, t.TempDir(), "prometheus.yaml", fmt.Sprintf(`
 global: {scrape_interval: 1s}
 rule_files: [%q]
 scrape_configs: [{job_name: lockd, static_configs: [{targets: [%q]}]}]
-`, deployPath("monitoring/alerts.yaml"), strings.TrimPrefix(d.Addr, "http://")))).AwaitOutput("ready to receive web requests")
+`, deployPath("monitoring/alerts.yaml"), strings.TrimPrefix(d.Addr, "http://")))
+	start(t, "prometheus", "--web.listen-address="+listen, "--config.file="+config).
+		AwaitOutput("ready to receive web requests")
 	return prometheus{t, "http://" + listen}
 }
 
@@ -104,8 +108,10 @@ func TestPrometheusWatchesADaemon(t *testing.T) {
 	p := startPrometheus(t, d)
 	p.await("lockd_state_quota_bytes > 0")
 
-	grafana := strings.NewReplacer("$job", "lockd", "$namespace", ".*", "$__range", "6h", "$__interval", "2m", "$__rate_interval", "2m")
-	dashboard := decode[struct{ Panels []struct{ Targets []rule } }](t, grafana.Replace(read(t, deployPath("monitoring/dashboard.json"))))
+	grafana := strings.NewReplacer("$job", "lockd", "$namespace", ".*",
+		"$__range", "6h", "$__interval", "2m", "$__rate_interval", "2m")
+	text := grafana.Replace(read(t, deployPath("monitoring/dashboard.json")))
+	dashboard := decode[struct{ Panels []struct{ Targets []rule } }](t, text)
 	queries := alerts(t)
 	for _, panel := range dashboard.Panels {
 		queries = append(queries, panel.Targets...)
@@ -114,7 +120,8 @@ func TestPrometheusWatchesADaemon(t *testing.T) {
 		}
 	}
 	// One misspelt value among several in a label's pattern would leave a query with results.
-	selector, choices := regexp.MustCompile(`(?:lockd|process)_\w+(?:\{.*?\})?`), regexp.MustCompile(`=~"(\w+\|[\w|]+)"`)
+	selector := regexp.MustCompile(`(?:lockd|process)_\w+(?:\{.*?\})?`)
+	choices := regexp.MustCompile(`=~"(\w+\|[\w|]+)"`)
 	for _, query := range queries {
 		for _, series := range selector.FindAllString(query.Expr, -1) {
 			p.await(series)

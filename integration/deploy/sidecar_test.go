@@ -37,8 +37,10 @@ func examplePods(t *testing.T) map[string]string {
 		case "atlantis-values.yaml":
 			values := decode[map[string]json.RawMessage](t, text)
 			spec = decode[map[string]json.RawMessage](t, string(values["statefulSet"]))
-			spec["initContainers"], spec["terminationGracePeriodSeconds"] = values["initContainers"], values["terminationGracePeriodSeconds"]
-			spec["containers"] = json.RawMessage(`[{"name": "atlantis", "image": "atlantis", "env": ` + string(values["environmentRaw"]) + "}]")
+			spec["initContainers"] = values["initContainers"]
+			spec["terminationGracePeriodSeconds"] = values["terminationGracePeriodSeconds"]
+			env := string(values["environmentRaw"])
+			spec["containers"] = json.RawMessage(`[{"name": "atlantis", "image": "atlantis", "env": ` + env + "}]")
 		default:
 			t.Fatalf("no test knows the example %s", file.Name())
 		}
@@ -65,8 +67,9 @@ func TestExamplesLetTheSidecarSeeTheRun(t *testing.T) {
 				"the sidecar is native":           sidecar.RestartPolicy == "Always",
 				"the process namespace is shared": p.Spec.ShareProcessNamespace,
 				"the pod sets a user and a group": shared.RunAsUser != 0 && shared.RunAsGroup != 0,
-				"no container has its own":        sidecar.SecurityContext == identity{} && p.Spec.Containers[0].SecurityContext == identity{},
-				"the store is shared":             strings.Contains(manifest, "--store="+exampleStore),
+				"no container has its own": sidecar.SecurityContext == identity{} &&
+					p.Spec.Containers[0].SecurityContext == identity{},
+				"the store is shared": strings.Contains(manifest, "--store="+exampleStore),
 			} {
 				if !holds {
 					t.Fatalf("not true: %s", claim)
@@ -97,7 +100,8 @@ func TestKilledJobMakesWayForTheNext(t *testing.T) {
 	runJob := func(script string) *rig.Process {
 		k, sidecar := newKubelet(t, job, nil, nil), job.Spec.InitContainers[0]
 		k.run(sidecar, []probe{sidecar.StartupProbe}, exampleStore, store)
-		return k.run(job.Spec.Containers[0], nil, "git::https://example.com/infra.git//network", rootModule(t, script), "/tmp", t.TempDir())
+		return k.run(job.Spec.Containers[0], nil,
+			"git::https://example.com/infra.git//network", rootModule(t, script), "/tmp", t.TempDir())
 	}
 	observer := rig.StartDaemon(t, rig.DaemonOptions{Store: store})
 	first := runJob("sleep 600")

@@ -29,7 +29,8 @@ extraEnv: [{name: AWS_EC2_METADATA_DISABLED, value: "true"}]
 	})
 	r.lockd(made.Token, "state", "put", "prod", rig.WriteFile(t, t.TempDir(), "state", `{"version": 4}`)).Expect(0)
 	r.lockd(made.Token, "state", "versions", "prod", "--json").Expect(0, `"key":`)
-	objects := rig.Must(minio.Client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &minio.Bucket, Prefix: new("a b/")}))(t)
+	listing := &s3.ListObjectsV2Input{Bucket: &minio.Bucket, Prefix: new("a b/")}
+	objects := rig.Must(minio.Client.ListObjectsV2(t.Context(), listing))(t)
 	if len(objects.Contents) != 2 || !slices.Contains(r.daemon.Args, "--state-quota=0") {
 		t.Errorf("the bucket has %d objects, and the daemon the arguments %q", len(objects.Contents), r.daemon.Args)
 	}

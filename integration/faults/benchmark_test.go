@@ -34,7 +34,8 @@ func BenchmarkHandOverAfterSilence(b *testing.B) {
 func BenchmarkHandOverAfterKill(b *testing.B) {
 	handOver(b, "ms-past-kill", func(b *testing.B, d *rig.Daemon, name string) (die func() time.Time) {
 		run := rig.Start(b, exec.Command("sleep", "3600"))
-		request{method: http.MethodPost, path: "/v1/locks/" + name, body: fmt.Appendf(nil, `{"pid": %d}`, run.Process.Pid)}.expect(b, d, http.StatusOK)
+		watched := fmt.Appendf(nil, `{"pid": %d}`, run.Process.Pid)
+		request{method: http.MethodPost, path: "/v1/locks/" + name, body: watched}.expect(b, d, http.StatusOK)
 		return func() time.Time {
 			killed := time.Now()
 			run.Signal(syscall.SIGKILL)
@@ -49,7 +50,8 @@ func handOver(b *testing.B, unit string, hold func(*testing.B, *rig.Daemon, stri
 		b.Run(string(kind), func(b *testing.B) {
 			store := cluster.Start(b, kind, cluster.Options{Nodes: 3})
 			holders := rig.StartDaemon(b, rig.DaemonOptions{Store: store.Spec("lockd")})
-			waiters := rig.StartDaemon(b, rig.DaemonOptions{Store: store.Spec("lockd", rotated(store.Endpoints(), 1)...)})
+			spec := store.Spec("lockd", rotated(store.Endpoints(), 1)...)
+			waiters := rig.StartDaemon(b, rig.DaemonOptions{Store: spec})
 			var delays []time.Duration
 			for b.Loop() {
 				name := strconv.Itoa(len(delays))

@@ -31,14 +31,16 @@ func TestStoreIsDown(t *testing.T) {
 				running := rig.StartDaemon(t, options)
 				acquire := acquireOf("prod", lease.Request{Who: "the holder", TTL: lease.Duration(time.Hour)})
 				acquire.expect(t, running, http.StatusOK)
-				request{http.MethodPost, "/tf/prod", acquire.secret, []byte("the state")}.expect(t, running, http.StatusOK)
+				request{http.MethodPost, "/tf/prod", acquire.secret, []byte("the state")}.
+					expect(t, running, http.StatusOK)
 
 				c.stop(node)
 				daemons := []*rig.Daemon{running, rig.LaunchDaemon(t, options)}
 				for _, d := range daemons {
 					// A daemon names the cause once its first call to the store has failed.
 					rig.Eventually(t, "/readyz to give the cause", func() bool {
-						a, err := request{method: http.MethodGet, path: "/readyz"}.send(t.Context(), d.Addr, rig.Patience)
+						readiness := request{method: http.MethodGet, path: "/readyz"}
+						a, err := readiness.send(t.Context(), d.Addr, rig.Patience)
 						return err == nil && cause.Match(a.body)
 					})
 				}

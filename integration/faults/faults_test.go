@@ -54,7 +54,8 @@ type simulation struct {
 	addrs      []string
 	keepers    []*keeper
 	tally      tally
-	// outageBegan is nil between outages. excusedAt is the last time at which a live holder had cause to lose its lease.
+	// outageBegan is nil between outages.
+	// excusedAt is the last time at which a live holder had cause to lose its lease.
 	outageBegan, excusedAt atomic.Pointer[time.Time]
 }
 

@@ -29,7 +29,11 @@ type history struct {
 func (h *history) add(from, to time.Time, e event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.operations = append(h.operations, porcupine.Operation{Input: e, Call: int64(from.Sub(epoch)), Return: int64(to.Sub(epoch))})
+	h.operations = append(h.operations, porcupine.Operation{
+		Input:  e,
+		Call:   int64(from.Sub(epoch)),
+		Return: int64(to.Sub(epoch)),
+	})
 }
 
 var model = porcupine.Model{
@@ -57,7 +61,8 @@ func (h *history) check() error {
 // explain shows the longest order that works, and why none of the events that could come next can.
 func (h *history) explain(order []int) error {
 	line := func(op porcupine.Operation) string {
-		return fmt.Sprintf("%8.3f to %8.3f s  %s", time.Duration(op.Call).Seconds(), time.Duration(op.Return).Seconds(), describe(op.Input.(event)))
+		return fmt.Sprintf("%8.3f to %8.3f s  %s",
+			time.Duration(op.Call).Seconds(), time.Duration(op.Return).Seconds(), describe(op.Input.(event)))
 	}
 	var (
 		w     world

@@ -28,7 +28,8 @@ func TestAttemptHeldUpByTheStoreDoesNotUndoLaterWrites(t *testing.T) {
 	slowLink.set(stalled)
 	var attempt sync.WaitGroup
 	sent, markSent := context.WithCancel(t.Context())
-	traced := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { markSent() }})
+	trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { markSent() }}
+	traced := httptrace.WithClientTrace(t.Context(), trace)
 	attempt.Go(func() {
 		defer markSent()
 		if _, err := write("older").send(traced, slow.Addr, rig.Patience); err != nil {

@@ -130,7 +130,8 @@ type released struct {
 
 func (e released) after(w world) (world, error) {
 	_, holds := w.holder(e.who)
-	return require(w.without(e.who), holds && e.end == lease.EndReleased || !holds && e.end == lease.EndExpired, errHolders)
+	endIsRight := holds && e.end == lease.EndReleased || !holds && e.end == lease.EndExpired
+	return require(w.without(e.who), endIsRight, errHolders)
 }
 
 type expired struct {

@@ -105,8 +105,14 @@ func (p *player) acquire(shared, insist bool) (l tenure, ok bool) {
 	l = tenure{who: p.label(), secret: lease.NewSecret()}
 	for began := time.Now(); ; p.think() {
 		wait := time.Duration(p.random.IntN(3)) * 500 * time.Millisecond
-		body := encode(lease.Request{Who: l.who, Shared: shared, TTL: lease.Duration(playerTTL), Wait: lease.Duration(wait)})
-		x := p.ask(request{http.MethodPost, "/v1/locks/" + p.name, l.secret, body}, wait, http.StatusOK, http.StatusLocked, http.StatusGone)
+		body := encode(lease.Request{
+			Who:    l.who,
+			Shared: shared,
+			TTL:    lease.Duration(playerTTL),
+			Wait:   lease.Duration(wait),
+		})
+		acquire := request{http.MethodPost, "/v1/locks/" + p.name, l.secret, body}
+		x := p.ask(acquire, wait, http.StatusOK, http.StatusLocked, http.StatusGone)
 		var grant lease.Lease
 		switch x.status {
 		case http.StatusLocked:
@@ -151,7 +157,8 @@ func (p *player) holds(l tenure) bool {
 }
 
 func (p *player) renew(l *tenure) {
-	x := p.ask(request{method: http.MethodPut, path: "/v1/locks/" + p.name, secret: l.secret}, 0, http.StatusOK, http.StatusGone)
+	renew := request{method: http.MethodPut, path: "/v1/locks/" + p.name, secret: l.secret}
+	x := p.ask(renew, 0, http.StatusOK, http.StatusGone)
 	if p.record(x, renewed{l.who, x.status == http.StatusGone}); x.status == http.StatusOK {
 		l.renewed = x.lastSent
 		p.tally.add(renewal)
@@ -160,7 +167,8 @@ func (p *player) renew(l *tenure) {
 
 // release also records the expiry that its answer may tell of, which nobody was called for.
 func (p *player) release(l tenure) {
-	x := p.ask(request{method: http.MethodDelete, path: "/v1/locks/" + p.name, secret: l.secret}, 0, http.StatusNoContent)
+	release := request{method: http.MethodDelete, path: "/v1/locks/" + p.name, secret: l.secret}
+	x := p.ask(release, 0, http.StatusNoContent)
 	end := lease.End(x.header.Get("Lease-End"))
 	if p.record(x, released{l.who, end}); end == lease.EndExpired {
 		early := l.renewed.Add(l.ttl).Sub(x.answered)

@@ -23,9 +23,11 @@ func tokenOf(role string) string { return "the-token-for-" + role }
 
 // accessFor gives each role, on prod/**, to an identity named after it.
 func accessFor(roles ...string) string {
-	config := fmt.Sprintf("access:\n  - {name: ci, token_sha256: '%x', write: ['**']}\n", sha256.Sum256([]byte(tokenOf("ci"))))
+	config := fmt.Sprintf("access:\n  - {name: ci, token_sha256: '%x', write: ['**']}\n",
+		sha256.Sum256([]byte(tokenOf("ci"))))
 	for _, role := range roles {
-		config += fmt.Sprintf("  - {name: %s-bot, token_sha256: '%x', %[1]s: ['prod/**']}\n", role, sha256.Sum256([]byte(tokenOf(role))))
+		config += fmt.Sprintf("  - {name: %s-bot, token_sha256: '%x', %[1]s: ['prod/**']}\n",
+			role, sha256.Sum256([]byte(tokenOf(role))))
 	}
 	return config
 }
@@ -57,7 +59,8 @@ func TestTheTokenStaysInItsTab(t *testing.T) {
 
 	b.do(chromedp.Reload())
 	b.lists("prod/vpc")
-	lasting := evaluate[string](b, `JSON.stringify([localStorage, document.cookie, location.href, document.body.innerHTML])`)
+	lasting := evaluate[string](b,
+		`JSON.stringify([localStorage, document.cookie, location.href, document.body.innerHTML])`)
 	if strings.Contains(lasting+strings.Join(b.calls(), " "), tokenOf("read")) {
 		t.Error("the token is in storage that outlasts the tab, in an address or in the document")
 	}
@@ -125,7 +128,8 @@ func TestAWriterActsUnderItsIdentity(t *testing.T) {
 
 func TestThePagesFilesNeedNoTokenAndNeverAnswer404(t *testing.T) {
 	d := guardedDaemon(t)
-	for path, want := range map[string]int{"/": http.StatusOK, "/ui/main.js": http.StatusOK, "/ui/prod/vpc": http.StatusBadRequest} {
+	statuses := map[string]int{"/": http.StatusOK, "/ui/main.js": http.StatusOK, "/ui/prod/vpc": http.StatusBadRequest}
+	for path, want := range statuses {
 		response, err := http.Get(d.Addr + path)
 		if err != nil {
 			t.Fatal(err)

@@ -39,7 +39,8 @@ func TestHoldAndReleaseByKeyboardAlone(t *testing.T) {
 	b := open(t, d, "")
 	b.sees("#view", "Nothing is held")
 	// KeyEvent would type the slash even though the page takes it.
-	rig.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"}))(t)
+	slash := input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"}
+	rig.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, slash))(t)
 	b.press("prod/vpc" + kb.Enter)
 	b.sees("#open", "prod/vpc")
 	b.tabTo("#open")

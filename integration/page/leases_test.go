@@ -34,7 +34,8 @@ func finish(t *testing.T, l *client.Lease, outcome lease.Outcome) {
 
 func hold(t *testing.T, c *client.Client, name, who, reason string) {
 	t.Helper()
-	rig.Must(c.Hold(t.Context(), name, lease.HoldRequest{For: lease.Duration(2 * time.Hour), Who: who, Reason: reason}))(t)
+	request := lease.HoldRequest{For: lease.Duration(2 * time.Hour), Who: who, Reason: reason}
+	rig.Must(c.Hold(t.Context(), name, request))(t)
 }
 
 // enqueue returns once who is in a name's queue. It keeps the lease, if it gets it, until the test ends.

@@ -23,9 +23,14 @@ func TestTheListFollowsALockFromHolderToHolder(t *testing.T) {
 	b := open(t, d, "")
 	b.sees("#view", "Nothing is held.")
 
-	first := acquire(t, d.Client, "prod/vpc", client.Request{Who: "ci@runner-1", Operation: "apply", URL: "https://ci.example.com/runs/1?attempt=2"})
+	first := acquire(t, d.Client, "prod/vpc", client.Request{
+		Who:       "ci@runner-1",
+		Operation: "apply",
+		URL:       "https://ci.example.com/runs/1?attempt=2",
+	})
 	enqueue(t, d, "prod/vpc", "ci@runner-2", "plan")
-	b.sees("#view", "1 held · 1 waiting", "prod/vpc", "ci@runner-1 apply", "Alive heard", "unless renewed", "1 waiting next: ci@runner-2")
+	b.sees("#view", "1 held · 1 waiting", "prod/vpc", "ci@runner-1 apply",
+		"Alive heard", "unless renewed", "1 waiting next: ci@runner-2")
 	b.sees(`a[href="https://ci.example.com/runs/1?attempt=2"]`, "ci.example.com/runs/1")
 
 	finish(t, first, lease.Outcome{End: lease.EndCrashed})
@@ -40,14 +45,16 @@ func TestADeadRunFallsSilentAndExpires(t *testing.T) {
 	// A lease is silent for the last 40% of its TTL, which must be well over the page's longest pause.
 	acquire(t, d.Client, "prod/dns", client.Request{TTL: 50 * time.Second}).Detach()
 	acquire(t, d.Client, "prod/vpc", client.Request{Who: "ci@runner-1", Operation: "apply", TTL: time.Second}).Detach()
-	b.sees("#view", "free", "The last apply did not finish", "ci@runner-1 ended as expired", "Nobody holds this name", "Timeline expired")
+	b.sees("#view", "free", "The last apply did not finish", "ci@runner-1 ended as expired",
+		"Nobody holds this name", "Timeline expired")
 	b.click(".back")
 	b.sees("#view", "1 silent", "prod/dns", "Silent, maybe dead")
 }
 
 func TestAnUnwatchedLockIsNotCalledAlive(t *testing.T) {
 	d := daemon(t)
-	lock := rig.Must(http.NewRequest("LOCK", d.Addr+"/tf/prod/vpc", strings.NewReader(`{"ID": "0b8e6f0c-3f4e-4d55-9d0e-6f1d2c3b4a59", "Who": "ci@far"}`)))(t)
+	info := strings.NewReader(`{"ID": "0b8e6f0c-3f4e-4d55-9d0e-6f1d2c3b4a59", "Who": "ci@far"}`)
+	lock := rig.Must(http.NewRequest("LOCK", d.Addr+"/tf/prod/vpc", info))(t)
 	response, err := http.DefaultClient.Do(lock)
 	if err != nil {
 		t.Fatal(err)
@@ -66,7 +73,10 @@ func TestTimesGoByTheDaemonsClock(t *testing.T) {
 	b := newTab(t)
 	b.beforeEachPage(`{
 		const skewed = ((now) => () => now() + 5 * 3600e3)(Date.now);
-		Date = class extends Date { constructor(...given) { super(...(given.length ? given : [skewed()])); } static now = skewed; };
+		Date = class extends Date {
+			constructor(...given) { super(...(given.length ? given : [skewed()])); }
+			static now = skewed;
+		};
 	}`)
 	b.visit(d, "")
 	b.sees("tbody", "On hold")
@@ -79,7 +89,8 @@ func TestTimesGoByTheDaemonsClock(t *testing.T) {
 
 func TestDurationsReadAsOnTheCommandLine(t *testing.T) {
 	b := open(t, daemon(t), "")
-	for _, text := range []string{"-5s", "0s", "3s", "59.6s", "60s", "83s", "59m59.7s", "1h", "1h59m40s", "25h5m", "47h59m", "48h", "8784h"} {
+	durations := []string{"-5s", "0s", "3s", "59.6s", "60s", "83s", "59m59.7s", "1h", "1h59m40s", "25h5m", "47h59m", "48h", "8784h"}
+	for _, text := range durations {
 		d := rig.Must(time.ParseDuration(text))(t)
 		got := evaluate[string](b, `import("./ui/words.js").then((words) => words.span(%d))`, d.Milliseconds())
 		if want := describe.Span(d); strings.ReplaceAll(got, " ", "") != strings.ReplaceAll(want, " ", "") {
@@ -103,7 +114,8 @@ func TestTheTimelineShowsHowEachLeaseEnded(t *testing.T) {
 	rig.Must(d.Client.Revoke(t.Context(), "prod/vpc", lease.Intervention{Who: "ops", Reason: "stuck"}))(t)
 
 	b := open(t, d, "prod/vpc")
-	b.sees("#timeline", "revoked", "victim", "by ops: stuck", "crashed", "crasher", "timed out", "dawdler", "released", "failer", "exit 1", "clean-19")
+	b.sees("#timeline", "revoked", "victim", "by ops: stuck", "crashed", "crasher",
+		"timed out", "dawdler", "released", "failer", "exit 1", "clean-19")
 	b.sees("#warning", "The last apply did not finish", "victim ended as revoked")
 	b.awaitCount("#timeline li.bad", 3)
 	b.lacks("#timeline", "clean-00")
@@ -151,9 +163,12 @@ func TestADaemonThatHangsLeavesWhatWasLastSeen(t *testing.T) {
 
 func TestAStoreThatIsDownIsNamed(t *testing.T) {
 	t.Parallel()
-	broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		panic(http.ErrAbortHandler)
+	}))
 	t.Cleanup(broken.Close)
-	d := rig.LaunchDaemon(t, rig.DaemonOptions{Store: "consul://" + strings.TrimPrefix(broken.URL, "http://") + "/lockd"})
+	store := "consul://" + strings.TrimPrefix(broken.URL, "http://") + "/lockd"
+	d := rig.LaunchDaemon(t, rig.DaemonOptions{Store: store})
 	d.AwaitOutput("serving")
 	b := open(t, d, "")
 	b.sees("#trouble", "the store is unavailable", "Locks may be held")
@@ -166,7 +181,8 @@ func TestAHiddenTabRests(t *testing.T) {
 	d := daemon(t)
 	hidden := open(t, d, "")
 	hidden.sees("#view", "Nothing is held")
-	evaluate[chromedp.Void](hidden, `addEventListener("visibilitychange", () => { window.hiddenAt ??= performance.now(); })`)
+	evaluate[chromedp.Void](hidden,
+		`addEventListener("visibilitychange", () => { window.hiddenAt ??= performance.now(); })`)
 	hidden.setWindow("minimized")
 	hidden.await("the tab to be hidden", func() bool { return evaluate[bool](hidden, `document.hidden`) })
 

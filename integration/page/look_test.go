@@ -50,10 +50,18 @@ func busyTeam(t *testing.T, d *rig.Daemon) {
 // worstContrast is the lowest WCAG contrast ratio of any text with what is behind it.
 const worstContrast = `(() => {
 	const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
-	const paint = (colour) => { pen.clearRect(0, 0, 1, 1); pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1); return [...pen.getImageData(0, 0, 1, 1).data]; };
+	const paint = (colour) => {
+		pen.clearRect(0, 0, 1, 1);
+		pen.fillStyle = colour;
+		pen.fillRect(0, 0, 1, 1);
+		return [...pen.getImageData(0, 0, 1, 1).data];
+	};
 	const linear = (c) => (c /= 255) <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4;
 	const light = ([r, g, b]) => 0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b) + 0.05;
-	const behind = (e) => { const colour = paint(getComputedStyle(e).backgroundColor); return colour[3] ? colour : behind(e.parentElement); };
+	const behind = (e) => {
+		const colour = paint(getComputedStyle(e).backgroundColor);
+		return colour[3] ? colour : behind(e.parentElement);
+	};
 	return Math.min(...[...document.querySelectorAll("body *")].map((e) => {
 		const ratio = light(paint(getComputedStyle(e).color)) / light(behind(e));
 		return Math.max(ratio, 1 / ratio);
@@ -88,7 +96,9 @@ func TestLooks(t *testing.T) {
 	inspect := func(view string) {
 		backgrounds := map[string]bool{}
 		for _, theme := range []string{"light", "dark"} {
-			media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}}
+			media := emulation.SetEmulatedMediaParams{
+				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}},
+			}
 			rig.Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media))(t)
 			backgrounds[evaluate[string](b, `getComputedStyle(document.body).backgroundColor`)] = true
 			if ratio := evaluate[float64](b, "%s", worstContrast); ratio < 4.5 {
@@ -104,7 +114,8 @@ func TestLooks(t *testing.T) {
 			t.Errorf("%s has the same background in both themes", view)
 		}
 	}
-	b.sees("#view", "prod/database", "On hold", "prod/dns", "shared", "and 1 more", "prod/network", "staging/cluster", "Stopping")
+	b.sees("#view", "prod/database", "On hold", "prod/dns", "shared", "and 1 more",
+		"prod/network", "staging/cluster", "Stopping")
 	inspect("list")
 	b.click(`a[href="#name=prod/network"]`)
 	b.sees("#view", "Asked to stop in", "Times out in", "Timeline")

@@ -26,7 +26,8 @@ func TestSearchOfAShortListMatchesAnywhere(t *testing.T) {
 	hold(t, d.Client, "prod/dns", "drift-check", "")
 	hold(t, d.Client, "staging/vpc", "drift-check", "")
 	b := open(t, d, "")
-	for search, names := range map[string]string{"vpc": "prod/VPC staging/vpc", " Drift prod": "prod/dns", "freeze": "prod/VPC"} {
+	searches := map[string]string{"vpc": "prod/VPC staging/vpc", " Drift prod": "prod/dns", "freeze": "prod/VPC"}
+	for search, names := range searches {
 		b.fill("#search", search)
 		b.lists(names)
 	}
@@ -75,7 +76,8 @@ func TestTenThousandNames(t *testing.T) {
 	}
 
 	b.click("#thorough")
-	b.lists("stack/0799 stack/1599 stack/2399 stack/3199 stack/3999 stack/4799 stack/5599 stack/6399 stack/7199 stack/7999")
+	b.lists("stack/0799 stack/1599 stack/2399 stack/3199 stack/3999 " +
+		"stack/4799 stack/5599 stack/6399 stack/7199 stack/7999")
 	b.click("#next")
 	b.lists("stack/8799 stack/9599")
 

@@ -53,7 +53,8 @@ func TestVersionsAreListedAndARefusedOneIsPointedTo(t *testing.T) {
 	b.do(chromedp.EmulateViewport(340, 700))
 	b.fitsItsWindow()
 	readsState := func(address string) bool { return strings.Contains(address, "/v1/state/") }
-	if b.count("u, #all-versions") > 0 || slices.ContainsFunc(b.calls(), readsState) || evaluate[float64](b, worstContrast) < 4.5 {
+	if b.count("u, #all-versions") > 0 || slices.ContainsFunc(b.calls(), readsState) ||
+		evaluate[float64](b, worstContrast) < 4.5 {
 		t.Errorf("the page parsed markup, read a state, or is hard to read:\n%s", b.text("body"))
 	}
 }

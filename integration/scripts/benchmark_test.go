@@ -28,7 +28,9 @@ func sideBySide(b *testing.B, rounds int, plain, wrapped *exec.Cmd) (plainMs, wr
 	for b.Loop() {
 		for range rounds {
 			plainMs, wrappedMs = timed(plain), timed(wrapped)
-			plains, wrappeds, ratios = append(plains, plainMs), append(wrappeds, wrappedMs), append(ratios, wrappedMs/plainMs)
+			plains = append(plains, plainMs)
+			wrappeds = append(wrappeds, wrappedMs)
+			ratios = append(ratios, wrappedMs/plainMs)
 		}
 	}
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
@@ -42,7 +44,8 @@ func BenchmarkShim(b *testing.B) {
 	s.write("main.tf", thing("a"))
 	s.sh("lockd shim shims").Expect(0)
 	terraform := programs.Find(b, "terraform")
-	plain, wrapped, _ := sideBySide(b, 20, s.command("exec "+terraform+" fmt"), s.command("exec "+filepath.Join("shims", "terraform")+" fmt"))
+	throughShim := s.command("exec " + filepath.Join("shims", "terraform") + " fmt")
+	plain, wrapped, _ := sideBySide(b, 20, s.command("exec "+terraform+" fmt"), throughShim)
 	b.ReportMetric(plain, "plain-ms")
 	b.ReportMetric(wrapped-plain, "added-ms")
 }

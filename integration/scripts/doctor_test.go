@@ -58,7 +58,8 @@ func doctorRows(s *site) {
 		}
 	}
 	busy, fresh := got["busy"], got["fresh"]
-	if len(got) != 7 || busy.Name != s.s3Name("busy") || !strings.Contains(busy.Lock, "ci") || !strings.Contains(busy.Daemon, "held by ci") {
+	if len(got) != 7 || busy.Name != s.s3Name("busy") ||
+		!strings.Contains(busy.Lock, "ci") || !strings.Contains(busy.Daemon, "held by ci") {
 		s.t.Errorf("got %+v", got)
 	}
 	if fresh.Credentials != "work" || fresh.ConditionalWrites != "work" || fresh.Lock != "" {

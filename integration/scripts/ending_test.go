@@ -49,7 +49,8 @@ func (s *site) expectUnclean(detail string) {
 		s.t.Errorf("the ending says %q, want %q", ended.Detail, detail)
 	}
 	s.expectWarned(s.s3Name(folder), true)
-	s.sh("GITHUB_STEP_SUMMARY=next lockd run --no-daemon -- terraform -chdir="+folder+" plan").Expect(0, unfinished, detail)
+	s.sh("GITHUB_STEP_SUMMARY=next lockd run --no-daemon -- terraform -chdir="+folder+" plan").
+		Expect(0, unfinished, detail)
 	if !strings.Contains(s.read("next"), unfinished) {
 		s.t.Error("the next job's summary does not tell of it")
 	}
@@ -102,7 +103,8 @@ func killedBelowWrapper(s *site) {
 
 func killedByPath(s *site) {
 	s.onS3(gated, "net")
-	p := s.atGate("a", `cd net; REAL=$(command -v terraform) exec lockd run job -- sh -c '$REAL apply -auto-approve; exit 0'`)
+	p := s.atGate("a",
+		`cd net; REAL=$(command -v terraform) exec lockd run job -- sh -c '$REAL apply -auto-approve; exit 0'`)
 	p.AwaitOutput("was started by its path")
 	s.awaitSeen()
 	s.kill(s.realTerraform(p))
@@ -123,7 +125,8 @@ func erroredState(s *site) {
 	s.t.Cleanup(front.Close)
 	s.write("net/main.tf", s.s3BackendAt("net/state", front.URL)+gated)
 	s.write("summary", "")
-	p := s.atGate("a", "terraform -chdir=net init; GITHUB_STEP_SUMMARY=$SITE/summary exec lockd run -- terraform -chdir=net apply -auto-approve")
+	p := s.atGate("a", "terraform -chdir=net init; "+
+		"GITHUB_STEP_SUMMARY=$SITE/summary exec lockd run -- terraform -chdir=net apply -auto-approve")
 	expired.Store(true)
 	s.write("a.open", "")
 	output := p.Expect(1, s.path("net/errored.tfstate"), "about to be lost")
@@ -215,7 +218,8 @@ func nestedKilled(s *site) {
 func markerRemoved(s *site) {
 	s.onS3(gated, "net")
 	p := s.atGate("a", "cd net; exec lockd run -- "+apply)
-	rig.Must(s.minio.Client.DeleteObject(s.t.Context(), &s3.DeleteObjectInput{Bucket: &s.bucket, Key: new("net/state.tflock")}))(s.t)
+	lockFile := &s3.DeleteObjectInput{Bucket: &s.bucket, Key: new("net/state.tflock")}
+	rig.Must(s.minio.Client.DeleteObject(s.t.Context(), lockFile))(s.t)
 	s.write("a.open", "")
 	p.Expect(123, "others were not kept out")
 	s.expectEnd(s.s3Name("net"), lease.EndCrashed)
@@ -277,7 +281,8 @@ func stalePlan(s *site) {
 		s.crash(fmt.Sprint("gate", i), start)
 		s.sh(start + "terraform plan -out new").Expect(0)
 		// A download gives the file a new time. The applies only fail, which leaves the warning.
-		s.sh("export FAIL=1; "+start+"sh -c 'cp old downloaded; touch -d tomorrow downloaded; terraform apply downloaded'").Expect(1, warning)
+		s.sh("export FAIL=1; "+start+"sh -c 'cp old downloaded; touch -d tomorrow downloaded; terraform apply downloaded'").
+			Expect(1, warning)
 		s.expectSilentOn(s.sh("export FAIL=1; "+start+"terraform apply new").Expect(1), warning)
 	}
 	const start = "cd net; exec lockd run --no-daemon --ttl 2s -- "

@@ -84,14 +84,16 @@ func parallelStacks(s *site) {
 
 func nestedRuns(s *site) {
 	s.onS3(gated, "net")
-	s.sh(`cd net; eval "$(lockd shim ../shims)"; lockd run job -- sh -ec 'lockd run -- ` + apply + `; lockd run -- sh -c "` + apply + `"'`).Expect(0)
+	s.sh(`cd net; eval "$(lockd shim ../shims)"; ` +
+		`lockd run job -- sh -ec 'lockd run -- ` + apply + `; lockd run -- sh -c "` + apply + `"'`).Expect(0)
 	if leases := s.History(s.s3Name("net")); len(leases) != 2 {
 		s.t.Errorf("got the leases %+v, want one for each apply", leases)
 	}
 	s.write("bin/terraform", "#!/bin/sh\nexec lockd run -- "+programs.Find(s.t, "terraform")+` "$@"`)
 	s.sh("cd net; PATH=$SITE/bin:$PATH LOCKD_NO_DAEMON=true lockd run -- sh -c '" + apply + "'").Expect(0)
 	// What Terraform starts has the NAME's fencing token, whatever other lease its state has.
-	s.write("net/main.tf", s.s3Backend("net/state")+strings.Replace(gated, "[ -z", "echo under $LOCKD_LEASE_NAME; [ -z", 1))
+	telling := strings.Replace(gated, "[ -z", "echo under $LOCKD_LEASE_NAME; [ -z", 1)
+	s.write("net/main.tf", s.s3Backend("net/state")+telling)
 	s.sh("cd net; lockd run job -- "+apply).Expect(0, "under job")
 }
 
@@ -111,7 +113,8 @@ func narrowToken(s *site) {
 func straightThrough(s *site) {
 	s.write("bin/terraform", "#!/bin/sh\necho \"parent $PPID: $*\"; env | grep -c '^TF_VAR_my-name=' || true\n")
 	for _, command := range []string{"fmt", "output -json", "init", "state list", "-version"} {
-		p := s.sh(`PATH=$SITE/bin:$PATH; eval "$(lockd shim shims)"; LOCKD_TTL=nonsense terraform ` + command + "; true")
+		p := s.sh(`PATH=$SITE/bin:$PATH; eval "$(lockd shim shims)"; ` +
+			`LOCKD_TTL=nonsense terraform ` + command + "; true")
 		p.Expect(0, fmt.Sprintf("parent %d: %s", p.Process.Pid, command))
 	}
 	s.write("net/main.tf", "variable \"my-name\" {}\noutput \"got\" { value = var.my-name }\n")
@@ -121,8 +124,10 @@ func straightThrough(s *site) {
 // managerOnPath falls back on the system's Terraform as asdf and mise do: the first on PATH that is not its own.
 func managerOnPath(s *site) {
 	s.onS3(gated, "net")
-	s.write("manager/terraform", "#!/bin/sh\necho managed\nPATH=$(echo $PATH | sed \"s|$SITE/manager:||\") exec terraform \"$@\"\n")
-	output := s.sh(`cd net; PATH=$SITE/manager:$PATH; eval "$(lockd shim ../shims)"; lockd run -- sh -c '` + apply + "'").Expect(0)
+	s.write("manager/terraform", "#!/bin/sh\necho managed\n"+
+		"PATH=$(echo $PATH | sed \"s|$SITE/manager:||\") exec terraform \"$@\"\n")
+	output := s.sh(`cd net; PATH=$SITE/manager:$PATH; eval "$(lockd shim ../shims)"; ` +
+		`lockd run -- sh -c '` + apply + "'").Expect(0)
 	if strings.Count(output, "managed\n") != 1 || len(s.History(s.s3Name("net"))) != 1 {
 		s.t.Error("want the version manager once, under one lease")
 	}
@@ -171,7 +176,8 @@ func passThrough(s *site) {
 func declinedLock(s *site) {
 	s.onS3(gated, "net")
 	s.atGate("a", "cd net; exec lockd run -- "+apply)
-	s.sh("cd net; lockd run --wait 0s -- terraform plan -lock=false; TF_CLI_ARGS_plan=-lock=false lockd run --wait 0s -- terraform plan").Expect(0)
+	s.sh("cd net; lockd run --wait 0s -- terraform plan -lock=false; " +
+		"TF_CLI_ARGS_plan=-lock=false lockd run --wait 0s -- terraform plan").Expect(0)
 	s.sh("cd net; lockd run --wait 0s -- terraform plan -lock=false -lock=true").Expect(75)
 }
 
@@ -181,7 +187,8 @@ func modes(s *site) {
 	for _, command := range []string{"terraform plan", "sh -c 'touch started'"} {
 		s.sh(down + "lockd run -- " + command).Expect(125)
 	}
-	s.expectSilentOn(s.sh(down+"lockd run --no-daemon -- terraform plan; LOCKD_NO_DAEMON=yes lockd run -- sh -c 'terraform plan'").Expect(0), "lockd:")
+	s.expectSilentOn(s.sh(down+"lockd run --no-daemon -- terraform plan; "+
+		"LOCKD_NO_DAEMON=yes lockd run -- sh -c 'terraform plan'").Expect(0), "lockd:")
 	s.sh("lockd run job --no-daemon -- touch started").Expect(125, "leave the NAME out")
 	s.sh("cd net; lockd run --no-daemon --ttl 10ms -- terraform plan").Expect(125, "must be between 1s")
 	if s.has("started") || s.has("net/started") {
@@ -209,5 +216,6 @@ func TestDaemonAtTheDefaultAddressIsUsedIfItListens(t *testing.T) {
 	serve.Env = rig.Env(t)
 	rig.Start(t, serve)
 	rig.Eventually(t, "the daemon", func() bool { return s.sh(start+"lockd status").ExitCode() == 0 })
-	s.expectSilentOn(s.sh(start+"lockd run -- terraform plan; lockd history "+s.s3Name("net")).Expect(0, "released"), "no daemon")
+	markerOnly := s.sh(start+"lockd run -- terraform plan; lockd history "+s.s3Name("net")).Expect(0, "released")
+	s.expectSilentOn(markerOnly, "no daemon")
 }

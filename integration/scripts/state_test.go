@@ -30,7 +30,8 @@ func TestARunReachesOnlyItsOwnState(t *testing.T) {
 func twoModules(s *site) {
 	s.inLockd("net", thing("vpc"))
 	s.inLockd("app", thing("web"))
-	s.run(`x -- sh -ec 'cd net; `+apply+`; cd ../app; terraform init; `+apply+`'`).Expect(125, "Give each its own", "--allow-other-module")
+	s.run(`x -- sh -ec 'cd net; `+apply+`; cd ../app; terraform init; `+apply+`'`).
+		Expect(125, "Give each its own", "--allow-other-module")
 	s.expectListed(s.State("x", 0), "vpc")
 	s.expectWarned("x", false)
 	// Each in a run of its own, they have a state each.
@@ -51,7 +52,8 @@ func twoModulesByPath(s *site) {
 func wrongName(s *site) {
 	s.write(".git/HEAD", "")
 	s.inLockd("infra/net", thing("vpc"))
-	s.inLockd("infra/app", thing("web")+"data \"terraform_remote_state\" \"vpc\" {\n  backend = \"local\"\n  count = 0\n}\n")
+	s.inLockd("infra/app", thing("web")+
+		"data \"terraform_remote_state\" \"vpc\" {\n  backend = \"local\"\n  count = 0\n}\n")
 	s.sh("cd infra/net; lockd run net -- " + apply).Expect(0)
 	if versions := rig.Must(s.Client.Versions(s.t.Context(), "net", 1))(s.t); versions.Versions[0].Module != "infra/net" {
 		s.t.Errorf("the version is %+v, want one of infra/net", versions)
@@ -59,18 +61,28 @@ func wrongName(s *site) {
 	s.sh("cd infra/app; lockd run net -- terraform plan").Expect(0, "written by the root module infra/net")
 	// A write that is no apply must not hand the state to this module.
 	s.sh("cd infra/app; lockd run net -- terraform taint terraform_data.vpc").Expect(0, "check the NAME")
-	for _, command := range []string{apply, "terraform destroy -auto-approve", "sh -c '" + apply + "'", "env A=b $(command -v terraform) apply -auto-approve"} {
-		s.sh("cd infra/app; lockd run net -- "+command).Expect(125, "infra/net", "terraform_data.vpc", "--allow-other-module")
+	commands := []string{
+		apply,
+		"terraform destroy -auto-approve",
+		"sh -c '" + apply + "'",
+		"env A=b $(command -v terraform) apply -auto-approve",
 	}
-	s.sh(`cd infra/app; REAL=$(command -v terraform) lockd run net --grace 5s -- sh -c 'sleep 600 | TF_INPUT=1 $REAL apply'`).Expect(125, "infra/net")
+	for _, command := range commands {
+		s.sh("cd infra/app; lockd run net -- "+command).
+			Expect(125, "infra/net", "terraform_data.vpc", "--allow-other-module")
+	}
+	s.sh(`cd infra/app; REAL=$(command -v terraform) lockd run net --grace 5s -- sh -c 'sleep 600 | TF_INPUT=1 $REAL apply'`).
+		Expect(125, "infra/net")
 	s.expectListed(s.State("net", 0), "vpc")
 	s.sh("cd infra/app; lockd run net --allow-other-module -- "+apply).Expect(0, "1 destroyed")
 }
 
 func movedModule(s *site) {
 	s.inLockd("net", thing("vpc"))
-	output := s.sh("cd net; lockd run dev -- " + apply + "; lockd run prod -- " + apply + "; cd ..; mv net network; cd network; lockd run dev -- " + apply).Expect(0)
-	s.write("network/main.tf", httpBackend+thing("main")+"moved {\n  from = terraform_data.vpc\n  to = terraform_data.main\n}\n")
+	output := s.sh("cd net; lockd run dev -- " + apply + "; lockd run prod -- " + apply + "; " +
+		"cd ..; mv net network; cd network; lockd run dev -- " + apply).Expect(0)
+	s.write("network/main.tf", httpBackend+thing("main")+
+		"moved {\n  from = terraform_data.vpc\n  to = terraform_data.main\n}\n")
 	output += s.sh("cd network; lockd run prod -- "+apply).Expect(0, "0 destroyed")
 	// The module that wrote a state may replace all that it lists.
 	s.write("network/main.tf", httpBackend+thing("other"))
@@ -81,9 +93,12 @@ func movedModule(s *site) {
 func wrapperWithAddress(s *site) {
 	other := s.otherServer()
 	s.inLockd("net", thing("vpc"))
-	s.write("wrapper", fmt.Sprintf("#!/bin/sh\nexport TF_HTTP_ADDRESS=${TF_HTTP_ADDRESS:-%s/$TF_STATE_NAME}\ncd net; exec terraform \"$@\"\n", other.URL))
-	s.sh("export TF_STATE_NAME=prod; ./wrapper apply -auto-approve; lockd run x -- ./wrapper plan").Expect(0, "No changes")
-	s.run(`x -- sh -c 'TF_STATE_NAME=prod ./wrapper plan'`).Expect(125, "TF_STATE_NAME is set", "would create everything again")
+	s.write("wrapper", fmt.Sprintf("#!/bin/sh\nexport TF_HTTP_ADDRESS=${TF_HTTP_ADDRESS:-%s/$TF_STATE_NAME}\n"+
+		"cd net; exec terraform \"$@\"\n", other.URL))
+	s.sh("export TF_STATE_NAME=prod; ./wrapper apply -auto-approve; lockd run x -- ./wrapper plan").
+		Expect(0, "No changes")
+	s.run(`x -- sh -c 'TF_STATE_NAME=prod ./wrapper plan'`).
+		Expect(125, "TF_STATE_NAME is set", "would create everything again")
 	// If nobody gives an address after all, the shim supplies lockd's.
 	s.sh("TF_STATE_NAME=prod lockd run x -- sh -ec 'cd net; terraform init; " + apply + "'").Expect(0)
 	s.expectListed(s.State("x", 0), "vpc")
@@ -122,8 +137,10 @@ func chdirSpellings(s *site) {
 
 func unknownArgument(s *site) {
 	s.onS3(thing("a"), "here")
-	for _, arguments := range []string{"-folder=there apply", "apply -chdir=there", "apply -in-workspace=blue", "state rm a -chdir=there"} {
-		output := s.sh(s.asNewOpenTofu()+"cd here; lockd run -- tofu "+arguments).Expect(0, "does not know the argument")
+	unknown := []string{"-folder=there apply", "apply -chdir=there", "apply -in-workspace=blue", "state rm a -chdir=there"}
+	for _, arguments := range unknown {
+		output := s.sh(s.asNewOpenTofu()+"cd here; lockd run -- tofu "+arguments).
+			Expect(0, "does not know the argument")
 		if !strings.Contains(output, "ran with "+arguments+"\n") {
 			s.t.Errorf("the arguments %q were changed", arguments)
 		}
@@ -133,7 +150,9 @@ func unknownArgument(s *site) {
 func wrapperChangesState(s *site) {
 	s.onS3(gated, "here", "there")
 	changes := map[string]string{
-		"folder": "cd ../there", "TF_WORKSPACE": "export TF_WORKSPACE=blue", "workspace": "echo green >.terraform/environment",
+		"folder":       "cd ../there",
+		"TF_WORKSPACE": "export TF_WORKSPACE=blue",
+		"workspace":    "echo green >.terraform/environment",
 	}
 	for what, change := range changes {
 		s.write("here/.terraform/environment", "default")
@@ -149,5 +168,6 @@ func twoServers(s *site) {
 	s.t.Cleanup(other.Close)
 	s.write("here/main.tf", s.s3Backend("state")+thing("a"))
 	s.write("there/main.tf", s.s3BackendAt("state", other.URL)+thing("a"))
-	s.run("-- sh -ec 'for site in here there; do terraform -chdir=$site init; terraform -chdir=$site apply -auto-approve; done'").Expect(0)
+	s.run("-- sh -ec 'for site in here there; do " +
+		"terraform -chdir=$site init; terraform -chdir=$site apply -auto-approve; done'").Expect(0)
 }

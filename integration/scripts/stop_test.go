@@ -15,7 +15,8 @@ func TestTerraformGetsOneInterrupt(t *testing.T) {
 		"swallows it":  `trap : INT; $REAL "$@" & until wait $!; do kill -0 $! || exit 1; done`,
 		"passes it on": `trap 'kill -INT $!' INT; $REAL "$@" & until wait $!; do kill -0 $! || exit 1; done`,
 	} {
-		for how, command := range map[string]string{"directly": apply, "from a script": "sh -c '" + apply + "; exit 1'"} {
+		commands := map[string]string{"directly": apply, "from a script": "sh -c '" + apply + "; exit 1'"}
+		for how, command := range commands {
 			all["a version manager that "+manager+", "+how] = func(s *site) { throughManager(s, script, command) }
 		}
 	}
@@ -68,7 +69,8 @@ func oneDeadline(s *site) {
 	s.onS3(gated, "net", "app")
 	const both = "GATE=$SITE/never terraform -chdir=net apply -auto-approve; terraform -chdir=app apply -auto-approve"
 	s.run("job --soft-timeout 6s -- bash -c '"+both+"'").Expect(124, "the soft timeout has come")
-	s.sh(`set +e; eval "$(lockd shim shims --soft-timeout 3s --timeout 1h)"; `+both).Expect(75, "the soft deadline passed")
+	s.sh(`set +e; eval "$(lockd shim shims --soft-timeout 3s --timeout 1h)"; `+both).
+		Expect(75, "the soft deadline passed")
 	if s.s3State("app") != "" {
 		s.t.Error("an apply began after the soft timeout")
 	}

@@ -17,7 +17,8 @@ import (
 const (
 	applyAll = "terragrunt run --all --non-interactive --no-color apply"
 
-	// slowThings cannot be interrupted at the gate of b. An apply that had one signal there saves a and b, and makes no c.
+	// slowThings cannot be interrupted at the gate of b.
+	// An apply that had one signal there saves a and b, and makes no c.
 	slowThings = `terraform {
   required_providers {
     slow = { source = "lockd.test/test/slow" }
@@ -112,10 +113,12 @@ func terragruntStop(s *site) {
 	s.withUnits(slowThings, "one", "two", "zero")
 	s.write("zero/terragrunt.hcl", "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n"+
 		"terraform {\n  before_hook \"late\" {\n    commands = [\"apply\"]\n"+
-		"    execute  = [\"sh\", \"-c\", \"touch $SITE/hook.reached; until [ -e $SITE/two.stopping ]; do sleep 0.05; done\"]\n  }\n}\n")
+		"    execute  = [\"sh\", \"-c\", \"touch $SITE/hook.reached; until [ -e $SITE/two.stopping ]; do sleep 0.05; done\"]\n"+
+		"  }\n}\n")
 	p := s.applying("-- "+applyAll+" --tf-path $(command -v terraform)", "one", "two", "hook")
 	p.Signal(syscall.SIGTERM)
-	// The late unit is turned away, unless an interrupt gets to it first. No interrupt reaches one from outside the run.
+	// The late unit is turned away, unless an interrupt gets to it first.
+	// No interrupt reaches one from outside the run.
 	s.await(p, "two.stopping")
 	s.sh("$TMPDIR/lockd-*/terraform apply").Expect(125, "the run is stopping")
 	s.expectGentleStop(p, "one")
@@ -167,7 +170,10 @@ func (s *site) pretendTerraform(file, script string) string {
 	return s.write(file, fmt.Sprintf(`#!/bin/sh
 case $1 in
 -version) echo Terraform v1.15.5 ;;
-init) mkdir -p .terraform; echo '{"backend": {"type": "s3", "config": {"bucket": %q, "key": "one/state", "use_lockfile": true}}}' >.terraform/terraform.tfstate ;;
+init)
+  mkdir -p .terraform
+  echo '{"backend": {"type": "s3", "config": {"bucket": %q, "key": "one/state", "use_lockfile": true}}}' \
+    >.terraform/terraform.tfstate ;;
 *) %s ;;
 esac
 `, s.bucket, script))
@@ -175,7 +181,8 @@ esac
 
 func terragruntTimeout(s *site) {
 	s.withUnits(gated, "one")
-	s.env = append(s.env, "TG_TF_PATH="+s.pretendTerraform("bin/deaf", `trap "" INT; touch $SITE/one.reached; sleep 600`))
+	ignoresInterrupts := s.pretendTerraform("bin/deaf", `trap "" INT; touch $SITE/one.reached; sleep 600`)
+	s.env = append(s.env, "TG_TF_PATH="+ignoresInterrupts)
 	p := s.applying("--ttl 1h --grace 1s -- "+applyAll, "one")
 	p.Signal(syscall.SIGTERM)
 	p.Expect(137)
@@ -232,8 +239,10 @@ func unitsUnderOneName(s *site) {
 func includedBinary(s *site) {
 	s.withUnits(thing("a"), "live/one")
 	s.write("_common/base.hcl", "terraform_binary = \"terraform\"\n")
-	s.write("live/one/terragrunt.hcl", s.read("live/one/terragrunt.hcl")+"include \"base\" {\n  path = \"../../_common/base.hcl\"\n}\n")
-	output := s.sh("cd live/one; lockd run -- terragrunt --no-color apply -auto-approve").Expect(0, "Terraform will perform")
+	s.write("live/one/terragrunt.hcl", s.read("live/one/terragrunt.hcl")+
+		"include \"base\" {\n  path = \"../../_common/base.hcl\"\n}\n")
+	output := s.sh("cd live/one; lockd run -- terragrunt --no-color apply -auto-approve").
+		Expect(0, "Terraform will perform")
 	if strings.Contains(output, "OpenTofu") || len(s.History(s.s3Name("live/one"))) != 1 {
 		s.t.Error("want one apply by Terraform, under a lease")
 	}

@@ -19,7 +19,8 @@ func (s servers) moving(t *testing.T) {
 	d := p.start(t)
 	files := []string{rig.WriteFile(t, t.TempDir(), "large", noise(1, 4<<20+1))}
 	for _, up := range []string{"..", "../.."} {
-		samples, _ := filepath.Glob(filepath.Join(rig.Root(), up, "shared/samples/state/*.tfstate")) // real states, where they are at hand
+		// Real states are used too, where they are at hand.
+		samples, _ := filepath.Glob(filepath.Join(rig.Root(), up, "shared/samples/state/*.tfstate"))
 		files = append(files, samples...)
 	}
 	for _, file := range files {
@@ -83,7 +84,8 @@ func TestTarAndGunzipGetAStateOutOfABackup(t *testing.T) {
 	d := place{}.start(t)
 	post(d, name, "", "the state").want(t, http.StatusOK, "")
 	var state bytes.Buffer
-	cmd := d.Command("sh", "-ec", `lockd backup - > backup; tar -xf backup; gunzip < "$(dirname "$(grep -l "\"name\":\"$0\"" names/*/name.json)")/1.gz"`, name)
+	script := `lockd backup - > backup; tar -xf backup; gunzip < "$(dirname "$(grep -l "\"name\":\"$0\"" names/*/name.json)")/1.gz"`
+	cmd := d.Command("sh", "-ec", script, name)
 	cmd.Stdout = &state
 	if rig.Start(t, cmd).Expect(0, "saved 1 name"); state.String() != "the state" {
 		t.Errorf("got %q", state.String())

@@ -25,7 +25,8 @@ func likeAState(size int) []byte {
 	for i, random := 0, rand.New(rand.NewPCG(1, 2)); state.Len() < size; i++ {
 		fmt.Fprintf(&state, `{"mode": "managed", "type": "aws_route53_record", "name": "record_%d",
   "provider": "provider[\"registry.terraform.io/hashicorp/aws\"]", "instances": [{"schema_version": 2, "attributes": {
-    "id": "%016x", "zone_id": "Z%08X", "ttl": 300, "alias": [], "health_check_id": "", "type": "A"}, "sensitive_attributes": []}]},
+    "id": "%016x", "zone_id": "Z%08X", "ttl": 300, "alias": [], "health_check_id": "", "type": "A"},
+    "sensitive_attributes": []}]},
 `, i, random.Uint64(), random.Uint32())
 	}
 	return state.Bytes()[:size]
@@ -78,7 +79,16 @@ func (s stopwatch) report(b *testing.B) {
 
 func BenchmarkState(b *testing.B) {
 	s := startServers(b)
-	for _, kind := range []string{"embedded", "embedded key", "etcd key", "consul key", "etcd s3 key", "embedded key noise", "etcd s3 key noise"} {
+	kinds := []string{
+		"embedded",
+		"embedded key",
+		"etcd key",
+		"consul key",
+		"etcd s3 key",
+		"embedded key noise",
+		"etcd s3 key noise",
+	}
+	for _, kind := range kinds {
 		for _, mib := range []int{2, 20, 200} {
 			b.Run(fmt.Sprintf("%s/%dMiB", kind, mib), func(b *testing.B) {
 				d, content, steps := s.place(b, kind).start(b), likeAState(mib<<20), stopwatch{}
@@ -89,7 +99,8 @@ func BenchmarkState(b *testing.B) {
 				for b.Loop() {
 					content[0]++ // a repeat would be dropped
 					steps.time("write", func() {
-						send(http.MethodPost, d.Addr+"/tf/"+name, "", bytes.NewReader(content)).want(b, http.StatusOK, "")
+						send(http.MethodPost, d.Addr+"/tf/"+name, "", bytes.NewReader(content)).
+							want(b, http.StatusOK, "")
 					})
 					steps.time("read", func() {
 						if err := d.Client.ReadState(b.Context(), name, 0, io.Discard); err != nil {
@@ -110,7 +121,8 @@ func BenchmarkBackup(b *testing.B) {
 	source := place{}.start(b)
 	for i := range 100 * 20 {
 		content[0]++
-		send(http.MethodPost, fmt.Sprint(source.Addr, "/tf/n", i%100), "", bytes.NewReader(content)).want(b, http.StatusOK, "")
+		send(http.MethodPost, fmt.Sprint(source.Addr, "/tf/n", i%100), "", bytes.NewReader(content)).
+			want(b, http.StatusOK, "")
 	}
 	file := backUp(b, source)
 	for _, kind := range []string{"embedded", "etcd", "consul", "etcd s3"} {
@@ -120,7 +132,9 @@ func BenchmarkBackup(b *testing.B) {
 				d := s.place(b, kind).start(b)
 				steps.time("restore", func() { d.Lockd("restore", file).Expect(0) })
 				report := watch(b, d)
-				steps.time("backup", func() { d.Lockd("backup", filepath.Join(b.TempDir(), "backup")).Expect(0, "2000 versions") })
+				steps.time("backup", func() {
+					d.Lockd("backup", filepath.Join(b.TempDir(), "backup")).Expect(0, "2000 versions")
+				})
 				report()
 			}
 			steps.report(b)

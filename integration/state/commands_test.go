@@ -44,9 +44,11 @@ resource "terraform_data" "each" { for_each = var.keys }`)
 	shell(`lockd run "$1" -- "$0" apply -auto-approve`).Expect(0, "lockd state diff '"+name+"' "+refused)
 
 	const address = `terraform_data.each["é \"$${x}"]`
-	diff := d.Lockd("state", "diff", name).Expect(0, "import what still exists: "+address+" With another id", "beside the current one: terraform_data.both")
+	diff := d.Lockd("state", "diff", name).
+		Expect(0, "import what still exists: "+address+" With another id", "beside the current one: terraform_data.both")
 	if d.Status(name).RefusedVersion != 0 || strings.Contains(diff, "hunter2") {
-		t.Errorf("status still points to version %d, or the difference shows a value:\n%s", d.Status(name).RefusedVersion, diff)
+		t.Errorf("status still points to version %d, or the difference shows a value:\n%s",
+			d.Status(name).RefusedVersion, diff)
 	}
 	shell(`lockd run "$1" -- "$0" import "$2" "$3" some-id`, keys, address).Expect(0)
 	d.Lockd("state", "diff", name, refused, "--json").Expect(0, `"missing": []`)
@@ -65,7 +67,8 @@ func TestPutTakesTheLeaseOrJoinsIt(t *testing.T) {
 	if last := d.AwaitFree(name); last.Who != "me" || last.Operation != "state put" || last.End != lease.EndReleased {
 		t.Errorf("the lease was %+v", last)
 	}
-	d.Lockd("run", name, "--", "sh", "-ec", `printf '\357\273\277{}' | lockd state put "$0" -; lockd state put other "$1"; lockd status "$0"`, name, file).
+	script := `printf '\357\273\277{}' | lockd state put "$0" -; lockd state put other "$1"; lockd status "$0"`
+	d.Lockd("run", name, "--", "sh", "-ec", script, name, file).
 		Expect(0, "byte order mark", "is now version 2", "other is now version 1", "is held by")
 	d.Lockd("state", "list", "--prefix", "prod/").Expect(0, name+" 2 ")
 
@@ -101,7 +104,8 @@ func TestKeysAreRotatedWithNoRestart(t *testing.T) {
 	reload(newKey+"\r\n"+theKey+"\r\n", "state keys loaded")
 	d.Lockd("state", "rekey", "--json").Expect(0, `"rekeyed": 1`)
 	reload(newKey, "state keys loaded")
-	if d.State(name, 1) != "one" || strings.Contains(d.Lockd("state", "list").Expect(0), old) || strings.Contains(d.Output(), newKey) {
+	if d.State(name, 1) != "one" || strings.Contains(d.Lockd("state", "list").Expect(0), old) ||
+		strings.Contains(d.Output(), newKey) {
 		t.Error("the state has changed or is under the old key, or a key was logged")
 	}
 

@@ -18,7 +18,8 @@ import (
 
 func killedWhileWriting(t *testing.T, p place) {
 	const kept = 3
-	d := p.launch(t, fmt.Sprintf("policies: [{match: pruned/*, keep_versions: %d}, {match: whole, keep_versions: 300}]", kept))
+	policies := fmt.Sprintf("policies: [{match: pruned/*, keep_versions: %d}, {match: whole, keep_versions: 300}]", kept)
+	d := p.launch(t, policies)
 	d.AwaitReady()
 	names := []string{"pruned/a", "pruned/b", "whole"}
 	// The content of a write follows from its number. Every other one has two chunks.
@@ -32,7 +33,8 @@ func killedWhileWriting(t *testing.T, p place) {
 	for i, name := range names {
 		acknowledged[i] = map[uint64]int{}
 		writers.Go(func() {
-			for write, pace := 0, time.Tick(20*time.Millisecond); !enough.Load() && len(acknowledged[i]) < 200; write++ {
+			pace := time.Tick(20 * time.Millisecond)
+			for write := 0; !enough.Load() && len(acknowledged[i]) < 200; write++ {
 				if a := post(d, name, "", content(write)); a.status == http.StatusOK {
 					acknowledged[i][a.version] = write
 					writes.Add(1)
@@ -84,7 +86,8 @@ func show(t *testing.T, d *rig.Daemon, name string) shown {
 func (s shown) wantOn(t *testing.T, d *rig.Daemon, name string) {
 	t.Helper()
 	if got := show(t, d, name); !slices.Equal(got.contents, s.contents) || fmt.Sprint(got.versions, got.history) != fmt.Sprint(s.versions, s.history) {
-		t.Errorf("%s has changed: it has %+v and %+v, and had %+v and %+v", name, got.versions, got.history, s.versions, s.history)
+		t.Errorf("%s has changed: it has %+v and %+v, and had %+v and %+v",
+			name, got.versions, got.history, s.versions, s.history)
 	}
 }
 
@@ -114,7 +117,9 @@ func killedWhileRestoring(t *testing.T, p place) {
 		<-answered
 		d.Launch()
 		d.AwaitOutput("cannot be served yet")
-		rig.Eventually(t, "the store to be open", func() bool { return strings.Contains(get(d, "/readyz").body, "restore") })
+		rig.Eventually(t, "the store to be open", func() bool {
+			return strings.Contains(get(d, "/readyz").body, "restore")
+		})
 		for _, path := range []string{"/tf/a", "/tf/c", "/v1/locks/a", "/v1/states", "/readyz", "/v1/backup"} {
 			get(d, path).want(t, http.StatusServiceUnavailable, "run `lockd restore` again")
 		}

@@ -34,7 +34,8 @@ func (s servers) onlyPointers(t *testing.T) {
 	rest, cut := io.Pipe()
 	answered := make(chan answer)
 	go func() {
-		answered <- send(http.MethodPost, d.Addr+"/tf/"+name, "", io.MultiReader(strings.NewReader(large[:5<<20]), rest, iotest.ErrReader(os.ErrClosed)))
+		brokenBody := io.MultiReader(strings.NewReader(large[:5<<20]), rest, iotest.ErrReader(os.ErrClosed))
+		answered <- send(http.MethodPost, d.Addr+"/tf/"+name, "", brokenBody)
 	}()
 	rig.Eventually(t, "a part of the upload", func() bool { return len(s.objects(t, p.bucket)) == 5 })
 	cut.Close()
@@ -69,7 +70,13 @@ func (s servers) agreeingOnTheBucket(t *testing.T) {
 
 	d := p.start(t)
 	post(d, name, "", "in the bucket").want(t, http.StatusOK, "")
-	for _, a := range []answer{get(early, "/tf/"+name), get(early, "/tf/unused"), post(early, name, "", "x"), get(early, "/v1/backup")} {
+	answers := []answer{
+		get(early, "/tf/"+name),
+		get(early, "/tf/unused"),
+		post(early, name, "", "x"),
+		get(early, "/v1/backup"),
+	}
+	for _, a := range answers {
 		a.want(t, http.StatusServiceUnavailable, "give --state-s3")
 	}
 	without.launch(t, "").Expect(1, "keeps its state in s3://"+p.bucket+"/lockd")
@@ -77,9 +84,11 @@ func (s servers) agreeingOnTheBucket(t *testing.T) {
 	d.Lockd("state", "rekey").Expect(0, "stored 1 version anew")
 
 	// A copy of the bucket is as good as the bucket.
-	for _, object := range rig.Must(s.minio.Client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &p.bucket}))(t).Contents {
+	listing := rig.Must(s.minio.Client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &p.bucket}))(t).Contents
+	for _, object := range listing {
 		from := url.PathEscape(p.bucket + "/" + *object.Key)
-		rig.Must(s.minio.Client.CopyObject(t.Context(), &s3.CopyObjectInput{Bucket: &elsewhere.bucket, Key: object.Key, CopySource: &from}))(t)
+		copying := &s3.CopyObjectInput{Bucket: &elsewhere.bucket, Key: object.Key, CopySource: &from}
+		rig.Must(s.minio.Client.CopyObject(t.Context(), copying))(t)
 	}
 	if moved := elsewhere.start(t); moved.State(name, 1) != "from before" || moved.State(name, 0) != "in the bucket" || len(s.objects(t, p.bucket)) != 2 {
 		t.Errorf("the copy reads otherwise; the bucket has %q", s.objects(t, p.bucket))
@@ -90,7 +99,8 @@ func (s servers) missingObject(t *testing.T) {
 	p := s.place(t, "s3")
 	d := p.start(t)
 	post(d, name, "", noise(1, 5<<20)).want(t, http.StatusOK, "")
-	rig.Must(s.minio.Client.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: &p.bucket, Key: &s.objects(t, p.bucket)[1]}))(t)
+	secondChunk := &s3.DeleteObjectInput{Bucket: &p.bucket, Key: &s.objects(t, p.bucket)[1]}
+	rig.Must(s.minio.Client.DeleteObject(t.Context(), secondChunk))(t)
 	post(d, "sound", "", "sound").want(t, http.StatusOK, "")
 
 	for _, path := range []string{"/tf/" + name, "/v1/backup"} {
@@ -102,11 +112,13 @@ func (s servers) missingObject(t *testing.T) {
 	get.Stdout = io.Discard
 	rig.Start(t, get).Expect(1, "broke off")
 	dir := t.TempDir()
-	d.Lockd("backup", filepath.Join(dir, "backup")).Expect(1, "version 1 of "+name, "chunk 1 is missing", "--skip-damaged")
+	d.Lockd("backup", filepath.Join(dir, "backup")).
+		Expect(1, "version 1 of "+name, "chunk 1 is missing", "--skip-damaged")
 	if files := rig.Must(os.ReadDir(dir))(t); len(files) > 0 {
 		t.Errorf("the failed backup left %v", files)
 	}
-	d.Lockd("backup", filepath.Join(dir, "backup"), "--skip-damaged").Expect(0, "saved 2 names", "version 1 of "+name+" was damaged")
+	d.Lockd("backup", filepath.Join(dir, "backup"), "--skip-damaged").
+		Expect(0, "saved 2 names", "version 1 of "+name+" was damaged")
 }
 
 func TestLocksOutliveTheBucket(t *testing.T) {

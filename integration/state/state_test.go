@@ -30,7 +30,11 @@ type servers struct {
 }
 
 func startServers(t testing.TB) servers {
-	return servers{cluster.Start(t, cluster.Etcd, cluster.Options{}), cluster.Start(t, cluster.Consul, cluster.Options{}), cluster.StartMinIO(t)}
+	return servers{
+		cluster.Start(t, cluster.Etcd, cluster.Options{}),
+		cluster.Start(t, cluster.Consul, cluster.Options{}),
+		cluster.StartMinIO(t),
+	}
 }
 
 func TestOnRealServers(t *testing.T) {
@@ -84,7 +88,12 @@ func (p place) s3Flag() []string {
 
 func (p place) launch(t testing.TB, config string) *rig.Daemon {
 	t.Helper()
-	return rig.LaunchDaemon(t, rig.DaemonOptions{Store: p.store, Config: config, Env: p.env, Args: append(p.s3Flag(), "--state-key-file", p.keyFile)})
+	return rig.LaunchDaemon(t, rig.DaemonOptions{
+		Store:  p.store,
+		Config: config,
+		Env:    p.env,
+		Args:   append(p.s3Flag(), "--state-key-file", p.keyFile),
+	})
 }
 
 func (p place) start(t testing.TB) *rig.Daemon {
@@ -105,7 +114,8 @@ func (p place) direct(t testing.TB, args ...string) *rig.Process {
 // objects returns the keys of the chunks in a bucket.
 func (s servers) objects(t testing.TB, bucket string) (keys []string) {
 	t.Helper()
-	for _, object := range rig.Must(s.minio.Client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &bucket}))(t).Contents {
+	listing := rig.Must(s.minio.Client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &bucket}))(t).Contents
+	for _, object := range listing {
 		if strings.Contains(*object.Key, "/blob/") {
 			keys = append(keys, *object.Key)
 		}

@@ -88,7 +88,9 @@ func BenchmarkWatchedStopLateness(b *testing.B) {
 			measure(b, func() time.Duration {
 				p := rig.Start(b, d.Command("sh", "-c", c.script+"exec sleep 600"))
 				request := fmt.Sprintf(`{"pid": %d, %s}`, p.Find("sleep").PID, c.limits)
-				rig.Must(http.Post(d.Addr+"/v1/locks/"+name, "application/json", strings.NewReader(request)))(b).Body.Close() //nolint:bodyclose // it is closed
+				//nolint:bodyclose // the next line closes it
+				granted := rig.Must(http.Post(d.Addr+"/v1/locks/"+name, "application/json", strings.NewReader(request)))(b)
+				granted.Body.Close()
 				due := c.due(d.AwaitHolder(name))
 				p.ExitCode()
 				defer d.AwaitFree(name)

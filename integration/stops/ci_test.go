@@ -50,7 +50,8 @@ func (w *workspace) startStep(s step) *rig.Process {
 	argv := strings.Fields(strings.Replace(s.Shell, "{0}", w.write("step.sh", s.Run), 1))
 	cmd := w.command(argv[0], argv[1:]...)
 	cmd.Dir = w.path(s.Dir)
-	cmd.Env = append(cmd.Env, "GITHUB_ACTIONS=true", "RUNNER_TEMP="+w.t.TempDir(), "GITHUB_ACTION_PATH="+filepath.Join(rig.Root(), "deploy/action"))
+	cmd.Env = append(cmd.Env, "GITHUB_ACTIONS=true", "RUNNER_TEMP="+w.t.TempDir(),
+		"GITHUB_ACTION_PATH="+filepath.Join(rig.Root(), "deploy/action"))
 	for variable, value := range s.Env {
 		cmd.Env = append(cmd.Env, variable+"="+value)
 	}
@@ -118,8 +119,10 @@ func TestActionInputs(t *testing.T) {
 	w.write("a folder/here", "")
 	w.env = append(w.env, "LOCKD_ADDR=overridden", "LOCKD_SOFT_TIMEOUT=1m")
 	w.startAction(inputs{
-		"name": odd, "reason": odd, "operation": "plan", "shared": "true", "timeout-minutes": "1.5", "wait-minutes": "0",
-		"addr": w.Addr, "working-directory": "a folder", "run": "test -e here\nif env | grep ACTION_INPUT; then exit 1; fi\nlockd status\nexit 7",
+		"name": odd, "reason": odd, "operation": "plan", "shared": "true",
+		"timeout-minutes": "1.5", "wait-minutes": "0",
+		"addr": w.Addr, "working-directory": "a folder",
+		"run": "test -e here\nif env | grep ACTION_INPUT; then exit 1; fi\nlockd status\nexit 7",
 	}).Expect(7, odd)
 	ended := w.AwaitFree(odd)
 	if ended.Reason != odd || ended.Operation != "plan" || !ended.Shared || w.has("a folder/pasted") {
@@ -134,8 +137,10 @@ func TestActionInputs(t *testing.T) {
 		says string
 	}{
 		{inputs{"run": "false | cat\necho went on"}, 1, ""},
-		{inputs{"run": "sleep 600", "soft-timeout-minutes": "0.05"}, 124, "::warning title=lockd::the soft timeout has come"},
-		{inputs{"run": "trap '' INT; sleep 600", "soft-timeout-minutes": "0.05", "grace-minutes": ".001"}, 137, "the grace has ended"},
+		{inputs{"run": "sleep 600", "soft-timeout-minutes": "0.05"},
+			124, "::warning title=lockd::the soft timeout has come"},
+		{inputs{"run": "trap '' INT; sleep 600", "soft-timeout-minutes": "0.05", "grace-minutes": ".001"},
+			137, "the grace has ended"},
 		{inputs{"name": "", "run": `test -z "$LOCKD_LEASE_NAME"; exit 7`}, 7, ""},
 		{inputs{"run": ""}, 125, "::error title=lockd::the input run is missing"},
 		{inputs{"timeout-minutes": "20m"}, 125, "timeout-minutes must be a number with no unit"},
@@ -153,15 +158,21 @@ func TestShippedFilesPassTheLinters(t *testing.T) {
 	// actionlint checks an action, and the inputs that it is given, only if it is in the workflow's own repository.
 	w.write(".git/HEAD", "")
 	w.write("action/action.yml", shipped(t, "deploy/action/action.yml"))
-	example := strings.Replace(shipped(t, "deploy/action/example.yml"), "lockd/lockd/deploy/action@main", "./action", 1)
+	original := shipped(t, "deploy/action/example.yml")
+	example := strings.Replace(original, "lockd/lockd/deploy/action@main", "./action", 1)
 	actionlint := func(workflow string) *rig.Process {
 		w.write(".github/workflows/apply.yml", workflow)
 		return rig.Start(t, w.command(programs.Find(t, "actionlint")))
 	}
 	actionlint(example).Expect(0)
-	actionlint(strings.Replace(example, "soft-timeout-minutes", "soft-timeout", 1)).Expect(1, `input "soft-timeout" is not defined`)
+	actionlint(strings.Replace(example, "soft-timeout-minutes", "soft-timeout", 1)).
+		Expect(1, `input "soft-timeout" is not defined`)
 
-	for file, jobLimit := range map[string]string{"deploy/action/example.yml": "25", "deploy/gitlab/lockd.gitlab-ci.yml": "25m"} {
+	jobLimits := map[string]string{
+		"deploy/action/example.yml":         "25",
+		"deploy/gitlab/lockd.gitlab-ci.yml": "25m",
+	}
+	for file, jobLimit := range jobLimits {
 		copied := filepath.Base(file)
 		w.write(copied, shipped(t, file))
 		w.sh("lockd lint " + copied).Expect(0)

@@ -28,7 +28,8 @@ func TestExitCodes(t *testing.T) {
 		{"held --soft-timeout 200ms -- touch ran", 75, "allow a longer timeout"},
 		{"a -- sh -c 'lockd release a --force; exec sleep 600'", 123, "lost the lease"},
 		{"a -- sh -c 'lockd release a --force'", 123, "lease"},
-		{"a --soft-timeout 20m --timeout 20m -- touch ran", 125, "is not before the hard one of 20m0s, so the run would be killed"},
+		{"a --soft-timeout 20m --timeout 20m -- touch ran", 125,
+			"is not before the hard one of 20m0s, so the run would be killed"},
 		{"a --soft-timeout 30m --timeout 20m -- touch ran", 125, "try a soft timeout of 15m"},
 		{"a --timeout 20 -- touch ran", 125, "has no unit"},
 		{"a touch ran", 125, "put the command after --"},
@@ -134,7 +135,8 @@ func TestStalledOutputDoesNotDelayTheKill(t *testing.T) {
 
 func TestDeafTreeIsKilledWhole(t *testing.T) {
 	t.Parallel()
-	const deaf = ` -- sh -c 'trap "" INT TERM; (setsid sleep 600 &); setsid sh -c "while :; do sleep 600 & sleep 0.2; done" & ` + idle + `'`
+	const deaf = ` -- sh -c 'trap "" INT TERM; (setsid sleep 600 &); ` +
+		`setsid sh -c "while :; do sleep 600 & sleep 0.2; done" & ` + idle + `'`
 	for _, c := range []struct {
 		name, flags, says string
 		end               lease.End
@@ -162,7 +164,8 @@ func TestCommandKeepsDescriptorsAndArguments(t *testing.T) {
 cat; echo error >&2; echo three >&3; cat <&7; printf '[%s]' "$@"`)
 	w.write("seven", "seven\n")
 	w.sh(`echo input | lockd run a -- ./show '' 'a b' "$(printf '\377')" >out 2>err 3>three 7<seven`).Expect(0)
-	for file, want := range map[string]string{"out": "input\nseven\n[][a b][\xff]", "err": "error\n", "three": "three\n"} {
+	outputs := map[string]string{"out": "input\nseven\n[][a b][\xff]", "err": "error\n", "three": "three\n"}
+	for file, want := range outputs {
 		if got := w.read(file); got != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
 		}

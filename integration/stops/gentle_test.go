@@ -35,7 +35,8 @@ func TestSoftTimeoutStopsGently(t *testing.T) {
 	w := newWorkspace(t, "on_crash: review").with("terraform")
 	p := w.applying("--soft-timeout " + startAllowance.String() + " --timeout 10m -- " + apply)
 	expectEnd(t, w.expectGentleStop(), lease.EndTimedOut) // and it saved its state, so there is nothing to review
-	expectOneSignal(t, p.Expect(124, "the soft timeout has come: stopping the command gently; whatever is left will be killed in 9m"))
+	expectOneSignal(t, p.Expect(124, "the soft timeout has come: stopping the command gently; "+
+		"whatever is left will be killed in 9m"))
 }
 
 func TestCancelStopsGently(t *testing.T) {
@@ -70,19 +71,28 @@ func TestStopReachesTerraformOnceThrough(t *testing.T) {
 		files                map[string]string
 		prints               string
 	}{
-		{name: "sh script", command: "./deploy", files: map[string]string{"deploy": "#!/bin/sh\n" + apply + "\ntouch went-on\n"}},
+		{name: "sh script", command: "./deploy",
+			files: map[string]string{"deploy": "#!/bin/sh\n" + apply + "\ntouch went-on\n"}},
 		{name: "bash script with a trap", needs: "bash", command: "bash -e deploy", prints: "cleaned up",
-			files: map[string]string{"deploy": "trap 'sleep 0.2 && echo cleaned up' EXIT\n" + apply + "\ntouch went-on\n"}},
+			files: map[string]string{
+				"deploy": "trap 'sleep 0.2 && echo cleaned up' EXIT\n" + apply + "\ntouch went-on\n",
+			}},
 		{name: "background job", command: `sh -c '` + apply + ` & wait; touch went-on'`},
-		{name: "tee", needs: "bash", command: `bash -eo pipefail -c '` + apply + ` 2>&1 | tee log; touch went-on'`, prints: "b: Creation complete"},
+		{name: "tee", needs: "bash",
+			command: `bash -eo pipefail -c '` + apply + ` 2>&1 | tee log; touch went-on'`, prints: "b: Creation complete"},
 		{name: "timeout", needs: "timeout", command: "timeout 1h " + apply},
 		{name: "terragrunt", needs: "terragrunt", files: map[string]string{"terragrunt.hcl": ""},
-			command: `env TF_DATA_DIR="$PWD/.terraform" terragrunt run --tf-path "$TF" --no-auto-init --non-interactive -- apply -auto-approve`},
-		{name: "setup-terraform wrapper", needs: "node", files: map[string]string{"bin/terraform": setupTerraformWrapper}, prints: "outputs set",
-			command: `sh -c '{ ln "$TF" bin/terraform-bin || cp "$TF" bin/terraform-bin; } && exec bin/terraform apply -auto-approve'`},
+			command: `env TF_DATA_DIR="$PWD/.terraform" ` +
+				`terragrunt run --tf-path "$TF" --no-auto-init --non-interactive -- apply -auto-approve`},
+		{name: "setup-terraform wrapper", needs: "node",
+			files: map[string]string{"bin/terraform": setupTerraformWrapper}, prints: "outputs set",
+			command: `sh -c '{ ln "$TF" bin/terraform-bin || cp "$TF" bin/terraform-bin; } && ` +
+				`exec bin/terraform apply -auto-approve'`},
 		{name: "nested run", command: "lockd run " + name + " -- " + apply},
-		{name: "nested run of another name", command: `sh -c 'lockd run other -- env TF_HTTP_ADDRESS="$TF_HTTP_ADDRESS" TF_HTTP_PASSWORD="$TF_HTTP_PASSWORD" ` +
-			`TF_HTTP_LOCK_ADDRESS= TF_HTTP_UNLOCK_ADDRESS= ` + apply + `; touch went-on'`},
+		{name: "nested run of another name",
+			command: `sh -c 'lockd run other -- env TF_HTTP_ADDRESS="$TF_HTTP_ADDRESS" ` +
+				`TF_HTTP_PASSWORD="$TF_HTTP_PASSWORD" ` +
+				`TF_HTTP_LOCK_ADDRESS= TF_HTTP_UNLOCK_ADDRESS= ` + apply + `; touch went-on'`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.needs != "" {
@@ -96,7 +106,8 @@ func TestStopReachesTerraformOnceThrough(t *testing.T) {
 			w.cancel()
 			expectEnd(t, w.expectGentleStop(), lease.EndReleased)
 			if p.ExitCode() == 0 || w.has("went-on") || !strings.Contains(p.Output(), c.prints) {
-				t.Errorf("exit code %d, went on: %v; want a failure that prints %q", p.ExitCode(), w.has("went-on"), c.prints)
+				t.Errorf("exit code %d, went on: %v; want a failure that prints %q",
+					p.ExitCode(), w.has("went-on"), c.prints)
 			}
 			expectOneSignal(t, p.Output())
 		})

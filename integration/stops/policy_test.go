@@ -36,7 +36,8 @@ func TestPolicyIsTheDefaultAndTheCeiling(t *testing.T) {
 	w.reload(layered, reloaded)
 	at := w.ConfigFile + ":"
 	w.Lockd("policy", name).Expect(0,
-		"ttl 5m0s "+at+"3", "soft_timeout 15m0s "+at+"4", "timeout 30m0s "+at+"7", "on_loss kill "+at+"8", "on_crash release default")
+		"ttl 5m0s "+at+"3", "soft_timeout 15m0s "+at+"4", "timeout 30m0s "+at+"7",
+		"on_loss kill "+at+"8", "on_crash release default")
 	w.Lockd("policy", "dev").Expect(0, "timeout none default")
 
 	w.run("--ttl 6m -- touch ran").Expect(125, "ceiling", at+"3")

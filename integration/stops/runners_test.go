@@ -130,5 +130,6 @@ func TestKubernetesAsPID1(t *testing.T) {
 
 func TestAnotherNamespacesProcIsRefused(t *testing.T) {
 	programs.Find(t, "unshare")
-	newWorkspace(t, "").sh(newPIDNamespace+"lockd run "+name+" -- true").Expect(125, "/proc does not show this pid namespace")
+	newWorkspace(t, "").sh(newPIDNamespace+"lockd run "+name+" -- true").
+		Expect(125, "/proc does not show this pid namespace")
 }

@@ -73,7 +73,9 @@ func (t *terminal) suspend() {
 	terraform := t.Find("terraform")
 	t.press(ctrlZ)
 	t.awaitText("Stopped")
-	rig.Eventually(t.w.t, "Terraform to be suspended", func() bool { return rig.Must(process.Inspect(terraform.PID))(t.w.t).Paused })
+	rig.Eventually(t.w.t, "Terraform to be suspended", func() bool {
+		return rig.Must(process.Inspect(terraform.PID))(t.w.t).Paused
+	})
 }
 
 func TestCtrlCStopsGently(t *testing.T) {

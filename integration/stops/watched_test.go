@@ -29,7 +29,8 @@ func TestDaemonEnforcesSoftTimeout(t *testing.T) {
 }
 
 func TestDaemonEnforcesHardTimeout(t *testing.T) {
-	w := newWorkspace(t, fmt.Sprintf("soft_timeout: %v, timeout: %v", startAllowance, startAllowance+observation)).with("tofu")
+	timeouts := fmt.Sprintf("soft_timeout: %v, timeout: %v", startAllowance, startAllowance+observation)
+	w := newWorkspace(t, timeouts).with("tofu")
 	p := w.watched(apply)
 	ended := w.AwaitFree(name)
 	expectEnd(t, ended, lease.EndTimedOut)
@@ -104,7 +105,8 @@ func TestHungHolderLosesItsLeaseAfterItsDeadline(t *testing.T) {
 	}
 	_, err := w.Client.Resume(t.Context(), name, hung.Secret)
 	if _, gone := errors.AsType[*lease.GoneError](err); !gone || hung.Held().Err() == nil {
-		t.Errorf("a renewal gives %v, and the holder knows %v; want both to say that it is gone", err, hung.Held().Err())
+		t.Errorf("a renewal gives %v, and the holder knows %v; want both to say that it is gone",
+			err, hung.Held().Err())
 	}
 }
 

@@ -68,7 +68,8 @@ func configWith(policy string) string {
 
 func workspaceOn(t *testing.T, d *rig.Daemon) *workspace {
 	dir := t.TempDir()
-	return &workspace{Daemon: d, t: t, dir: dir, env: []string{"TF_VAR_folder=" + dir, "TF_DISABLE_PLUGIN_TLS=1", "PLUGIN_UNIX_SOCKET_DIR=."}}
+	variables := []string{"TF_VAR_folder=" + dir, "TF_DISABLE_PLUGIN_TLS=1", "PLUGIN_UNIX_SOCKET_DIR=."}
+	return &workspace{Daemon: d, t: t, dir: dir, env: variables}
 }
 
 // initialised holds, by program, what init leaves for an empty http backend. It is the same in every folder.
@@ -78,7 +79,8 @@ var initialised sync.Map
 func (w *workspace) with(program string) *workspace {
 	w.t.Helper()
 	provider := filepath.Join(rig.Plugins(w.t), rig.ProviderFolder)
-	overrides := fmt.Sprintf("provider_installation {\n  dev_overrides {\n    \"lockd.test/test/slow\" = %q\n  }\n}\n", provider)
+	overrides := fmt.Sprintf("provider_installation {\n  dev_overrides {\n"+
+		"    \"lockd.test/test/slow\" = %q\n  }\n}\n", provider)
 	w.env = append(w.env, "TF="+programs.Find(w.t, program), "TF_CLI_CONFIG_FILE="+w.write("cli.tfrc", overrides))
 	w.write("backend.tf", backend)
 	const cache = ".terraform/terraform.tfstate"

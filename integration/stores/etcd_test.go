@@ -21,7 +21,10 @@ func TestEtcdPastItsQuotaIsFullButKeepsPulses(t *testing.T) {
 		for i := 0; ; i++ {
 			key := strconv.Itoa(i)
 			// With the condition, this is not a bulk value, which would be turned away sooner.
-			_, err := s.Commit(t.Context(), backend.Txn{If: []backend.Condition{{Key: key}}, Puts: []backend.Put{{Key: key, Value: make([]byte, 256<<10)}}})
+			_, err := s.Commit(t.Context(), backend.Txn{
+				If:   []backend.Condition{{Key: key}},
+				Puts: []backend.Put{{Key: key, Value: make([]byte, 256<<10)}},
+			})
 			full := errors.Is(err, backend.ErrFull)
 			if written := exists(t, s, key); written == full || i == 1000 {
 				t.Fatalf("commit %d gave %v; written: %v", i, err, written)
@@ -77,7 +80,8 @@ func TestEtcdStoreLearnsTheShortestTTL(t *testing.T) {
 	})
 }
 
-// A leader whose disk stalled may revoke the leases that it timed. A pause does not bring that about, so the test revokes.
+// A leader whose disk stalled may revoke the leases that it timed.
+// A pause does not bring that about, so the test revokes.
 func TestEtcdPulseRenewedAfterAnElectionIsOutOfTheOldLeadersReach(t *testing.T) {
 	t.Parallel()
 	onEach(t, etcds, cluster.Options{}, func(t *testing.T, c *cluster.Cluster) {

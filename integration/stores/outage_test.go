@@ -109,7 +109,8 @@ func TestTimeWithoutAQuorumDoesNotCountAgainstAPulse(t *testing.T) {
 			n.Kill()
 		}
 		// The first round meets a leader that does not yet know that it is none.
-		for end := time.Now().Add(ttl + 2*time.Second); time.Now().Before(end) && !t.Failed(); <-time.After(time.Second) {
+		end := time.Now().Add(ttl + 2*time.Second)
+		for ; time.Now().Before(end) && !t.Failed(); <-time.After(time.Second) {
 			wantFailures(t, everyCall(t.Context(), s, "other"), survivor.Endpoint)
 			wantFailures(t, map[string]error{"renewing the pulse": s.Renew(t.Context(), "pulse")}, survivor.Endpoint)
 		}

@@ -66,7 +66,11 @@ func useFully(t *testing.T, s backend.Store) {
 	w := watch(t, s)
 	commit(t, s, putting("k", time.Hour))
 	receive(t, w.changes)
-	must(t, errors.Join(s.Renew(t.Context(), "k"), errorOf(s.Get(t.Context(), "k")), errorOf(s.List(t.Context(), "", "", 10))))
+	must(t, errors.Join(
+		s.Renew(t.Context(), "k"),
+		errorOf(s.Get(t.Context(), "k")),
+		errorOf(s.List(t.Context(), "", "", 10)),
+	))
 	commit(t, s, backend.Txn{Deletes: []string{"k"}})
 }
 
@@ -76,20 +80,31 @@ func TestSecureEtcd(t *testing.T) {
 			c := cluster.Start(t, kind, cluster.Options{Secure: true})
 			spec, password := c.Spec("lockd"), c.Env()["ETCDCTL_PASSWORD"]
 			tryAccess(t, c, map[string]access{
-				"the documented role":     {spec, nil, ""},
-				"password after a colon":  {spec, variables{"ETCDCTL_USER": "lockd:" + password, "ETCDCTL_PASSWORD": ""}, ""},
-				"endpoints in a variable": {"etcd://", variables{"ETCDCTL_ENDPOINTS": "https://" + c.Nodes[0].Endpoint}, ""},
-				"verification off":        {spec, variables{"ETCDCTL_CACERT": "", "ETCDCTL_INSECURE_SKIP_TLS_VERIFY": "true"}, ""},
-				"wrong password":          {spec, variables{"ETCDCTL_PASSWORD": wrongSecret}, "invalid user ID or password"},
-				"no user":                 {spec, variables{"ETCDCTL_USER": "", "ETCDCTL_PASSWORD": ""}, "user name is empty|permission denied"},
-				"forbidden prefix":        {c.Spec("other"), nil, "permission denied"},
-				"untrusted server":        {spec, variables{"ETCDCTL_CACERT": ""}, "unknown authority"},
-				"no client certificate":   {spec, variables{"ETCDCTL_CERT": "", "ETCDCTL_KEY": ""}, rejectedCertificate},
+				"the documented role": {spec, nil, ""},
+				"password after a colon": {
+					spec, variables{"ETCDCTL_USER": "lockd:" + password, "ETCDCTL_PASSWORD": ""}, "",
+				},
+				"endpoints in a variable": {
+					"etcd://", variables{"ETCDCTL_ENDPOINTS": "https://" + c.Nodes[0].Endpoint}, "",
+				},
+				"verification off": {
+					spec, variables{"ETCDCTL_CACERT": "", "ETCDCTL_INSECURE_SKIP_TLS_VERIFY": "true"}, "",
+				},
+				"wrong password": {spec, variables{"ETCDCTL_PASSWORD": wrongSecret}, "invalid user ID or password"},
+				"no user": {
+					spec, variables{"ETCDCTL_USER": "", "ETCDCTL_PASSWORD": ""}, "user name is empty|permission denied",
+				},
+				"forbidden prefix": {c.Spec("other"), nil, "permission denied"},
+				"untrusted server": {spec, variables{"ETCDCTL_CACERT": ""}, "unknown authority"},
+				"no client certificate": {
+					spec, variables{"ETCDCTL_CERT": "", "ETCDCTL_KEY": ""}, rejectedCertificate,
+				},
 			})
 
 			s := open(t, spec)
 			commit(t, s, putting("pulse", time.Hour))
-			must(t, errorOf(c.EtcdAdmin().UserChangePassword(t.Context(), "lockd", password))) // which ends the user's tokens
+			// Changing the password ends the user's tokens.
+			must(t, errorOf(c.EtcdAdmin().UserChangePassword(t.Context(), "lockd", password)))
 			commit(t, s, putting("plain", 0))
 			c.Nodes[0].Restart()
 			renewPulse(t, s)
@@ -109,14 +124,18 @@ func TestSecureConsul(t *testing.T) {
 	tryAccess(t, c, map[string]access{
 		"the documented policy": {spec, nil, ""},
 		"token in a file":       {spec, variables{"CONSUL_HTTP_TOKEN": "", "CONSUL_HTTP_TOKEN_FILE": tokenFile}, ""},
-		"address in a variable": {"consul://", variables{"CONSUL_HTTP_SSL": "", "CONSUL_HTTP_ADDR": "https://" + c.Nodes[0].Endpoint}, ""},
-		"verification off":      {spec, variables{"CONSUL_CACERT": "", "CONSUL_HTTP_SSL_VERIFY": "false"}, ""},
-		"unknown token":         {spec, variables{"CONSUL_HTTP_TOKEN": wrongSecret}, "ACL not found"},
-		"no token":              {spec, variables{"CONSUL_HTTP_TOKEN": ""}, "Permission denied"},
-		"forbidden prefix":      {c.Spec("other"), nil, "Permission denied"},
-		"untrusted server":      {spec, variables{"CONSUL_CACERT": ""}, "unknown authority"},
-		"wrong server name":     {spec, variables{"CONSUL_TLS_SERVER_NAME": "elsewhere"}, "elsewhere"},
-		"no client certificate": {spec, variables{"CONSUL_CLIENT_CERT": "", "CONSUL_CLIENT_KEY": ""}, rejectedCertificate},
+		"address in a variable": {
+			"consul://", variables{"CONSUL_HTTP_SSL": "", "CONSUL_HTTP_ADDR": "https://" + c.Nodes[0].Endpoint}, "",
+		},
+		"verification off":  {spec, variables{"CONSUL_CACERT": "", "CONSUL_HTTP_SSL_VERIFY": "false"}, ""},
+		"unknown token":     {spec, variables{"CONSUL_HTTP_TOKEN": wrongSecret}, "ACL not found"},
+		"no token":          {spec, variables{"CONSUL_HTTP_TOKEN": ""}, "Permission denied"},
+		"forbidden prefix":  {c.Spec("other"), nil, "Permission denied"},
+		"untrusted server":  {spec, variables{"CONSUL_CACERT": ""}, "unknown authority"},
+		"wrong server name": {spec, variables{"CONSUL_TLS_SERVER_NAME": "elsewhere"}, "elsewhere"},
+		"no client certificate": {
+			spec, variables{"CONSUL_CLIENT_CERT": "", "CONSUL_CLIENT_KEY": ""}, rejectedCertificate,
+		},
 	})
 
 	t.Run("a denied key is not absent", func(t *testing.T) {
@@ -134,7 +153,8 @@ func TestSecureConsul(t *testing.T) {
 		setRules(cluster.ConsulRules + `key_prefix "lockd/@/hidden/" { policy = "deny" }`)
 		wantFailures(t, everyCall(t.Context(), s, "hidden/pulse"), "Permission denied")
 		mostlyAllowed := append(slices.Repeat([]string{"k"}, backend.MaxOperations-1), "hidden/pulse")
-		wantFailures(t, map[string]error{"the largest Get": errorOf(s.Get(t.Context(), mostlyAllowed...))}, "Permission denied")
+		largestGet := errorOf(s.Get(t.Context(), mostlyAllowed...))
+		wantFailures(t, map[string]error{"the largest Get": largestGet}, "Permission denied")
 
 		setRules(cluster.ConsulRules)
 		w := watch(t, s)

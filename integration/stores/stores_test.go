@@ -150,7 +150,9 @@ func everyCall(ctx context.Context, s backend.Store, key string) map[string]erro
 		"Renew":           func() error { return s.Renew(ctx, key) },
 		"Commit":          func() error { return errorOf(s.Commit(ctx, putting(key, 0))) },
 		"Commit, a pulse": func() error { return errorOf(s.Commit(ctx, putting(key, time.Hour))) },
-		"Commit, a check": func() error { return errorOf(s.Commit(ctx, backend.Txn{If: []backend.Condition{{Key: key}}})) },
+		"Commit, a check": func() error {
+			return errorOf(s.Commit(ctx, backend.Txn{If: []backend.Condition{{Key: key}}}))
+		},
 		"Watch": func() error {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
@@ -180,7 +182,8 @@ func everyCall(ctx context.Context, s backend.Store, key string) map[string]erro
 func wantFailures(t testing.TB, errs map[string]error, cause string) {
 	t.Helper()
 	for name, err := range errs {
-		if err == nil || errors.Is(err, backend.ErrLapsed) || errors.Is(err, backend.ErrConflict) || !regexp.MustCompile(cause).MatchString(err.Error()) {
+		if err == nil || errors.Is(err, backend.ErrLapsed) || errors.Is(err, backend.ErrConflict) ||
+			!regexp.MustCompile(cause).MatchString(err.Error()) {
 			t.Errorf("%s gave %v, want an error that says %q", name, err, cause)
 		}
 	}
