@@ -111,7 +111,8 @@ func TestDaemonKilledAtRandomLosesNothingThatItAcknowledged(t *testing.T) {
 		s.daemon.Crash()
 
 		kept := rig.Must(s.daemon.Client.Versions(s.Context(), name, 0))(s)
-		if n := strings.Count(output, "Apply complete"); n == 0 || len(kept.Versions) < n {
+		n := strings.Count(output, "Apply complete")
+		if n == 0 || len(kept.Versions) < n {
 			s.Errorf("%d applies left %d versions", n, len(kept.Versions))
 		}
 		for _, ofWorker := range acks {
@@ -137,20 +138,25 @@ func TestFullDiskIsNamedAndHarmsNothing(t *testing.T) {
 	d := rig.StartDaemon(t, rig.DaemonOptions{})
 	address, l := d.Addr+"/tf/a", rig.Must(d.Client.Acquire(t.Context(), "a", client.Request{}))(t)
 	limitFiles := func(size uint64) {
-		if err := unix.Prlimit(d.Process.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil); err != nil {
+		limit := &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}
+		err := unix.Prlimit(d.Process.Process.Pid, unix.RLIMIT_FSIZE, limit, nil)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	post(address, l.Secret, "good")
 	limitFiles(2 << 20)
-	if status, _, text := post(address, l.Secret, noise(4<<20)); status != http.StatusInsufficientStorage || !strings.Contains(text, "the store is full") {
+	status, _, text := post(address, l.Secret, noise(4<<20))
+	if status != http.StatusInsufficientStorage || !strings.Contains(text, "the store is full") {
 		t.Errorf("got %d %s", status, text)
 	}
-	if err := l.Release(t.Context()); err != nil || d.State("a", 0) != "good" {
+	err := l.Release(t.Context())
+	if err != nil || d.State("a", 0) != "good" {
 		t.Errorf("on a full disk the release gave %v, and the state is %q", err, d.State("a", 0))
 	}
 	limitFiles(unix.RLIM_INFINITY)
-	if status, _, text := post(address, "", noise(4<<20)); status != http.StatusOK {
+	status, _, text = post(address, "", noise(4<<20))
+	if status != http.StatusOK {
 		t.Errorf("with room again: %d %s", status, text)
 	}
 }
@@ -161,10 +167,12 @@ func TestStateUpToTheLimitOfASharedStoreComesBack(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) {
 			options := rig.DaemonOptions{Store: cluster.Start(t, kind, cluster.Options{}).Spec("lockd")}
 			writer, reader, content := rig.StartDaemon(t, options), rig.StartDaemon(t, options), noise(32<<20-64<<10)
-			if status, _, text := post(writer.Addr+"/tf/a", "", content); status != http.StatusOK {
+			status, _, text := post(writer.Addr+"/tf/a", "", content)
+			if status != http.StatusOK {
 				t.Fatalf("got %d %s", status, text)
 			}
-			if status, _, text := post(writer.Addr+"/tf/a", "", noise(32<<20)); status != http.StatusRequestEntityTooLarge || !strings.Contains(text, "32 MiB") {
+			status, _, text = post(writer.Addr+"/tf/a", "", noise(32<<20))
+			if status != http.StatusRequestEntityTooLarge || !strings.Contains(text, "32 MiB") {
 				t.Errorf("past the limit: %d %s", status, text)
 			}
 			if reader.State("a", 0) != content {
@@ -213,7 +221,8 @@ func TestShutdownReleasesNothingAndKeepsTheQueue(t *testing.T) {
 	d.Expect(0, "leases stay as they are")
 	d.Launch()
 	d.AwaitReady()
-	if held := d.AwaitHolder(name); held.ID != holder.ID || holder.Release(t.Context()) != nil {
+	held := d.AwaitHolder(name)
+	if held.ID != holder.ID || holder.Release(t.Context()) != nil {
 		t.Fatalf("after a restart the holder is %+v", held)
 	}
 	for i, waiter := range waiters {

@@ -77,13 +77,15 @@ func makeFixtures(t *testing.T) {
 
 	file := rig.Must(os.Create(storeFixture))(t)
 	packed := zip.NewWriter(file)
-	if err := errors.Join(packed.AddFS(os.DirFS(dir)), packed.Close(), file.Close()); err != nil {
+	err := errors.Join(packed.AddFS(os.DirFS(dir)), packed.Close(), file.Close())
+	if err != nil {
 		t.Fatal(err)
 	}
 }
 
 func wantFixtureContent(t *testing.T, d *rig.Daemon) {
-	if first := d.History(name)[len(d.History(name))-1]; first.Who != "first" || first.End != lease.EndCrashed {
+	first := d.History(name)[len(d.History(name))-1]
+	if first.Who != "first" || first.End != lease.EndCrashed {
 		t.Errorf("the history starts with %+v", first)
 	}
 	if d.State(name, 1) != "one" || d.State(name, 2) != "refused" ||
@@ -91,10 +93,12 @@ func wantFixtureContent(t *testing.T, d *rig.Daemon) {
 		t.Error("a version has changed")
 	}
 	kept := rig.Must(d.Client.Versions(t.Context(), name, 0))(t)
-	if v := kept.Versions; len(v) != 3 || v[0].Key != "a735bc7f" || v[0].Who != "second" || v[1].Refused == "" || v[2].Key != "" {
+	v := kept.Versions
+	if len(v) != 3 || v[0].Key != "a735bc7f" || v[0].Who != "second" || v[1].Refused == "" || v[2].Key != "" {
 		t.Errorf("the versions are %+v", kept)
 	}
-	if status := d.Status(name); status.RefusedVersion != 2 || status.Previous.Who != "first" {
+	status := d.Status(name)
+	if status.RefusedVersion != 2 || status.Previous.Who != "first" {
 		t.Errorf("the status is %+v", status)
 	}
 	wantCall(t, 404, "GET", d.Addr+"/tf/"+deletedName, "", "")
@@ -120,10 +124,12 @@ func TestFixturesOfFormat1OpenWhole(t *testing.T) {
 		if held.Current().Note != lastNote {
 			t.Errorf("the lease is %+v", held.Current())
 		}
-		if status, version, _ := post(d.Addr+"/tf/"+name, held.Secret, "next"); status != http.StatusOK || version != 5 || held.Release(t.Context()) != nil {
+		status, version, _ := post(d.Addr+"/tf/"+name, held.Secret, "next")
+		if status != http.StatusOK || version != 5 || held.Release(t.Context()) != nil {
 			t.Errorf("the holder's write gave %d, version %d", status, version)
 		}
-		if token := nextToken(t, d); token != 3 {
+		token := nextToken(t, d)
+		if token != 3 {
 			t.Errorf("the next token is %d", token)
 		}
 	})
@@ -134,7 +140,8 @@ func TestFixturesOfFormat1OpenWhole(t *testing.T) {
 		wantFixtureContent(t, d)
 		wantCall(t, 409, "POST", d.Addr+"/tf/"+name, secondSecret, "next")
 		ends := []lease.End{d.History(name)[0].End, d.History(name)[1].End}
-		if token := nextToken(t, d); token < 1e15 || !slices.Equal(ends, []lease.End{lease.EndRevoked, lease.EndCrashed}) {
+		token := nextToken(t, d)
+		if token < 1e15 || !slices.Equal(ends, []lease.End{lease.EndRevoked, lease.EndCrashed}) {
 			t.Errorf("the next token is %d, after the endings %v", token, ends)
 		}
 	})

@@ -15,15 +15,18 @@ import (
 func TestKilledRunBesideTheSidecarFreesItsLock(t *testing.T) {
 	onEveryStore(t, func(s scene) {
 		c := s.checkout("first")
-		if err := syscall.Mkfifo(c.path("never"), 0o600); err != nil {
+		err := syscall.Mkfifo(c.path("never"), 0o600)
+		if err != nil {
 			s.Fatal(err)
 		}
 		plan := c.start(c.plain("plan", "-var", "read=never"))
-		if held := s.daemon.AwaitHolder(name); held.Witness != lease.WitnessProcess {
+		held := s.daemon.AwaitHolder(name)
+		if held.Witness != lease.WitnessProcess {
 			s.Fatalf("the plan's lease is %+v", held)
 		}
 		plan.Signal(syscall.SIGKILL)
-		if s.wantEnd(lease.EndCrashed, "plan"); s.daemon.Status(name).Previous != nil {
+		s.wantEnd(lease.EndCrashed, "plan")
+		if s.daemon.Status(name).Previous != nil {
 			s.Error("a dead plan left a warning")
 		}
 
@@ -34,7 +37,8 @@ func TestKilledRunBesideTheSidecarFreesItsLock(t *testing.T) {
 		killed.Signal(syscall.SIGKILL)
 		killed.ExitCode()
 		next.start(next.plain(apply...)).Expect(0)
-		if history := s.daemon.History(name); history[0].End != lease.EndReleased || history[1].End != lease.EndCrashed {
+		history := s.daemon.History(name)
+		if history[0].End != lease.EndReleased || history[1].End != lease.EndCrashed {
 			s.Errorf("the history is %+v", history)
 		}
 		s.wantStateBy("next")
@@ -52,10 +56,12 @@ func TestRunThatVanishesPassesItsLeaseOnAtTheTTL(t *testing.T) {
 
 		waiter.Expect(0, "the last apply on "+name+" did not finish: the lease of first (apply) ended as expired")
 		// etcd tells a pulse's time only in whole seconds.
-		if granted := s.wantEnd(lease.EndReleased, "apply").AcquiredAt; granted.Before(dead.ExpiresAt.Add(-time.Second)) {
+		granted := s.wantEnd(lease.EndReleased, "apply").AcquiredAt
+		if granted.Before(dead.ExpiresAt.Add(-time.Second)) {
 			s.Errorf("granted at %v, before the dead run's TTL ended at %v", granted, dead.ExpiresAt)
 		}
-		if s.wantStateBy("next"); s.daemon.Status(name).Previous != nil {
+		s.wantStateBy("next")
+		if s.daemon.Status(name).Previous != nil {
 			s.Error("the warning outlives a clean apply")
 		}
 	})
@@ -91,7 +97,8 @@ func TestLongRunKeepsItsLeaseThroughCutsAndRestarts(t *testing.T) {
 		wrapped.Expect(0)
 		s.wantStateBy("long")
 		for _, n := range []string{name, "beside"} {
-			if history := s.daemon.History(n); len(history) != 1 || history[0].End != lease.EndReleased {
+			history := s.daemon.History(n)
+			if len(history) != 1 || history[0].End != lease.EndReleased {
 				s.Errorf("the history of %s is %+v", n, history)
 			}
 		}

@@ -32,7 +32,8 @@ func TestOnlyALockThatCannotBeWatchedNeedsForceUnlock(t *testing.T) {
 		s.daemon.AwaitWaiters(name, 1)
 		c.start(c.plain("force-unlock", "-force", orphan.ID)).Expect(0)
 		waiter.Expect(0)
-		if history := s.daemon.History(name); history[1].End != lease.EndRevoked || history[1].Witness != lease.WitnessNone {
+		history := s.daemon.History(name)
+		if history[1].End != lease.EndRevoked || history[1].Witness != lease.WitnessNone {
 			s.Errorf("the history is %+v", history)
 		}
 	})
@@ -43,7 +44,8 @@ func TestMistypedAddressIsNeverAnEmptyState(t *testing.T) {
 		c := s.checkout("first")
 		c.start(c.plain(apply...)).Expect(0)
 		for _, path := range []string{"/", "/" + name, "/tf/" + name + "/", "/v1/locks/" + name} {
-			if output := c.start(c.plainAt(s.daemon.Addr+path, "plan", "-lock=false")).Expect(1); strings.Contains(output, "to add") {
+			output := c.start(c.plainAt(s.daemon.Addr+path, "plan", "-lock=false")).Expect(1)
+			if strings.Contains(output, "to add") {
 				s.Errorf("at %s it plans to create everything", path)
 			}
 		}
@@ -63,7 +65,8 @@ func TestTerraformThatDiesInsideARunDoesNotLockOutTheNext(t *testing.T) {
 			run.Expect(0, "another Terraform inside this same run has the lock", "Apply complete")
 			s.wantEnd(lease.EndReleased, "apply")
 		}
-		if history := s.daemon.History(name); len(history) != 2 {
+		history := s.daemon.History(name)
+		if len(history) != 2 {
 			s.Errorf("two runs took %d leases", len(history))
 		}
 	})
@@ -73,7 +76,8 @@ func TestTerraformKilledUnderLockdRunFreesTheLeaseAtOnce(t *testing.T) {
 	onEmbedded(t, func(s scene) {
 		c := s.checkout("killed")
 		run := c.startSlow(c.wrapped(apply...))
-		if err := run.Find(s.tool).Signal(syscall.SIGKILL); err != nil {
+		err := run.Find(s.tool).Signal(syscall.SIGKILL)
+		if err != nil {
 			s.Fatal(err)
 		}
 		run.Expect(137)
@@ -130,7 +134,8 @@ func TestRunLooksBeforeItPointsTerraformAnywhere(t *testing.T) {
 			Expect(0, "-backend-config=address points at another server")
 		c.start(c.wrapped("plan")).
 			Expect(0, "address as initialised in .terraform/terraform.tfstate points at another server")
-		if n := credentials.Load(); n > 0 {
+		n := credentials.Load()
+		if n > 0 {
 			s.Errorf("another server was sent a credential %d times", n)
 		}
 	})

@@ -66,7 +66,8 @@ func measure(b *testing.B, s *site, fault func()) {
 
 	lost := 0
 	for _, l := range held {
-		if cause := context.Cause(l.Held()); cause != nil || l.Release(b.Context()) != nil {
+		cause := context.Cause(l.Held())
+		if cause != nil || l.Release(b.Context()) != nil {
 			lost++
 		}
 	}
@@ -74,7 +75,8 @@ func measure(b *testing.B, s *site, fault func()) {
 	b.ReportMetric(probes[len(probes)/2].Seconds()*1000, "healthz-p50-ms")
 	b.ReportMetric(probes[len(probes)*99/100].Seconds()*1000, "healthz-p99-ms")
 	b.ReportMetric(float64(calls.Load())/b.Elapsed().Seconds(), "other-calls/s")
-	if b.ReportMetric(float64(lost), "leases-lost"); lost > 0 {
+	b.ReportMetric(float64(lost), "leases-lost")
+	if lost > 0 {
 		b.Errorf("%d of %d leases were lost", lost, heldLeases)
 	}
 }
@@ -89,7 +91,8 @@ func (s *site) saturate(ctx context.Context, callers *sync.WaitGroup) *atomic.In
 		r.Header.Set("Authorization", "Bearer "+token)
 		r.Header.Set("Lease-Secret", secret)
 		// Refusals and failures are part of the load.
-		if response, err := transport.RoundTrip(r); err == nil {
+		response, err := transport.RoundTrip(r)
+		if err == nil {
 			_, _ = io.Copy(io.Discard, response.Body)
 			response.Body.Close()
 			calls.Add(1)
@@ -118,7 +121,8 @@ func (s *site) saturate(ctx context.Context, callers *sync.WaitGroup) *atomic.In
 	repeat(8, func(int) { call(http.MethodGet, "/v1/locks", s.ci.Token, "", nil) })
 	repeat(32, func(int) { call(http.MethodPut, "/v1/locks/prod/held/0", "wrong", lease.NewSecret(), nil) })
 	repeat(2500, func(int) {
-		if silent, err := new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(s.addr, "https://")); err == nil {
+		silent, err := new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(s.addr, "https://"))
+		if err == nil {
 			defer context.AfterFunc(ctx, func() { silent.Close() })()
 			_, _ = silent.Read(make([]byte, 1)) // until the daemon hangs up
 			silent.Close()

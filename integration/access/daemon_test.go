@@ -54,7 +54,8 @@ func TestExampleInTheDocsPassesLint(t *testing.T) {
 		lockd(t, "lint", rig.WriteFile(t, t.TempDir(), "lockd.yaml", example[1])).Expect(0)
 	}
 	unpinned := "access:\n- {name: a, oidc: {issuer: 'https://a.test', audience: a, claims: {ref: main}}}"
-	if p := lockd(t, "lint", rig.WriteFile(t, t.TempDir(), "lockd.yaml", unpinned)); p.ExitCode() == 0 || !strings.Contains(p.Output(), "pin no") {
+	p := lockd(t, "lint", rig.WriteFile(t, t.TempDir(), "lockd.yaml", unpinned))
+	if p.ExitCode() == 0 || !strings.Contains(p.Output(), "pin no") {
 		t.Errorf("a rule that pins nothing gave %s", p.Output())
 	}
 }
@@ -88,7 +89,8 @@ func TestCertificateIsReadAgain(t *testing.T) {
 	crlf := strings.ReplaceAll(read("cert.pem")+read("key.pem"), "\n", "\r\n")
 	fromWindows := rig.WriteFile(t, s.dir, "both.pem", "\ufeff"+crlf)
 	status(fromWindows).Expect(0)
-	if printed := s.shell(s.dir, "lockd env a", "LOCKD_CA_CERT="+fromWindows).Expect(0, "BEGIN CERTIFICATE"); strings.Contains(printed, "PRIVATE") {
+	printed := s.shell(s.dir, "lockd env a", "LOCKD_CA_CERT="+fromWindows).Expect(0, "BEGIN CERTIFICATE")
+	if strings.Contains(printed, "PRIVATE") {
 		t.Error("lockd env printed a key")
 	}
 	status(filepath.Join(s.dir, "key.pem")).Expect(1, "holds no CA certificate")
@@ -101,7 +103,8 @@ func TestClientKeepsALeaseWithAnExpiredToken(t *testing.T) {
 	s := startSite(t)
 	expired := s.client(s.issuer.Token(issuertest.Claims{"exp": 1}))
 	_, err := expired.Acquire(t.Context(), "prod/a", client.Request{})
-	if refusal, ok := errors.AsType[*client.AccessError](err); !ok || !refusal.Unauthenticated {
+	refusal, ok := errors.AsType[*client.AccessError](err)
+	if !ok || !refusal.Unauthenticated {
 		t.Errorf("acquiring with an expired token: got %v", err)
 	}
 	first := rig.Must(s.client(s.issuer.Token(nil)).Acquire(t.Context(), "prod/a", client.Request{TTL: time.Hour}))(t)
@@ -113,13 +116,15 @@ func TestClientKeepsALeaseWithAnExpiredToken(t *testing.T) {
 	rig.Eventually(t, "the request to stop", func() bool {
 		return errors.Is(context.Cause(l.Context()), client.ErrStop)
 	})
-	if err := l.Release(t.Context()); err != nil {
+	err = l.Release(t.Context())
+	if err != nil {
 		t.Fatal(err)
 	}
 	s.wantReleased("prod/a", "github")
 
 	_, err = expired.Resume(t.Context(), "prod/a", lease.NewSecret())
-	if _, gone := errors.AsType[*lease.GoneError](err); !gone {
+	_, gone := errors.AsType[*lease.GoneError](err)
+	if !gone {
 		t.Errorf("renewing an unknown secret: got %v, want it gone", err)
 	}
 }

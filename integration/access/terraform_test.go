@@ -67,7 +67,9 @@ output "heard" { value = data.terraform_remote_state.other.outputs.word }
 			}
 			runApply("prod/app", readerOf("prod/base")).Expect(0, `heard = "hello"`)
 			runApply("prod/app", readerOf("secret/base")).Expect(1, "invalid auth")
-			if log := s.Output(); strings.Contains(log, s.ci.Token) || strings.Contains(log, "lease_") || !strings.Contains(log, "request denied") {
+			log := s.Output()
+			if strings.Contains(log, s.ci.Token) || strings.Contains(log, "lease_") ||
+				!strings.Contains(log, "request denied") {
 				t.Error("the daemon's log has a credential, or lacks the denial")
 			}
 		})
@@ -83,7 +85,8 @@ func TestRunOutlivesItsToken(t *testing.T) {
 			if deadFirst {
 				addr = "https://" + cluster.FreeAddress() + "," + addr
 			}
-			script := `lockd run prod/a --ttl 8s -- sh -ec '` + awaitGo + `; lockd status prod/a; lockd run prod/a -- sh -ec "` + apply + `"'`
+			script := `lockd run prod/a --ttl 8s -- sh -ec '` + awaitGo + `` +
+				`; lockd status prod/a; lockd run prod/a -- sh -ec "` + apply + `"'`
 			run := s.shell(dir, script,
 				"LOCKD_TOKEN="+s.ci.Token, "LOCKD_ADDR="+addr)
 			run.AwaitOutput("started")
@@ -132,7 +135,8 @@ func TestDaemonWithNoAccessControlCostsNoIDToken(t *testing.T) {
 	d, issuer := rig.StartDaemon(t, rig.DaemonOptions{}), issuertest.Start(t)
 	cmd := d.Command("lockd", "run", "a", "--", "true")
 	cmd.Env = append(cmd.Env, issuer.JobEnv()...)
-	if rig.Start(t, cmd).Expect(0); issuer.JobTokens.Load() != 0 {
+	rig.Start(t, cmd).Expect(0)
+	if issuer.JobTokens.Load() != 0 {
 		t.Error("a token was fetched that nobody asked for")
 	}
 }
@@ -142,11 +146,14 @@ func TestPlainTerraform(t *testing.T) {
 	s, dir := startSite(t), module(t, oneResource)
 	// As in GitLab, the job is given an ID token.
 	idToken := s.issuer.Token(nil)
-	if printed := s.shell(dir, "lockd env prod/a; lockd env prod/a --json", "LOCKD_TOKEN="+idToken).Expect(0, "set TF_HTTP_PASSWORD"); strings.Contains(printed, idToken) {
+	printed := s.shell(dir, "lockd env prod/a; lockd env prod/a --json", "LOCKD_TOKEN="+idToken).
+		Expect(0, "set TF_HTTP_PASSWORD")
+	if strings.Contains(printed, idToken) {
 		t.Error("lockd env printed the token")
 	}
 	s.shell(dir, `eval "$(lockd env prod/a)"; `+apply, "LOCKD_TOKEN="+idToken).Expect(0, "1 added")
-	if last := s.wantReleased("prod/a", "github"); last.Witness != lease.WitnessProcess {
+	last := s.wantReleased("prod/a", "github")
+	if last.Witness != lease.WitnessProcess {
 		t.Errorf("a local Terraform has the witness %s", last.Witness)
 	}
 	s.shell(dir, `eval "$(lockd env prod/a)"; terraform plan`).Expect(1, "export LOCKD_TOKEN first", "requires auth")
@@ -157,7 +164,8 @@ func TestOnlyTheUsersDaemonSeesACredential(t *testing.T) {
 	s := startSite(t)
 	var calls atomic.Int64
 	foreign := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if calls.Add(1); r.Header.Get("Authorization")+r.Header.Get("Lease-Secret") != "" {
+		calls.Add(1)
+		if r.Header.Get("Authorization")+r.Header.Get("Lease-Secret") != "" {
 			t.Errorf("another server was sent %v", r.Header)
 		}
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -34,7 +34,7 @@ func newCloud(b backend, newPlace func(t testing.TB) cloudPlace) cloud {
 func (c cloud) test(t *testing.T) {
 	t.Run("story", func(t *testing.T) {
 		t.Parallel()
-		tellStory(t, c.backend)
+		testPromises(t, c.backend)
 	})
 	for _, tool := range []string{"terraform", "tofu"} {
 		t.Run("daily use/"+tool, func(t *testing.T) {

@@ -28,7 +28,7 @@ func gitlabBackend(t testing.TB) backend {
 
 func TestGitLab(t *testing.T) {
 	t.Parallel()
-	tellStory(t, gitlabBackend(t))
+	testPromises(t, gitlabBackend(t))
 }
 
 func BenchmarkRecoveryOnGitLab(b *testing.B) { measureRecovery(b, gitlabBackend(b)) }

@@ -75,7 +75,7 @@ func (p awsPlace) site(t testing.TB, key string) *site {
 	return s
 }
 
-func (p awsPlace) onCall(t testing.TB) *site {
+func (p awsPlace) operatorSite(t testing.TB) *site {
 	s := newSite(t)
 	s.env = append(s.env, p.env...)
 	return s
@@ -137,7 +137,7 @@ func TestLocksAndReap(t *testing.T) {
 		}
 	}
 	t.Run("mistakes", func(t *testing.T) {
-		s := newAWSPlace(t, minio, nil).onCall(t)
+		s := newAWSPlace(t, minio, nil).operatorSite(t)
 		s.sh("lockd locks").Expect(1, "s3://BUCKET[/PREFIX]")
 		s.sh("lockd reap acme-state").Expect(1, `"acme-state" is not a place`, "dynamodb://TABLE")
 		s.sh("lockd locks s3://").Expect(1, "the bucket is missing")
@@ -148,49 +148,50 @@ func TestLocksAndReap(t *testing.T) {
 }
 
 func testOnlyTheDeadLockGoes(t *testing.T, p awsPlace) {
-	onCall, live, dead, plain := p.onCall(t), p.site(t, "live"), p.site(t, "dead"), p.site(t, "plain")
+	operator, live, dead, plain := p.operatorSite(t), p.site(t, "live"), p.site(t, "dead"), p.site(t, "plain")
 	liveRun := live.atGate("g", "exec lockd run --who ci@runner-1 --url https://ci.example/1 -- "+apply)
 	plainRun := plain.atGate("g", apply)
 	dead.atGate("g", fmt.Sprintf("exec lockd run --who ci@runner-2 --ttl %s -- %s", *shortTTL, apply)).KillTree()
 	before := map[string]marker.Verdict{"live": marker.Alive, "dead": marker.Dead, "plain": marker.Unknown}
-	p.awaitVerdicts(onCall, before)
-	onCall.sh("lockd locks "+p.address).Expect(0, "https://ci.example/1", "not renewed for", "lockd did not write it")
-	onCall.sh("lockd reap --dry-run "+p.address).Expect(0, "would remove the lock of ci@runner-2")
+	p.awaitVerdicts(operator, before)
+	operator.sh("lockd locks "+p.address).
+		Expect(0, "https://ci.example/1", "not renewed for", "lockd did not write it")
+	operator.sh("lockd reap --dry-run "+p.address).Expect(0, "would remove the lock of ci@runner-2")
 	dead.sh(plan).Expect(1, "Error acquiring the state lock", "ci@runner-2")
 
-	onCall.sh("lockd reap "+p.address).Expect(0, "removed 1 dead lock; left 1 alive and 1 unknown")
-	p.awaitVerdicts(onCall, map[string]marker.Verdict{"live": marker.Alive, "plain": marker.Unknown})
+	operator.sh("lockd reap "+p.address).Expect(0, "removed 1 dead lock; left 1 alive and 1 unknown")
+	p.awaitVerdicts(operator, map[string]marker.Verdict{"live": marker.Alive, "plain": marker.Unknown})
 	dead.sh(plan).Expect(0)
 	live.open("g")
 	plain.open("g")
 	liveRun.Expect(0)
 	plainRun.Expect(0)
 
-	onCall.sh("lockd locks "+p.address).Expect(0, "there are no locks", "did not finish", p.name("dead"))
+	operator.sh("lockd locks "+p.address).Expect(0, "there are no locks", "did not finish", p.name("dead"))
 	dead.run("-- "+plan).Expect(0, "did not finish", "ci@runner-2")
 	acknowledge := "lockd ack --reason 'nothing was made' " + p.name("dead")
 	if p.table != "" {
 		acknowledge += " --in " + p.address
 	}
-	onCall.sh(acknowledge).Expect(0)
+	operator.sh(acknowledge).Expect(0)
 	note := string(rig.Must(p.cell(t, "dead").ReadNote(t.Context()))(t))
-	if len(p.list(onCall).Unclean) > 0 || !strings.Contains(note, "nothing was made") {
+	if len(p.list(operator).Unclean) > 0 || !strings.Contains(note, "nothing was made") {
 		t.Errorf("after ack the note is %s", note)
 	}
 }
 
 // testNewRunsRaceReap starts each run a little later than the last, so that they meet reap at each of its steps.
 func testNewRunsRaceReap(t *testing.T, p awsPlace) {
-	onCall, verdicts := p.onCall(t), map[string]marker.Verdict{}
+	operator, verdicts := p.operatorSite(t), map[string]marker.Verdict{}
 	var cells []cell.Cell
 	for i := range 24 {
 		key := fmt.Sprint("state-", i)
 		p.leaveDead(t, key, "ci@lost")
 		cells, verdicts[key] = append(cells, p.cell(t, key)), marker.Dead
 	}
-	p.awaitVerdicts(onCall, verdicts)
+	p.awaitVerdicts(operator, verdicts)
 
-	reapers := []*rig.Process{onCall.sh("lockd reap " + p.address), onCall.sh("lockd reap " + p.address)}
+	reapers := []*rig.Process{operator.sh("lockd reap " + p.address), operator.sh("lockd reap " + p.address)}
 	sessions := make([]leaser.Session, len(cells))
 	var runs sync.WaitGroup
 	for i, c := range cells {
@@ -215,7 +216,7 @@ func testNewRunsRaceReap(t *testing.T, p awsPlace) {
 		})
 	}
 	runs.Wait()
-	p.awaitVerdicts(onCall, nil)
+	p.awaitVerdicts(operator, nil)
 }
 
 func takeWhenFree(t *testing.T, c cell.Cell) leaser.Session {
@@ -235,7 +236,7 @@ func takeWhenFree(t *testing.T, c cell.Cell) leaser.Session {
 
 func testLocksOnATerminal(t *testing.T, p awsPlace) {
 	p.leaveDead(t, "state", "\x1b[2Jmallory")
-	output := p.onCall(t).sh("script -qec 'lockd locks "+p.address+"' /dev/null </dev/null").
+	output := p.operatorSite(t).sh("script -qec 'lockd locks "+p.address+"' /dev/null </dev/null").
 		Expect(0, "looked at 1 object", `\x1b[2Jmallory`)
 	if strings.Contains(output, "\x1b[2J") {
 		t.Errorf("a lock's text commands the terminal: %q", output)
@@ -261,8 +262,8 @@ func BenchmarkLocks(b *testing.B) {
 	for i := range 200 {
 		p.leaveDead(b, key(i*49), "ci@lost")
 	}
-	onCall := p.onCall(b)
-	p.list(onCall) // builds lockd, and warms the server for both
+	operator := p.operatorSite(b)
+	p.list(operator) // builds lockd, and warms the server for both
 	var bare, locks time.Duration
 	for b.Loop() {
 		began := time.Now()
@@ -272,7 +273,7 @@ func BenchmarkLocks(b *testing.B) {
 		}
 		bare += time.Since(began)
 		began = time.Now()
-		found := len(p.list(onCall).Locks)
+		found := len(p.list(operator).Locks)
 		locks += time.Since(began)
 		if found != 200 {
 			b.Fatalf("got %d locks, want 200", found)

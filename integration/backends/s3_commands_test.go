@@ -47,7 +47,7 @@ func passedThrough(s *s3Site) {
 	} {
 		s.write(".terraform/terraform.tfstate", `{"version": 3, "backend": {`+backend+`}}`)
 		s.run("-- "+apply).Expect(0, why, "started with: apply -auto-approve.")
-		expectUnsaid(s.t, s.run("--strict -- "+apply).Expect(125, why), "started with")
+		expectAbsent(s.t, s.run("--strict -- "+apply).Expect(125, why), "started with")
 	}
 	s.write(".terraform/terraform.tfstate", `{"version": 3, "backend": {`+s3+`"use_lockfile": true}}}`)
 	s.run("-- "+apply+" missing.plan").Expect(0, "missing.plan cannot be read", "apply -auto-approve missing.plan.")

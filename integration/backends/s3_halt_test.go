@@ -35,16 +35,16 @@ func TestHalt(t *testing.T) {
 	s3Stories(t, all)
 }
 
-// cuttable is a way to the servers on which calls about the lock can be made to fail. The state stays within reach,
+// lockOutage is a way to the servers on which calls about the lock can be made to fail. The state stays within reach,
 // so that only the halt keeps the tool from writing.
-type cuttable struct {
+type lockOutage struct {
 	env         string
 	cut         atomic.Bool
 	stateWrites atomic.Int32
 }
 
-func (s *s3Site) newCuttable() *cuttable {
-	c := &cuttable{}
+func (s *s3Site) newLockOutage() *lockOutage {
+	c := &lockOutage{}
 	c.env = s.via(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if c.cut.Load() && (isOnLockFile(r) || isForDynamoDB(r)) {
 			panic(http.ErrAbortHandler)
@@ -57,7 +57,7 @@ func (s *s3Site) newCuttable() *cuttable {
 	return c
 }
 
-func (c *cuttable) expectNoWrite(t testing.TB) {
+func (c *lockOutage) expectNoWrite(t testing.TB) {
 	t.Helper()
 	if c.stateWrites.Load() > 0 {
 		t.Error("a run that had lost its lock wrote the state")
@@ -74,9 +74,9 @@ func (s *s3Site) awaitPaused(tool process.ID) {
 	rig.Eventually(s.t, "the tool to be paused", func() bool { return isPaused(tool) })
 }
 
-// succeed starts a second apply, which takes over from a run whose tool must be paused by the time that it does.
+// takeOver starts a second apply, which takes over from a run whose tool must be paused by the time that it does.
 // It then lets that tool's work end, and calls wake. The first run must exit 123, and leave its successor alone.
-func (s *s3Site) succeed(first *rig.Process, wake func()) {
+func (s *s3Site) takeOver(first *rig.Process, wake func()) {
 	s.t.Helper()
 	tool := first.Find(s.tool)
 	second := s.towardGate("b", "exec lockd run --who second -- "+apply)
@@ -97,7 +97,7 @@ func (s *s3Site) succeed(first *rig.Process, wake func()) {
 
 func cutOffAndBack(s *s3Site, locking s3Locking) {
 	s.prepare(locking, "")
-	way := s.newCuttable()
+	way := s.newLockOutage()
 	p := s.atGate("a", way.env+shortRun("-- "+apply))
 	way.cut.Store(true)
 	s.awaitPaused(p.Find(s.tool))
@@ -109,16 +109,16 @@ func cutOffAndBack(s *s3Site, locking s3Locking) {
 
 func takenMeanwhile(s *s3Site, locking s3Locking) {
 	s.prepare(locking, "")
-	way := s.newCuttable()
+	way := s.newLockOutage()
 	first := s.atGate("a", way.env+shortRun("-- "+apply))
 	way.cut.Store(true)
-	s.succeed(first, func() { way.cut.Store(false) })
+	s.takeOver(first, func() { way.cut.Store(false) })
 	way.expectNoWrite(s.t)
 }
 
 func cutOffForGood(s *s3Site) {
 	s.prepare(byFile, "")
-	way := s.newCuttable()
+	way := s.newLockOutage()
 	p := s.atGate("a", way.env+shortRun("--grace 2s -- "+apply))
 	tool := p.Find(s.tool)
 	way.cut.Store(true)
@@ -161,16 +161,16 @@ func tableRefuses(s *s3Site) {
 	})
 	first := s.atGate("a", env+shortRun("-- "+apply))
 	denied.Store(true)
-	s.succeed(first, func() { denied.Store(false) })
+	s.takeOver(first, func() { denied.Store(false) })
 }
 
 func keeperPaused(s *s3Site) {
 	s.prepare(byFile, "")
-	way := s.newCuttable()
+	way := s.newLockOutage()
 	first := s.atGate("a", way.env+shortRun("-- "+apply))
 	keeper := keeperOf(first)
 	s.signal(keeper, syscall.SIGSTOP)
-	s.succeed(first, func() { s.signal(keeper, syscall.SIGCONT) })
+	s.takeOver(first, func() { s.signal(keeper, syscall.SIGCONT) })
 	way.expectNoWrite(s.t)
 }
 
@@ -178,11 +178,11 @@ func keeperPaused(s *s3Site) {
 func machinePaused(s *s3Site) {
 	s.withDaemon()
 	s.prepare(byFile, "")
-	way := s.newCuttable()
+	way := s.newLockOutage()
 	first := s.atGate("a", way.env+shortRun("-- "+apply))
 	front, keeper := frontOf(first), keeperOf(first)
 	first.SignalTree(syscall.SIGSTOP)
-	s.succeed(first, func() {
+	s.takeOver(first, func() {
 		s.signal(front, syscall.SIGCONT)
 		s.signal(keeper, syscall.SIGCONT)
 	})
@@ -237,7 +237,7 @@ func daemonLost(s *s3Site) {
 	s.open("a")
 	p.Expect(0)
 	s.expectApplied(s3StateKey)
-	expectUnsaid(s.t, s.run("-- "+plan).Expect(0), "did not finish")
+	expectAbsent(s.t, s.run("-- "+plan).Expect(0), "did not finish")
 }
 
 func cutOffFromDaemon(s *s3Site) {
@@ -275,7 +275,7 @@ func restoredBackup(s *s3Site) {
 	s.sh("lockd restore saved").Expect(0)
 
 	waited := s.run(fmt.Sprintf("--wait %s -- %s", 2**shortTTL, plan)).Expect(75, "is held by first")
-	expectUnsaid(s.t, waited, "never removes it")
+	expectAbsent(s.t, waited, "never removes it")
 	first.KillTree()
 	s.run("-- "+apply).Expect(0, "replaced the lock that first")
 	s.expectApplied(s3StateKey)
@@ -284,7 +284,7 @@ func restoredBackup(s *s3Site) {
 func forcedAway(s *s3Site) {
 	s.using("tofu")
 	s.prepare(s3Lockings["both"], "")
-	way := s.newCuttable()
+	way := s.newLockOutage()
 	p := s.atGate("a", way.env+"exec lockd run --ttl 10s -- "+apply)
 	id := s.lockFile(s3LockKey).ID
 	// A renewal between OpenTofu's read and its delete makes it fail, or on MinIO may write the file anew.

@@ -53,7 +53,7 @@ func formatOneMarkers(s *s3Site) {
 	} {
 		s.put(s3LockKey, content)
 		for _, flags := range []string{"", "--shared"} {
-			expectUnsaid(s.t, s.run(flags+" --wait 0s -- "+plan).Expect(75, why), "\x1b")
+			expectAbsent(s.t, s.run(flags+" --wait 0s -- "+plan).Expect(75, why), "\x1b")
 			s.expectObject(s3LockKey, content)
 		}
 	}
@@ -155,7 +155,7 @@ func lostAnswers(s *s3Site) {
 		_, _ = answer.Body.WriteTo(w) // the caller sees a failure
 	})
 	s.atGate("a", "exec lockd run --ttl 8s -- "+apply).KillTree()
-	expectUnsaid(s.t, s.run("-- "+apply).Expect(0, "replaced the lock"), "may be left", "was removed")
+	expectAbsent(s.t, s.run("-- "+apply).Expect(0, "replaced the lock"), "may be left", "was removed")
 	if lost.Load() < 3 {
 		s.t.Errorf("%d answers were lost, want those to a creation, a replacement and a deletion", lost.Load())
 	}
@@ -261,7 +261,7 @@ func staleDigest(s *s3Site) {
 	advice, _, _ = strings.Cut(advice, "\n")
 	s.putItem(s.sh("bin/" + advice).Expect(0))
 	warned.Expect(0) // Terraform reads the digest again for ten seconds
-	expectUnsaid(s.t, s.run("-- "+apply).Expect(0), "digest")
+	expectAbsent(s.t, s.run("-- "+apply).Expect(0), "digest")
 }
 
 func (s *s3Site) putItem(request string) {

@@ -101,7 +101,7 @@ func leastRights(s *s3Site) {
 	s.prepare(s3Lockings["both"], "")
 	s.restrict(s3StateKey)
 	s.atGate("a", shortRun("-- "+apply)).KillTree()
-	expectUnsaid(s.t, s.run("-- "+apply).Expect(0, "did not finish"), "may be left")
+	expectAbsent(s.t, s.run("-- "+apply).Expect(0, "did not finish"), "may be left")
 	s.expectApplied(s3StateKey)
 }
 

@@ -222,15 +222,15 @@ func (s *s3Site) expectApplied(key string) {
 	s.expectFree(key)
 }
 
-// meddler is given each request on its way to a server, and the way on.
-type meddler func(w http.ResponseWriter, r *http.Request, server http.Handler)
+// interceptor is given each request on its way to a server, and the way on.
+type interceptor func(w http.ResponseWriter, r *http.Request, server http.Handler)
 
 // via returns the variables, as words for a shell, that lead a run to S3 and DynamoDB through meddle.
-func (s *s3Site) via(meddle meddler) string {
+func (s *s3Site) via(intercept interceptor) string {
 	proxy := func(target string) string {
 		server := cluster.Proxy(rig.Must(url.Parse(target))(s.t))
 		server.ErrorLog = log.New(io.Discard, "", 0) // runs are killed in the middle of calls
-		serve := func(w http.ResponseWriter, r *http.Request) { meddle(w, r, server) }
+		serve := func(w http.ResponseWriter, r *http.Request) { intercept(w, r, server) }
 		front := httptest.NewServer(http.HandlerFunc(serve))
 		s.t.Cleanup(front.Close)
 		return front.URL
@@ -239,7 +239,9 @@ func (s *s3Site) via(meddle meddler) string {
 }
 
 // alwaysVia leads every later command through meddle.
-func (s *s3Site) alwaysVia(meddle meddler) { s.env = append(s.env, strings.Fields(s.via(meddle))...) }
+func (s *s3Site) alwaysVia(intercept interceptor) {
+	s.env = append(s.env, strings.Fields(s.via(intercept))...)
+}
 
 func isOnLockFile(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, ".tflock") }
 
@@ -260,7 +262,7 @@ func answerAsAWS(w http.ResponseWriter, r *http.Request, status int, code string
 	fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", code)
 }
 
-func expectUnsaid(t testing.TB, output string, texts ...string) {
+func expectAbsent(t testing.TB, output string, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
 		if strings.Contains(output, text) {

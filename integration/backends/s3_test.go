@@ -25,7 +25,7 @@ func TestS3(t *testing.T) {
 	for name, locking := range s3Lockings {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tellStory(t, servers.backend(locking))
+			testPromises(t, servers.backend(locking))
 		})
 	}
 }

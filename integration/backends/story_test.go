@@ -43,8 +43,8 @@ type backendState struct {
 
 func (b backend) shortestTTL() time.Duration { return max(b.ttl, *shortTTL) }
 
-// doomedFlags are those of a run whose machine will be lost.
-func (b backend) doomedFlags(s *site, ttl time.Duration) string {
+// shortLeaseFlags are those of a run whose machine will be lost.
+func (b backend) shortLeaseFlags(s *site, ttl time.Duration) string {
 	flags := fmt.Sprintf("--ttl %s", ttl)
 	if b.needsDeadline && s.daemon == nil {
 		flags += fmt.Sprintf(" --soft-timeout %s --timeout %s", 4*ttl, 4*ttl+time.Second)
@@ -61,8 +61,8 @@ func newSiteIn(t testing.TB, tool, mode string) *site {
 	return s
 }
 
-// tellStory checks what lockd promises on every backend: under Terraform and OpenTofu, with and without a daemon.
-func tellStory(t *testing.T, b backend) {
+// testPromises checks what lockd promises on every backend: under Terraform and OpenTofu, with and without a daemon.
+func testPromises(t *testing.T, b backend) {
 	for _, tool := range []string{"terraform", "tofu"} {
 		for _, mode := range []string{"daemon", "no-daemon"} {
 			t.Run(tool+"/"+mode, func(t *testing.T) {
@@ -128,7 +128,7 @@ func (st story) liveRunKeepsItsLock(live *rig.Process) {
 }
 
 func (st story) lostMachineIsFollowed() {
-	flags := st.backend.doomedFlags(st.site, st.backend.shortestTTL())
+	flags := st.backend.shortLeaseFlags(st.site, st.backend.shortestTTL())
 	doomed := st.atGate("lost", "exec lockd run "+flags+" -- "+apply)
 	if st.state.freesItself != nil {
 		rig.Eventually(st.t, "a lock that frees itself", st.state.freesItself)

@@ -149,7 +149,8 @@ func (s *apiServer) testLifecycle(t *testing.T) {
 	upgrade := func(values, note string) object {
 		// With no kubelet, the upgrade's Job would never end.
 		helm(t, "upgrade", values, "--install", "--no-hooks", "--kubeconfig", s.kubeconfig).Expect(0, note)
-		deployment := s.expect(t, http.StatusOK, http.MethodGet, "/apis/apps/v1/namespaces/restricted/deployments/lockd", "")
+		path := "/apis/apps/v1/namespaces/restricted/deployments/lockd"
+		deployment := s.expect(t, http.StatusOK, http.MethodGet, path, "")
 		return decode[object](t, deployment)
 	}
 	first := upgrade("", "Nobody can get in yet")
@@ -157,13 +158,16 @@ func (s *apiServer) testLifecycle(t *testing.T) {
 		t.Errorf("on the embedded store the strategy is %s, so the new pod would wait for ever for the old one's file",
 			first.Spec.Strategy.Type)
 	}
-	if same := upgrade("", "deployed"); string(same.Spec.Template) != string(first.Spec.Template) {
+	same := upgrade("", "deployed")
+	if string(same.Spec.Template) != string(first.Spec.Template) {
 		t.Error("an upgrade that changes nothing restarts the daemon")
 	}
-	if changed := upgrade("config: {policies: [{match: '**', ttl: 5m}]}", "deployed"); string(changed.Spec.Template) == string(first.Spec.Template) {
+	changed := upgrade("config: {policies: [{match: '**', ttl: 5m}]}", "deployed")
+	if string(changed.Spec.Template) == string(first.Spec.Template) {
 		t.Error("a new configuration does not restart the daemon")
 	}
-	if shared := upgrade(everyValue, "https://lockd.restricted.svc:443"); shared.Spec.Replicas != 3 || shared.Spec.Strategy.Type != "RollingUpdate" {
+	shared := upgrade(everyValue, "https://lockd.restricted.svc:443")
+	if shared.Spec.Replicas != 3 || shared.Spec.Strategy.Type != "RollingUpdate" {
 		t.Errorf("on etcd: got %d replicas and %s, want 3 and RollingUpdate",
 			shared.Spec.Replicas, shared.Spec.Strategy.Type)
 	}

@@ -68,7 +68,8 @@ livenessProbe: {initialDelaySeconds: 5, periodSeconds: 6, timeoutSeconds: 7, fai
 readinessProbe: {initialDelaySeconds: 9, periodSeconds: 10, timeoutSeconds: 11, failureThreshold: 12}
 `).pod(t, "Deployment").Spec.Containers[0]
 	got := []timing{c.StartupProbe.timing, c.LivenessProbe.timing, c.ReadinessProbe.timing}
-	if want := []timing{{1, 2, 3, 4}, {5, 6, 7, 8}, {9, 10, 11, 12}}; !slices.Equal(got, want) {
+	want := []timing{{1, 2, 3, 4}, {5, 6, 7, 8}, {9, 10, 11, 12}}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -83,7 +84,8 @@ func TestStateQuotaLeavesRoomOnTheVolume(t *testing.T) {
 		"store: {url: 'etcd://etcd'}":        "0",
 		"store: {stateQuotaMiB: 2000000}":    "2000000",
 	} {
-		if args := render(t, values).pod(t, "Deployment").Spec.Containers[0].Args; !slices.Contains(args, "--state-quota="+want) {
+		args := render(t, values).pod(t, "Deployment").Spec.Containers[0].Args
+		if !slices.Contains(args, "--state-quota="+want) {
 			t.Errorf("%q: got %q, want a quota of %s", values, args, want)
 		}
 	}
@@ -92,7 +94,8 @@ func TestStateQuotaLeavesRoomOnTheVolume(t *testing.T) {
 // GitOps renders again at every sync, and restarts the daemon if anything differs.
 func TestRenderingTwiceGivesTheSame(t *testing.T) {
 	t.Parallel()
-	if first, second := helm(t, "template", "").Expect(0), helm(t, "template", "").Expect(0); first != second {
+	first, second := helm(t, "template", "").Expect(0), helm(t, "template", "").Expect(0)
+	if first != second {
 		t.Errorf("first:\n%s\nsecond:\n%s", first, second)
 	}
 }
@@ -194,7 +197,8 @@ config:
 			if kind != "embedded" {
 				store = cluster.Start(t, kind, cluster.Options{Secure: true})
 				secrets = storeSecrets(t, store.Env())
-				values += fmt.Sprintf("store: {url: %q, credentialsSecret: user, caSecret: ca, clientCertSecret: client}",
+				values += fmt.Sprintf("store: {url: %q, credentialsSecret: user, caSecret: ca, "+
+					"clientCertSecret: client}",
 					store.Spec("lockd"))
 			}
 			served := borrowCertificate(t)
@@ -208,7 +212,8 @@ config:
 			}
 			runRelease(t, values, secrets).lockd(made.Token, "status", "prod/network").Expect(0, "a freeze")
 			store.Nodes[0].Kill()
-			if ready, alive := r.passes(r.daemon, r.daemon.ReadinessProbe), r.passes(r.daemon, r.daemon.LivenessProbe); ready || !alive {
+			ready, alive := r.passes(r.daemon, r.daemon.ReadinessProbe), r.passes(r.daemon, r.daemon.LivenessProbe)
+			if ready || !alive {
 				t.Errorf("with its store down, the pod is ready: %t, alive: %t; want alive only", ready, alive)
 			}
 		})

@@ -20,7 +20,8 @@ func shell(t *testing.T, dir, script string, args ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, "sh"}, args...)...)
 	cmd.Dir = dir
-	if output, err := cmd.CombinedOutput(); err != nil {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
 		t.Fatalf("%s: %v\n%s", script, err, output)
 	}
 }
@@ -65,10 +66,12 @@ func TestInstallFromArchive(t *testing.T) {
 		// It checks that the program exists, and only warns of a setting that it does not know.
 		unit := strings.ReplaceAll(read(t, filepath.Join(dir, "lockd.service")), "/usr/local/bin/lockd", rig.Binary(t))
 		path := filepath.Join(t.TempDir(), "lockd.service")
-		if err := os.WriteFile(path, []byte(unit), 0o644); err != nil {
+		err := os.WriteFile(path, []byte(unit), 0o644)
+		if err != nil {
 			t.Fatal(err)
 		}
-		if output := start(t, "systemd-analyze", "verify", path).Expect(0); strings.Contains(output, "lockd.service") {
+		output := start(t, "systemd-analyze", "verify", path).Expect(0)
+		if strings.Contains(output, "lockd.service") {
 			t.Error(output)
 		}
 	})
@@ -87,7 +90,8 @@ func TestImageBuildsFromItsContext(t *testing.T) {
 	t.Parallel()
 	context, image, dockerfile := t.TempDir(), t.TempDir(), read(t, deployPath("Dockerfile"))
 	for line := range strings.Lines(read(t, filepath.Join(rig.Root(), ".dockerignore"))) {
-		if name, kept := strings.CutPrefix(strings.TrimSpace(line), "!"); kept {
+		name, kept := strings.CutPrefix(strings.TrimSpace(line), "!")
+		if kept {
 			shell(t, rig.Root(), `cp -R "$1" "$2"`, name, context)
 		}
 	}
@@ -102,7 +106,8 @@ func TestImageBuildsFromItsContext(t *testing.T) {
 	start(t, filepath.Join(image, path, "lockd"), "--version").Expect(0, "v7.8.9")
 
 	needed := after(read(t, filepath.Join(context, "go.mod")), "\ngo ")
-	if given, _, _ := strings.Cut(after(dockerfile, " golang:"), " "); !strings.HasPrefix(needed, given+".") {
+	given, _, _ := strings.Cut(after(dockerfile, " golang:"), " ")
+	if !strings.HasPrefix(needed, given+".") {
 		t.Errorf("the image builds with Go %s, and go.mod asks for %s", given, needed)
 	}
 }

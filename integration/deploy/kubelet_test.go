@@ -111,7 +111,8 @@ func (k *kubelet) passes(c container, p probe) bool {
 	if p.Exec.Command != nil {
 		return rig.Start(k.t, k.command(container{Command: p.Exec.Command})).ExitCode() == 0
 	}
-	if port := c.Ports[0]; port.Name != p.HTTPGet.Port || !slices.Contains(c.Args, "--listen=:"+strconv.Itoa(port.ContainerPort)) {
+	port := c.Ports[0]
+	if port.Name != p.HTTPGet.Port || !slices.Contains(c.Args, "--listen=:"+strconv.Itoa(port.ContainerPort)) {
 		k.t.Fatalf("the probe's port %q is not the one that the daemon listens on", p.HTTPGet.Port)
 	}
 	address := k.address(p) + p.HTTPGet.Path

@@ -86,7 +86,8 @@ type volume struct {
 
 func decode[T any](t *testing.T, text string) (value T) {
 	t.Helper()
-	if err := yaml.Unmarshal([]byte(text), &value); err != nil {
+	err := yaml.Unmarshal([]byte(text), &value)
+	if err != nil {
 		t.Fatalf("%v in:\n%s", err, text)
 	}
 	return value

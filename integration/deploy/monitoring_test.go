@@ -125,7 +125,8 @@ func TestPrometheusWatchesADaemon(t *testing.T) {
 	for _, query := range queries {
 		for _, series := range selector.FindAllString(query.Expr, -1) {
 			p.await(series)
-			if match := choices.FindStringSubmatch(series); match != nil {
+			match := choices.FindStringSubmatch(series)
+			if match != nil {
 				for value := range strings.SplitSeq(match[1], "|") {
 					p.await(strings.Replace(series, match[1], value, 1))
 				}
@@ -135,7 +136,8 @@ func TestPrometheusWatchesADaemon(t *testing.T) {
 
 	condition := map[string]string{}
 	for _, r := range alerts(t) {
-		if condition[r.Alert] = r.Expr; p.has(r.Expr) {
+		condition[r.Alert] = r.Expr
+		if p.has(r.Expr) {
 			t.Errorf("%s holds for a healthy daemon", r.Alert)
 		}
 	}
@@ -151,7 +153,8 @@ func TestPrometheusWatchesADaemon(t *testing.T) {
 	rig.Eventually(t, "renewals to fail", func() bool {
 		renewal := rig.Must(http.NewRequestWithContext(t.Context(), http.MethodPut, d.Addr+"/v1/locks/held", nil))(t)
 		renewal.Header.Set("Lease-Secret", held.Secret)
-		if response, err := (&http.Client{Timeout: 200 * time.Millisecond}).Do(renewal); err == nil {
+		response, err := (&http.Client{Timeout: 200 * time.Millisecond}).Do(renewal)
+		if err == nil {
 			response.Body.Close()
 		}
 		return p.has(condition["LockdRenewalsFailing"])

@@ -106,14 +106,16 @@ func TestKilledJobMakesWayForTheNext(t *testing.T) {
 	observer := rig.StartDaemon(t, rig.DaemonOptions{Store: store})
 	first := runJob("sleep 600")
 	first.AwaitOutput("Provisioning with")
-	if holder := observer.AwaitHolder("prod/network"); holder.Witness != lease.WitnessProcess {
+	holder := observer.AwaitHolder("prod/network")
+	if holder.Witness != lease.WitnessProcess {
 		t.Fatalf("the witness is %s, want process", holder.Witness)
 	}
 	second := runJob("true")
 	second.AwaitOutput("Acquiring state lock")
 	first.Signal(syscall.SIGKILL)
 	second.Expect(0, "Apply complete")
-	if history := observer.History("prod/network"); len(history) != 2 || history[1].End != lease.EndCrashed {
+	history := observer.History("prod/network")
+	if len(history) != 2 || history[1].End != lease.EndCrashed {
 		t.Errorf("got %+v, want a crash and then the second run", history)
 	}
 }

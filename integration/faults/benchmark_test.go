@@ -19,7 +19,7 @@ import (
 // a renewal, which is the worst case.
 func BenchmarkHandOverAfterSilence(b *testing.B) {
 	handOver(b, "ms-past-TTL", func(b *testing.B, d *rig.Daemon, name string) (die func() time.Time) {
-		acquire := acquireOf(name, lease.Request{TTL: lease.Duration(playerTTL)})
+		acquire := acquireOf(name, lease.Request{TTL: lease.Duration(workerTTL)})
 		grant := rig.Must(decode[lease.Lease](acquire.expect(b, d, http.StatusOK)))(b)
 		return func() time.Time {
 			time.Sleep(rand.N(time.Second / 2)) // or every round would be in step with the store's own timer
@@ -58,7 +58,8 @@ func handOver(b *testing.B, unit string, hold func(*testing.B, *rig.Daemon, stri
 				die, wait := hold(b, holders, name), acquireOf(name, lease.Request{Wait: lease.Duration(rig.Patience)})
 				grantedAt := make(chan time.Time)
 				go func() {
-					if a, err := wait.send(b.Context(), waiters.Addr, 2*rig.Patience); err != nil || a.status != http.StatusOK {
+					a, err := wait.send(b.Context(), waiters.Addr, 2*rig.Patience)
+					if err != nil || a.status != http.StatusOK {
 						b.Errorf("the waiter got %v, %v", a, err)
 					}
 					grantedAt <- time.Now()

@@ -23,8 +23,8 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// served is a store's folder at three moments, with all that its daemon had acknowledged by the last two.
-type served struct {
+// snapshots is a store's folder at three moments, with all that its daemon had acknowledged by the last two.
+type snapshots struct {
 	older, killed, stopped faulty.Folder
 	// versions has each name's states, oldest first, and tokens its last token.
 	versions map[string][]string
@@ -48,10 +48,10 @@ func stop(d *rig.Daemon) {
 	d.Expect(0)
 }
 
-func serve(t *testing.T) served {
+func serve(t *testing.T) snapshots {
 	dir := t.TempDir()
 	d := rig.StartDaemon(t, rig.DaemonOptions{Store: dir})
-	s := served{versions: map[string][]string{}, tokens: map[string]uint64{}}
+	s := snapshots{versions: map[string][]string{}, tokens: map[string]uint64{}}
 	for round := range 3 {
 		for n := range 6 {
 			name := fmt.Sprint("prod/", n)
@@ -101,7 +101,7 @@ func launchOn(t *testing.T, files faulty.Folder) *rig.Daemon {
 }
 
 // check fails if the daemon shows anything but what was acknowledged. It may refuse a version as damaged.
-func (s served) check(t *testing.T, d *rig.Daemon) {
+func (s snapshots) check(t *testing.T, d *rig.Daemon) {
 	t.Helper()
 	for name, versions := range s.versions {
 		// Version 0 is the current one.
@@ -132,7 +132,7 @@ func TestDamagedStore(t *testing.T) {
 	t.Run("has a way back", s.testWayBack)
 }
 
-func (s served) testKnownDamage(t *testing.T) {
+func (s snapshots) testKnownDamage(t *testing.T) {
 	const database, journal = "lockd.db", "lockd.journal"
 	for name, c := range map[string]struct {
 		origin faulty.Folder
@@ -169,7 +169,7 @@ func withoutLast(data []byte, text string) []byte {
 	return data
 }
 
-func (s served) testRandomDamage(t *testing.T) {
+func (s snapshots) testRandomDamage(t *testing.T) {
 	const ways = 200
 	random, refused := rand.New(rand.NewPCG(1, 2)), 0
 	for n := range ways {
@@ -195,7 +195,7 @@ func lockd(t *testing.T, args ...string) *rig.Process {
 	return rig.Start(t, cmd)
 }
 
-func (s served) testWayBack(t *testing.T) {
+func (s snapshots) testWayBack(t *testing.T) {
 	work := t.TempDir()
 	dir, backup, fresh := filepath.Join(work, "store"), filepath.Join(work, "backup"), filepath.Join(work, "new")
 	s.killed.WriteTo(t, dir)

@@ -63,7 +63,8 @@ func TestStoreIsDown(t *testing.T) {
 				for _, d := range daemons {
 					d.AwaitReady()
 					acquire.then(http.MethodPut).expect(t, d, http.StatusOK)
-					if got := d.State("prod", 0); got != "the state" {
+					got := d.State("prod", 0)
+					if got != "the state" {
 						t.Errorf("the state is %q afterwards", got)
 					}
 				}

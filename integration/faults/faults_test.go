@@ -36,7 +36,8 @@ func TestFaults(t *testing.T) {
 		stores.Go(func() {
 			t.Run(string(kind), func(t *testing.T) {
 				t.Logf("-seed %d", seed)
-				if err := simulate(t, startFleet(t, kind, rig.Binary(t)), seed, *soak); err != nil {
+				err := simulate(t, startFleet(t, kind, rig.Binary(t)), seed, *soak)
+				if err != nil {
 					t.Error(err)
 				}
 			})
@@ -49,11 +50,11 @@ func TestFaults(t *testing.T) {
 type simulation struct {
 	*fleet
 	t *testing.T
-	// ctx ends with the first violation as its cause, and storm also when the faults are over.
-	ctx, storm context.Context
-	addrs      []string
-	keepers    []*keeper
-	tally      tally
+	// ctx ends with the first violation as its cause, and faultPhase also when the faults are over.
+	ctx, faultPhase context.Context
+	addrs           []string
+	liveRuns        []*liveRun
+	tally           tally
 	// outageBegan is nil between outages.
 	// excusedAt is the last time at which a live holder had cause to lose its lease.
 	outageBegan, excusedAt atomic.Pointer[time.Time]
@@ -64,14 +65,22 @@ var errUnexercised = errors.New("the run proves too little")
 // simulate causes every fault at least once and goes on for length. It returns the first violation.
 func simulate(t *testing.T, f *fleet, seed uint64, length time.Duration) error {
 	ctx, fail := context.WithCancelCause(t.Context())
-	storm, calm := context.WithCancel(ctx)
-	s := &simulation{fleet: f, t: t, ctx: ctx, storm: storm, addrs: f.addrs(), tally: tally{counts: map[string]int{}}}
+	faultPhase, endFaults := context.WithCancel(ctx)
+	s := &simulation{
+		fleet:      f,
+		t:          t,
+		ctx:        ctx,
+		faultPhase: faultPhase,
+		addrs:      f.addrs(),
+		tally:      tally{counts: map[string]int{}},
+	}
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	defer fail(nil)
 	start := func(client func() error) {
 		clients.Go(func() {
-			if err := client(); err != nil {
+			err := client()
+			if err != nil {
 				fail(err)
 			}
 		})
@@ -79,47 +88,58 @@ func simulate(t *testing.T, f *fleet, seed uint64, length time.Duration) error {
 
 	clients.Go(s.watchForOverload)
 	random := rand.New(rand.NewPCG(seed, 0))
-	for i := range keeperCount {
-		k := &keeper{simulation: s, name: fmt.Sprint("keeper/", i), addrs: rotated(s.addrs, i)}
-		s.keepers = append(s.keepers, k)
-		start(func() error { return k.keep(time.Now().Add(time.Duration(i) * keeperTTL / 2 / keeperCount)) })
+	for i := range liveRunCount {
+		k := &liveRun{simulation: s, name: fmt.Sprint("keeper/", i), addrs: rotated(s.addrs, i)}
+		s.liveRuns = append(s.liveRuns, k)
+		start(func() error { return k.keep(time.Now().Add(time.Duration(i) * liveRunTTL / 2 / liveRunCount)) })
 	}
-	for table, cast := range []func(*game){crowd, crowd, crowd, overtaken, overtaken, forgotten} {
-		random := offshoot(random)
+	scenarios := []func(*workload){
+		contention,
+		contention,
+		contention,
+		writeAfterTakeover,
+		writeAfterTakeover,
+		writeAfterExpiry,
+	}
+	for table, scenario := range scenarios {
+		random := forkRandom(random)
 		start(func() (err error) {
-			for n := 0; err == nil && storm.Err() == nil; n++ {
-				err = s.play(fmt.Sprintf("table%d/game%d", table, n), offshoot(random), cast)
+			for n := 0; err == nil && faultPhase.Err() == nil; n++ {
+				err = s.runWorkload(fmt.Sprintf("table%d/game%d", table, n), forkRandom(random), scenario)
 			}
 			return err
 		})
 	}
-	needed := slices.Clone(neededInStorm)
-	lay := func(armed *atomic.Pointer[trap], traps []trap) {
-		random := offshoot(random)
+	needed := slices.Clone(neededDuringFaults)
+	armTraps := func(armed *atomic.Pointer[trap], traps []trap) {
+		random := forkRandom(random)
 		clients.Go(func() { s.setTraps(armed, traps, random) })
 		for _, t := range traps {
 			needed = append(needed, t.name)
 		}
 	}
-	if lay(&f.frontTrap, frontTraps); f.cluster != nil {
-		lay(&f.backTrap, backTraps)
+	armTraps(&f.frontTrap, frontTraps)
+	if f.cluster != nil {
+		armTraps(&f.backTrap, backTraps)
 	}
 
-	needed = s.rage(random, time.Now().Add(length), needed)
-	calm()
+	needed = s.causeOutages(random, time.Now().Add(length), needed)
+	endFaults()
 	clients.Wait()
 	t.Log(&s.tally)
-	if missing := s.tally.missing(append(needed, neededInAll...)); ctx.Err() == nil && len(missing) > 0 {
+	missing := s.tally.missing(append(needed, neededInAll...))
+	if ctx.Err() == nil && len(missing) > 0 {
 		return fmt.Errorf("%w: it had no %q", errUnexercised, missing)
 	}
 	return context.Cause(ctx)
 }
 
-// shortestStorm lets every keeper renew twice.
-const shortestStorm = keeperTTL * 3 / 2
+// shortestFaultPhase lets every live run renew twice.
+const shortestFaultPhase = liveRunTTL * 3 / 2
 
-// rage causes rounds of outages until a time, or for longer if something needed is missing. It adds them to needed.
-func (s *simulation) rage(random *rand.Rand, until time.Time, needed []string) []string {
+// causeOutages causes rounds of outages until a time, or for longer if something needed is missing.
+// It adds them to needed.
+func (s *simulation) causeOutages(random *rand.Rand, until time.Time, needed []string) []string {
 	outages, began := s.outages(), time.Now()
 	for _, o := range outages {
 		needed = append(needed, o.name)
@@ -127,17 +147,17 @@ func (s *simulation) rage(random *rand.Rand, until time.Time, needed []string) [
 	for {
 		random.Shuffle(len(outages), func(i, j int) { outages[i], outages[j] = outages[j], outages[i] })
 		for _, o := range outages {
-			overtime := min(time.Since(until), time.Since(began)-shortestStorm)
+			overtime := min(time.Since(until), time.Since(began)-shortestFaultPhase)
 			if s.ctx.Err() != nil || overtime > 2*rig.Patience || overtime > 0 && len(s.tally.missing(needed)) == 0 {
 				return needed
 			}
-			s.inflict(o, random)
+			s.causeOutage(o, random)
 		}
 	}
 }
 
-// offshoot returns a generator for another goroutine, whose numbers do not depend on how the two are scheduled.
-func offshoot(random *rand.Rand) *rand.Rand {
+// forkRandom returns a generator for another goroutine, whose numbers do not depend on how the two are scheduled.
+func forkRandom(random *rand.Rand) *rand.Rand {
 	return rand.New(rand.NewPCG(random.Uint64(), random.Uint64()))
 }
 

@@ -37,10 +37,10 @@ func (h *history) add(from, to time.Time, e event) {
 }
 
 var model = porcupine.Model{
-	Init:  func() any { return world{} },
-	Equal: func(a, b any) bool { return a.(world).equal(b.(world)) },
+	Init:  func() any { return modelState{} },
+	Equal: func(a, b any) bool { return a.(modelState).equal(b.(modelState)) },
 	Step: func(w, e, _ any) (bool, any) {
-		next, err := e.(event).after(w.(world))
+		next, err := e.(event).after(w.(modelState))
 		return err == nil, next
 	},
 }
@@ -48,7 +48,8 @@ var model = porcupine.Model{
 // check fails unless the events can be put in an order that the model allows and that agrees with their times.
 func (h *history) check() error {
 	slices.SortFunc(h.operations, func(a, b porcupine.Operation) int { return cmp.Compare(a.Return, b.Return) })
-	switch result, info := porcupine.CheckOperationsVerbose(model, h.operations, rig.Patience); result {
+	result, info := porcupine.CheckOperationsVerbose(model, h.operations, rig.Patience)
+	switch result {
 	case porcupine.Ok:
 		return nil
 	case porcupine.Illegal:
@@ -65,7 +66,7 @@ func (h *history) explain(order []int) error {
 			time.Duration(op.Call).Seconds(), time.Duration(op.Return).Seconds(), describe(op.Input.(event)))
 	}
 	var (
-		w     world
+		w     modelState
 		lines []string
 		stuck []error
 		due   int64
@@ -78,7 +79,8 @@ func (h *history) explain(order []int) error {
 		if slices.Contains(order, i) {
 			continue
 		}
-		if due = cmp.Or(due, op.Return); op.Call <= due {
+		due = cmp.Or(due, op.Return)
+		if op.Call <= due {
 			_, rule := op.Input.(event).after(w)
 			stuck = append(stuck, fmt.Errorf("%s: %w", line(op), rule))
 		}
@@ -101,8 +103,8 @@ func TestModel(t *testing.T) {
 		"TwoHolders":           {[]event{a, b}, errTwoHolders},
 		"SharerBesideHolder":   {[]event{a, sharedB}, errTwoHolders},
 		"TokenRepeats":         {[]event{a, aLeaves, granted{holding{"b", 1, false}}}, errToken},
-		"RefusedByItself":      {[]event{a, turnedAway{who: "a", shown: shown{[]holding{a.holding}}}}, errOwnLease},
-		"RefusedThoughFree":    {[]event{turnedAway{who: "a"}}, errNoCause},
+		"RefusedByItself":      {[]event{a, refused{who: "a", shown: shown{[]holding{a.holding}}}}, errOwnLease},
+		"RefusedThoughFree":    {[]event{refused{who: "a"}}, errNoCause},
 		"ShownFree":            {[]event{a, shown{}}, errHolders},
 		"RenewedAfterItsEnd":   {[]event{a, aExpires, renewed{who: "a"}}, errHolders},
 		"EarlyExpiry":          {[]event{a, expired{"a", time.Millisecond}}, errRobbed},
@@ -125,7 +127,8 @@ func TestModel(t *testing.T) {
 				at := epoch.Add(time.Duration(i+1) * time.Second)
 				h.add(at, at, e)
 			}
-			if got := h.check(); !errors.Is(got, c.want) {
+			got := h.check()
+			if !errors.Is(got, c.want) {
 				t.Errorf("got %v, want %v", got, c.want)
 			}
 		})

@@ -32,7 +32,8 @@ func TestAttemptHeldUpByTheStoreDoesNotUndoLaterWrites(t *testing.T) {
 	traced := httptrace.WithClientTrace(t.Context(), trace)
 	attempt.Go(func() {
 		defer markSent()
-		if _, err := write("older").send(traced, slow.Addr, rig.Patience); err != nil {
+		_, err := write("older").send(traced, slow.Addr, rig.Patience)
+		if err != nil {
 			t.Error(err)
 		}
 	})
@@ -41,7 +42,8 @@ func TestAttemptHeldUpByTheStoreDoesNotUndoLaterWrites(t *testing.T) {
 	write("newer").expect(t, quick, http.StatusOK)
 	slowLink.set(working)
 	attempt.Wait()
-	if got := quick.State("prod", 0); got != "newer" {
+	got := quick.State("prod", 0)
+	if got != "newer" {
 		t.Errorf("the state is %q, want %q", got, "newer")
 	}
 }

@@ -65,7 +65,8 @@ func newLink(t testing.TB, armed *atomic.Pointer[trap], servers ...string) *link
 func (l *link) set(state linkState) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state = state; state == cut {
+	l.state = state
+	if state == cut {
 		for conn := range l.open {
 			conn.Close()
 		}
@@ -109,8 +110,10 @@ func (l *link) carry(near net.Conn, server string) {
 	go func() {
 		defer far.Close()
 		l.relay(near, func(request []byte) bool {
-			if t := l.trap.Load(); t != nil && t.catches(request) && l.trap.CompareAndSwap(t, nil) {
-				if sprung.Store(t); !t.delivers {
+			t := l.trap.Load()
+			if t != nil && t.catches(request) && l.trap.CompareAndSwap(t, nil) {
+				sprung.Store(t)
+				if !t.delivers {
 					t.onLoss()
 					return false
 				}
@@ -120,7 +123,8 @@ func (l *link) carry(near net.Conn, server string) {
 		})
 	}()
 	l.relay(far, func(reply []byte) bool {
-		if t := sprung.Load(); t != nil {
+		t := sprung.Load()
+		if t != nil {
 			if t.delivers {
 				time.Sleep(replyTime)
 				t.onLoss()
@@ -134,7 +138,8 @@ func (l *link) carry(near net.Conn, server string) {
 
 func (l *link) relay(from net.Conn, deliver func([]byte) bool) {
 	for buffer := make([]byte, 32<<10); ; {
-		if n, err := from.Read(buffer); !l.passes() || err != nil || !deliver(buffer[:n]) {
+		n, err := from.Read(buffer)
+		if !l.passes() || err != nil || !deliver(buffer[:n]) {
 			return
 		}
 	}

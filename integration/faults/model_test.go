@@ -9,8 +9,8 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// world is the model of one name. It shares no code with the product, and knows nothing of the queue.
-type world struct {
+// modelState is the model of one name. It shares no code with the product, and knows nothing of the queue.
+type modelState struct {
 	holders   []holding // oldest first
 	lastToken uint64
 	// lateWriter is the exclusive lease that expired, until somebody else is granted or writes.
@@ -32,24 +32,27 @@ type version struct {
 	refused bool
 }
 
-func (w world) equal(other world) bool {
+func (w modelState) equal(other modelState) bool {
 	return w.lastToken == other.lastToken && w.lateWriter == other.lateWriter &&
 		slices.Equal(w.holders, other.holders) && slices.Equal(w.versions, other.versions)
 }
 
-func (w world) holder(who string) (holding, bool) {
-	if i := slices.IndexFunc(w.holders, func(h holding) bool { return h.who == who }); i >= 0 {
+func (w modelState) holder(who string) (holding, bool) {
+	i := slices.IndexFunc(w.holders, func(h holding) bool { return h.who == who })
+	if i >= 0 {
 		return w.holders[i], true
 	}
 	return holding{}, false
 }
 
-func (w world) without(who string) world {
+func (w modelState) without(who string) modelState {
 	w.holders = slices.DeleteFunc(slices.Clone(w.holders), func(h holding) bool { return h.who == who })
 	return w
 }
 
-func (w world) admits(shared bool) bool { return len(w.holders) == 0 || shared && w.holders[0].shared }
+func (w modelState) admits(shared bool) bool {
+	return len(w.holders) == 0 || shared && w.holders[0].shared
+}
 
 // The rules that a history can break.
 var (
@@ -68,11 +71,11 @@ var (
 
 // event is a call with its answer, or an expiry. It takes effect at one moment.
 type event interface {
-	// after returns the world that follows w, or the rule that the event would break in w.
-	after(w world) (world, error)
+	// after returns the state that follows w, or the rule that the event would break in w.
+	after(w modelState) (modelState, error)
 }
 
-func require(w world, holds bool, rule error) (world, error) {
+func require(w modelState, holds bool, rule error) (modelState, error) {
 	if !holds {
 		return w, rule
 	}
@@ -81,8 +84,9 @@ func require(w world, holds bool, rule error) (world, error) {
 
 type granted struct{ holding }
 
-func (e granted) after(w world) (world, error) {
-	if _, holds := w.holder(e.who); holds || !w.admits(e.shared) {
+func (e granted) after(w modelState) (modelState, error) {
+	_, holds := w.holder(e.who)
+	if holds || !w.admits(e.shared) {
 		return w, errTwoHolders
 	}
 	rose := e.token > w.lastToken
@@ -90,26 +94,28 @@ func (e granted) after(w world) (world, error) {
 	return require(w, rose, errToken)
 }
 
-type turnedAway struct {
+type refused struct {
 	who    string
 	shared bool
 	shown
 	queued int
 }
 
-func (e turnedAway) after(w world) (world, error) {
-	if _, holds := w.holder(e.who); holds {
+func (e refused) after(w modelState) (modelState, error) {
+	_, holds := w.holder(e.who)
+	if holds {
 		return w, errOwnLease
 	}
-	if w, err := e.shown.after(w); err != nil {
-		return w, err
+	next, err := e.shown.after(w)
+	if err != nil {
+		return next, err
 	}
 	return require(w, e.queued > 0 || !w.admits(e.shared), errNoCause)
 }
 
 type shown struct{ holders []holding }
 
-func (e shown) after(w world) (world, error) {
+func (e shown) after(w modelState) (modelState, error) {
 	return require(w, slices.Equal(e.holders, w.holders), errHolders)
 }
 
@@ -118,7 +124,7 @@ type renewed struct {
 	gone bool
 }
 
-func (e renewed) after(w world) (world, error) {
+func (e renewed) after(w modelState) (modelState, error) {
 	_, holds := w.holder(e.who)
 	return require(w, holds != e.gone, errHolders)
 }
@@ -128,7 +134,7 @@ type released struct {
 	end lease.End
 }
 
-func (e released) after(w world) (world, error) {
+func (e released) after(w modelState) (modelState, error) {
 	_, holds := w.holder(e.who)
 	endIsRight := holds && e.end == lease.EndReleased || !holds && e.end == lease.EndExpired
 	return require(w.without(e.who), endIsRight, errHolders)
@@ -140,7 +146,7 @@ type expired struct {
 	early time.Duration
 }
 
-func (e expired) after(w world) (world, error) {
+func (e expired) after(w modelState) (modelState, error) {
 	h, holds := w.holder(e.who)
 	if e.early > 0 {
 		return w, errRobbed
@@ -153,7 +159,7 @@ func (e expired) after(w world) (world, error) {
 
 type wrote struct{ version }
 
-func (e wrote) after(w world) (world, error) {
+func (e wrote) after(w modelState) (modelState, error) {
 	h, holds := w.holder(e.who)
 	rightful := holds && !h.shared || e.who != "" && e.who == w.lateWriter || e.who == "" && len(w.holders) == 0
 	switch {
@@ -166,7 +172,8 @@ func (e wrote) after(w world) (world, error) {
 	case !e.refused && e.who != w.lateWriter:
 		w.lateWriter = ""
 	}
-	if n := len(w.versions); n > 0 && w.versions[n-1].digest == e.digest && w.versions[n-1].refused == e.refused {
+	n := len(w.versions)
+	if n > 0 && w.versions[n-1].digest == e.digest && w.versions[n-1].refused == e.refused {
 		return require(w, e.number == uint64(n), errStoredTwice)
 	}
 	w.versions = append(slices.Clip(w.versions), e.version)
@@ -174,7 +181,7 @@ func (e wrote) after(w world) (world, error) {
 }
 
 // hasOvertaken reports whether v repeats a write that was the state, and no longer is.
-func (w world) hasOvertaken(v version) bool {
+func (w modelState) hasOvertaken(v version) bool {
 	return w.current().digest != v.digest &&
 		slices.ContainsFunc(w.versions, func(old version) bool { return old.digest == v.digest && !old.refused })
 }
@@ -185,7 +192,7 @@ type read struct {
 	digest string
 }
 
-func (w world) current() (current read) {
+func (w modelState) current() (current read) {
 	for _, v := range w.versions {
 		if !v.refused {
 			current = read{v.number, v.digest}
@@ -194,11 +201,13 @@ func (w world) current() (current read) {
 	return current
 }
 
-func (e read) after(w world) (world, error) { return require(w, e == w.current(), errLostWrite) }
+func (e read) after(w modelState) (modelState, error) {
+	return require(w, e == w.current(), errLostWrite)
+}
 
 type listed struct{ versions []version }
 
-func (e listed) after(w world) (world, error) {
+func (e listed) after(w modelState) (modelState, error) {
 	return require(w, slices.Equal(e.versions, w.versions), errLostWrite)
 }
 

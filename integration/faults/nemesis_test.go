@@ -11,7 +11,7 @@ import (
 	"github.com/lockd/lockd/integration/internal/rig"
 )
 
-// Outages are meant to stay under a third of keeperTTL.
+// Outages are meant to stay under a third of liveRunTTL.
 const shortestOutage, longestOutage = 1200 * time.Millisecond, 2800 * time.Millisecond
 
 // outage is a fault that lasts a while.
@@ -64,10 +64,11 @@ func (s *simulation) outages() []outage {
 	)
 }
 
-// inflict causes one outage, and waits until the fleet and the keepers have got over it.
-func (s *simulation) inflict(o outage, random *rand.Rand) {
+// causeOutage causes one outage, and waits until the fleet and the live runs have got over it.
+func (s *simulation) causeOutage(o outage, random *rand.Rand) {
 	victims, length := s.daemons, between(random, shortestOutage, longestOutage)
-	if one := random.IntN(2 * len(victims)); one < len(victims) {
+	one := random.IntN(2 * len(victims))
+	if one < len(victims) {
 		victims = victims[one : one+1]
 	}
 	from := time.Now()
@@ -76,7 +77,7 @@ func (s *simulation) inflict(o outage, random *rand.Rand) {
 	pause(s.ctx, length)
 	end()
 	to := time.Now()
-	if to.Sub(from) >= keeperTTL/3 {
+	if to.Sub(from) >= liveRunTTL/3 {
 		s.excusedAt.Store(&to)
 	} else {
 		s.tally.add(shortOutage)
@@ -91,7 +92,7 @@ func (s *simulation) inflict(o outage, random *rand.Rand) {
 	s.awaitReady(s.t)
 	// Without this, two outages could make one long one.
 	rig.Eventually(s.t, "the keepers to renew", func() bool {
-		return s.ctx.Err() != nil || !slices.ContainsFunc(s.keepers, func(k *keeper) bool { return k.behind(to) })
+		return s.ctx.Err() != nil || !slices.ContainsFunc(s.liveRuns, func(k *liveRun) bool { return k.behind(to) })
 	})
 	pause(s.ctx, 500*time.Millisecond) // the players need time to get anything done
 }
@@ -124,7 +125,7 @@ var backTraps = []trap{
 // setTraps sets each of traps in turn, once the one before has sprung.
 func (s *simulation) setTraps(armed *atomic.Pointer[trap], traps []trap, random *rand.Rand) {
 	defer armed.Store(nil)
-	for next := 0; pause(s.storm, between(random, 100*time.Millisecond, 400*time.Millisecond)); {
+	for next := 0; pause(s.faultPhase, between(random, 100*time.Millisecond, 400*time.Millisecond)); {
 		if armed.Load() == nil {
 			t := traps[next%len(traps)]
 			t.onLoss = func() { s.tally.add(t.name) }

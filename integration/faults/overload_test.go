@@ -9,13 +9,13 @@ import (
 	"github.com/lockd/lockd/integration/cluster"
 )
 
-// sluggish is about a hundred times what a probe should take. A renewal needs several such calls in a row.
-const sluggish = 300 * time.Millisecond
+// slowProbe is about a hundred times what a probe should take. A renewal needs several such calls in a row.
+const slowProbe = 300 * time.Millisecond
 
 // watchForOverload notes when the machine is too busy to run the fleet, which is an outage that nobody planned.
 // No probe goes through lockd's use of the store, so a daemon that is slow to recover gets no excuse from it.
 func (s *simulation) watchForOverload() {
-	for pause(s.storm, sluggish) {
+	for pause(s.faultPhase, slowProbe) {
 		if s.outageBegan.Load() == nil && !s.answersPromptly(s.ctx) && s.outageBegan.Load() == nil {
 			s.excusedAt.Store(new(time.Now()))
 			s.tally.add(overload)
@@ -27,7 +27,7 @@ func (s *simulation) watchForOverload() {
 func (f *fleet) answersPromptly(ctx context.Context) bool {
 	answers := func(method, path string) func(endpoint string) bool {
 		return func(endpoint string) bool {
-			a, err := request{method: method, path: path}.send(ctx, "http://"+endpoint, sluggish)
+			a, err := request{method: method, path: path}.send(ctx, "http://"+endpoint, slowProbe)
 			return err == nil && a.status == http.StatusOK
 		}
 	}
@@ -48,5 +48,5 @@ func (f *fleet) answersPromptly(ctx context.Context) bool {
 // excusedSince reports whether the machine has been overloaded, or an outage has overrun TTL/3, as an election can.
 func (s *simulation) excusedSince(then time.Time) bool {
 	began, excused := s.outageBegan.Load(), s.excusedAt.Load()
-	return began != nil && time.Since(*began) >= keeperTTL/3 || excused != nil && excused.After(then)
+	return began != nil && time.Since(*began) >= liveRunTTL/3 || excused != nil && excused.After(then)
 }

@@ -40,11 +40,12 @@ func TestLongQueueOnConsulIsServedInOrder(t *testing.T) {
 			}
 			turns <- turn{l.Lease, l.Release(ctx)}
 		}()
-		if arrived := i + 1; arrived%20 == 0 {
+		arrived := i + 1
+		if arrived%20 == 0 {
 			d.AwaitWaiters(name, arrived)
 		}
 	}
-	var queued, served []string
+	var queued, snapshots []string
 	for _, w := range d.Status(name).Waiters {
 		queued = append(queued, w.Who)
 	}
@@ -57,9 +58,9 @@ func TestLongQueueOnConsulIsServedInOrder(t *testing.T) {
 	}
 	slices.SortFunc(grants, func(a, b lease.Lease) int { return cmp.Compare(a.Token, b.Token) })
 	for _, l := range grants {
-		served = append(served, l.Who)
+		snapshots = append(snapshots, l.Who)
 	}
-	if !slices.Equal(served, queued) {
-		t.Errorf("served in the order\n%v\nbut queued in the order\n%v", served, queued)
+	if !slices.Equal(snapshots, queued) {
+		t.Errorf("served in the order\n%v\nbut queued in the order\n%v", snapshots, queued)
 	}
 }

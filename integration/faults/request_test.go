@@ -58,7 +58,8 @@ func encode[T any](value T) []byte {
 }
 
 func decode[T any](a answer) (value T, err error) {
-	if err := json.Unmarshal(a.body, &value); err != nil {
+	err = json.Unmarshal(a.body, &value)
+	if err != nil {
 		return value, fmt.Errorf("the answer %v: %w", a, err)
 	}
 	return value, nil

@@ -33,7 +33,7 @@ const (
 
 var (
 	// A run goes on until it has seen each of these, and each fault.
-	neededInStorm = []string{
+	neededDuringFaults = []string{
 		grantedAcquire, refusedAcquire, queueSeen, sharersTogether, renewal, stateRead, acceptedWrite, refusedWrite,
 		unanswered, heartbeat, failedHeartbeat, shortOutage,
 	}

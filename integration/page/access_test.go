@@ -103,11 +103,13 @@ func TestButtonsObeyRoles(t *testing.T) {
 			b.sees("h1, #holders button", name, "…")
 			usable = append(usable, b.text("#holders button:not([aria-disabled])"))
 		}
-		if got := strings.Join(strings.Fields(strings.Join(usable, " ")), " "); got != want {
+		got := strings.Join(strings.Fields(strings.Join(usable, " ")), " ")
+		if got != want {
 			t.Errorf("%s may press %q, want %q", role, got, want)
 		}
 		b.click("[name=revoke]")
-		if opened := b.count("dialog[open]") == 1; opened != (role == "admin") {
+		opened := b.count("dialog[open]") == 1
+		if opened != (role == "admin") {
 			t.Errorf("for %s, a forced release opens its dialog: %v", role, opened)
 		}
 	}
@@ -135,7 +137,8 @@ func TestThePagesFilesNeedNoTokenAndNeverAnswer404(t *testing.T) {
 			t.Fatal(err)
 		}
 		response.Body.Close()
-		if framing := response.Header.Get("X-Frame-Options"); response.StatusCode != want || framing != "DENY" {
+		framing := response.Header.Get("X-Frame-Options")
+		if response.StatusCode != want || framing != "DENY" {
 			t.Errorf("%s: got %d with X-Frame-Options %q, want %d with DENY", path, response.StatusCode, framing, want)
 		}
 	}

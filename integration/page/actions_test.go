@@ -17,7 +17,8 @@ func (b *tab) tabTo(selector string) {
 	b.t.Helper()
 	b.awaitCount(selector, 1)
 	for range 20 {
-		if b.press(kb.Tab); b.hasFocus(selector) {
+		b.press(kb.Tab)
+		if b.hasFocus(selector) {
 			return
 		}
 	}
@@ -50,7 +51,8 @@ func TestHoldAndReleaseByKeyboardAlone(t *testing.T) {
 	b.awaitFocus("[name=for]")
 	b.press(kb.End + " 30 min" + kb.Tab + "a freeze" + kb.Tab + "release-bot" + kb.Enter)
 	b.sees("main", "Placed a hold", "release-bot", "a freeze", "On hold")
-	if h := d.AwaitHolder("prod/vpc"); !h.Hold || h.TTL != lease.Duration(90*time.Minute) || h.Who != "release-bot" || h.Reason != "a freeze" {
+	h := d.AwaitHolder("prod/vpc")
+	if !h.Hold || h.TTL != lease.Duration(90*time.Minute) || h.Who != "release-bot" || h.Reason != "a freeze" {
 		t.Errorf("the holder is %+v", h)
 	}
 
@@ -124,7 +126,8 @@ func TestAForcedReleaseNeedsAReasonAndConsent(t *testing.T) {
 	b.press(" ")
 	b.click("dialog [type=submit]")
 	b.sees("#outcome", "Revoked the lease of ci@runner-1")
-	if ended := d.AwaitFree("prod/vpc"); ended.End != lease.EndRevoked || ended.Detail != "by the page: stuck" {
+	ended := d.AwaitFree("prod/vpc")
+	if ended.End != lease.EndRevoked || ended.Detail != "by the page: stuck" {
 		t.Errorf("the lease ended as %s, %q", ended.End, ended.Detail)
 	}
 }
@@ -145,7 +148,8 @@ func TestNoButtonStrikesASuccessor(t *testing.T) {
 		b.click("[name=" + verb + "]")
 		b.awaitFocus("[name=reason]")
 		b.press("too late")
-		if _, err := d.Client.Revoke(t.Context(), verb, lease.Intervention{}); err != nil {
+		_, err := d.Client.Revoke(t.Context(), verb, lease.Intervention{})
+		if err != nil {
 			t.Fatal(err)
 		}
 		take("successor")
@@ -156,7 +160,8 @@ func TestNoButtonStrikesASuccessor(t *testing.T) {
 		b.click("dialog [type=submit]")
 		b.sees("#outcome", "The lease of first had already ended, so nothing was changed.")
 		b.awaitFocus("h1")
-		if holders := d.Status(verb).Holders; len(holders) != 1 || holders[0].Stop != nil {
+		holders := d.Status(verb).Holders
+		if len(holders) != 1 || holders[0].Stop != nil {
 			t.Errorf("after %s, the holders are %+v", verb, holders)
 		}
 	}

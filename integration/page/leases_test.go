@@ -27,7 +27,8 @@ func acquire(t *testing.T, c *client.Client, name string, r client.Request) *cli
 
 func finish(t *testing.T, l *client.Lease, outcome lease.Outcome) {
 	t.Helper()
-	if err := l.Finish(t.Context(), outcome); err != nil {
+	err := l.Finish(t.Context(), outcome)
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -46,7 +47,8 @@ func enqueue(t *testing.T, d *rig.Daemon, name, who, operation string) {
 	var waiting sync.WaitGroup
 	t.Cleanup(func() { cancel(); waiting.Wait() })
 	waiting.Go(func() {
-		if l, err := d.Client.Acquire(ctx, name, client.Request{Who: who, Operation: operation, Wait: client.Forever}); err == nil {
+		l, err := d.Client.Acquire(ctx, name, client.Request{Who: who, Operation: operation, Wait: client.Forever})
+		if err == nil {
 			<-ctx.Done()
 			l.Detach()
 		}

@@ -62,7 +62,8 @@ func TestAnUnwatchedLockIsNotCalledAlive(t *testing.T) {
 	response.Body.Close()
 	b := open(t, d, "prod/vpc")
 	b.sees("#holders", "ci@far", "Unwatched", "lockd cannot tell whether it is alive")
-	if got := b.text("#holders button"); got != "Force release…" {
+	got := b.text("#holders button")
+	if got != "Force release…" {
 		t.Errorf("the buttons are %q, but no cancel can reach this holder", got)
 	}
 }
@@ -89,11 +90,14 @@ func TestTimesGoByTheDaemonsClock(t *testing.T) {
 
 func TestDurationsReadAsOnTheCommandLine(t *testing.T) {
 	b := open(t, daemon(t), "")
-	durations := []string{"-5s", "0s", "3s", "59.6s", "60s", "83s", "59m59.7s", "1h", "1h59m40s", "25h5m", "47h59m", "48h", "8784h"}
+	durations := []string{
+		"-5s", "0s", "3s", "59.6s", "60s", "83s", "59m59.7s", "1h", "1h59m40s", "25h5m", "47h59m", "48h", "8784h",
+	}
 	for _, text := range durations {
 		d := rig.Must(time.ParseDuration(text))(t)
 		got := evaluate[string](b, `import("./ui/words.js").then((words) => words.span(%d))`, d.Milliseconds())
-		if want := describe.Span(d); strings.ReplaceAll(got, " ", "") != strings.ReplaceAll(want, " ", "") {
+		want := describe.Span(d)
+		if strings.ReplaceAll(got, " ", "") != strings.ReplaceAll(want, " ", "") {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
@@ -172,7 +176,8 @@ func TestAStoreThatIsDownIsNamed(t *testing.T) {
 	d.AwaitOutput("serving")
 	b := open(t, d, "")
 	b.sees("#trouble", "the store is unavailable", "Locks may be held")
-	if got := b.text("#view"); got != "Locks" {
+	got := b.text("#view")
+	if got != "Locks" {
 		t.Errorf("with no store, the list shows %q", got)
 	}
 }
@@ -190,7 +195,8 @@ func TestAHiddenTabRests(t *testing.T) {
 	hold(t, d.Client, "prod/vpc", "release-bot", "")
 	shown := open(t, d, "")
 	shown.await("three rounds", func() bool { return len(shown.calls()) > 9 })
-	if n := evaluate[int](hidden, `performance.getEntriesByType("resource").filter((r) => r.startTime > hiddenAt).length`); n > 0 {
+	n := evaluate[int](hidden, `performance.getEntriesByType("resource").filter((r) => r.startTime > hiddenAt).length`)
+	if n > 0 {
 		t.Errorf("the hidden tab made %d calls", n)
 	}
 	hidden.setWindow("normal")

@@ -70,7 +70,8 @@ const worstContrast = `(() => {
 
 func (b *tab) fitsItsWindow() {
 	b.t.Helper()
-	if over := evaluate[int](b, `document.documentElement.scrollWidth - innerWidth`); over > 0 {
+	over := evaluate[int](b, `document.documentElement.scrollWidth - innerWidth`)
+	if over > 0 {
 		b.t.Errorf("the page is %d pixels wider than its window", over)
 	}
 }
@@ -81,7 +82,8 @@ func (b *tab) screenshot(name string) {
 		return
 	}
 	image := rig.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(b.t)
-	if err := os.WriteFile(filepath.Join(*screenshots, name+".png"), image, 0o644); err != nil {
+	err := os.WriteFile(filepath.Join(*screenshots, name+".png"), image, 0o644)
+	if err != nil {
 		b.t.Fatal(err)
 	}
 }
@@ -101,7 +103,8 @@ func TestLooks(t *testing.T) {
 			}
 			rig.Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media))(t)
 			backgrounds[evaluate[string](b, `getComputedStyle(document.body).backgroundColor`)] = true
-			if ratio := evaluate[float64](b, "%s", worstContrast); ratio < 4.5 {
+			ratio := evaluate[float64](b, "%s", worstContrast)
+			if ratio < 4.5 {
 				t.Errorf("%s, %s: some text has a contrast of %.2f, want 4.5", view, theme, ratio)
 			}
 			for _, width := range []int64{340, 1200} {

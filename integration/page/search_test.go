@@ -37,7 +37,8 @@ func TestSearchOfAShortListMatchesAnywhere(t *testing.T) {
 	b.sees("#view", "dev/vpc free")
 	evaluate[chromedp.Void](b, `history.back()`)
 	b.sees("#view", "Open dev/vpc")
-	if got := evaluate[string](b, `document.getElementById("search").value`); got != "dev/vpc" {
+	got := evaluate[string](b, `document.getElementById("search").value`)
+	if got != "dev/vpc" {
 		t.Errorf("after Back, the search box holds %q", got)
 	}
 }
@@ -50,7 +51,8 @@ func TestTenThousandNames(t *testing.T) {
 		filling.Go(func() {
 			for i := worker; i < names; i += workers {
 				request := lease.HoldRequest{For: lease.Duration(time.Hour), Who: fmt.Sprintf("bot-%d.", i%800)}
-				if _, err := d.Client.Hold(t.Context(), fmt.Sprintf("stack/%04d", i), request); err != nil {
+				_, err := d.Client.Hold(t.Context(), fmt.Sprintf("stack/%04d", i), request)
+				if err != nil {
 					t.Error(err)
 					return
 				}
@@ -70,7 +72,8 @@ func TestTenThousandNames(t *testing.T) {
 	b.fill("#search", "bot-799.")
 	b.sees("#view", "Open bot-799.", "No name in use starts with that")
 	for _, call := range b.calls() {
-		if limit, _ := strconv.Atoi(rig.Must(url.Parse(call))(t).Query().Get("limit")); limit > 50 {
+		limit, _ := strconv.Atoi(rig.Must(url.Parse(call))(t).Query().Get("limit"))
+		if limit > 50 {
 			t.Errorf("unasked, the page called %s", call)
 		}
 	}

@@ -57,7 +57,8 @@ func TestALinkIsOnlyEverHTTP(t *testing.T) {
 	b.sees("#view", "10 held", "javascript:void(0)", "file:///x")
 	got := evaluate[[]string](b,
 		`[...document.querySelectorAll("td a")].map((a) => [a.protocol, a.innerText, a.rel].join(" "))`)
-	if want := []string{"http: ci.example.com/2 noopener noreferrer", "https: other.example.com/3 noopener noreferrer"}; !slices.Equal(got, want) {
+	want := []string{"http: ci.example.com/2 noopener noreferrer", "https: other.example.com/3 noopener noreferrer"}
+	if !slices.Equal(got, want) {
 		t.Errorf("the links are %q, want %q", got, want)
 	}
 }

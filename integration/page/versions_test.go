@@ -33,7 +33,8 @@ func TestVersionsAreListedAndARefusedOneIsPointedTo(t *testing.T) {
 
 	// None of these changes the lock.
 	for i := range 6 {
-		if err := write(t, live, fmt.Sprint("secret ", i, strings.Repeat(" ", 1528))); err != nil {
+		err := write(t, live, fmt.Sprint("secret ", i, strings.Repeat(" ", 1528)))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -281,7 +281,8 @@ func stalePlan(s *site) {
 		s.crash(fmt.Sprint("gate", i), start)
 		s.sh(start + "terraform plan -out new").Expect(0)
 		// A download gives the file a new time. The applies only fail, which leaves the warning.
-		s.sh("export FAIL=1; "+start+"sh -c 'cp old downloaded; touch -d tomorrow downloaded; terraform apply downloaded'").
+		s.sh("export FAIL=1; "+start+""+
+			"sh -c 'cp old downloaded; touch -d tomorrow downloaded; terraform apply downloaded'").
 			Expect(1, warning)
 		s.expectSilentOn(s.sh("export FAIL=1; "+start+"terraform apply new").Expect(1), warning)
 	}

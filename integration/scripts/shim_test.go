@@ -86,7 +86,8 @@ func nestedRuns(s *site) {
 	s.onS3(gated, "net")
 	s.sh(`cd net; eval "$(lockd shim ../shims)"; ` +
 		`lockd run job -- sh -ec 'lockd run -- ` + apply + `; lockd run -- sh -c "` + apply + `"'`).Expect(0)
-	if leases := s.History(s.s3Name("net")); len(leases) != 2 {
+	leases := s.History(s.s3Name("net"))
+	if len(leases) != 2 {
 		s.t.Errorf("got the leases %+v, want one for each apply", leases)
 	}
 	s.write("bin/terraform", "#!/bin/sh\nexec lockd run -- "+programs.Find(s.t, "terraform")+` "$@"`)

@@ -55,7 +55,8 @@ func wrongName(s *site) {
 	s.inLockd("infra/app", thing("web")+
 		"data \"terraform_remote_state\" \"vpc\" {\n  backend = \"local\"\n  count = 0\n}\n")
 	s.sh("cd infra/net; lockd run net -- " + apply).Expect(0)
-	if versions := rig.Must(s.Client.Versions(s.t.Context(), "net", 1))(s.t); versions.Versions[0].Module != "infra/net" {
+	versions := rig.Must(s.Client.Versions(s.t.Context(), "net", 1))(s.t)
+	if versions.Versions[0].Module != "infra/net" {
 		s.t.Errorf("the version is %+v, want one of infra/net", versions)
 	}
 	s.sh("cd infra/app; lockd run net -- terraform plan").Expect(0, "written by the root module infra/net")
@@ -71,7 +72,8 @@ func wrongName(s *site) {
 		s.sh("cd infra/app; lockd run net -- "+command).
 			Expect(125, "infra/net", "terraform_data.vpc", "--allow-other-module")
 	}
-	s.sh(`cd infra/app; REAL=$(command -v terraform) lockd run net --grace 5s -- sh -c 'sleep 600 | TF_INPUT=1 $REAL apply'`).
+	s.sh(`cd infra/app; REAL=$(command -v terraform) `+
+		`lockd run net --grace 5s -- sh -c 'sleep 600 | TF_INPUT=1 $REAL apply'`).
 		Expect(125, "infra/net")
 	s.expectListed(s.State("net", 0), "vpc")
 	s.sh("cd infra/app; lockd run net --allow-other-module -- "+apply).Expect(0, "1 destroyed")
@@ -130,14 +132,20 @@ func chdirSpellings(s *site) {
 	for _, spelling := range []string{"--chdir=there", "-chdir there", "--chdir there"} {
 		s.sh(s.asNewOpenTofu()+"cd here; lockd run -- tofu "+spelling+" plan").Expect(0, "1 to add")
 	}
-	if right, wrong := s.History(s.s3Name("here/there")), s.History(s.s3Name("here")); len(right) != 3 || len(wrong) != 0 {
+	right, wrong := s.History(s.s3Name("here/there")), s.History(s.s3Name("here"))
+	if len(right) != 3 || len(wrong) != 0 {
 		s.t.Errorf("the right state had %d leases and the wrong one %d", len(right), len(wrong))
 	}
 }
 
 func unknownArgument(s *site) {
 	s.onS3(thing("a"), "here")
-	unknown := []string{"-folder=there apply", "apply -chdir=there", "apply -in-workspace=blue", "state rm a -chdir=there"}
+	unknown := []string{
+		"-folder=there apply",
+		"apply -chdir=there",
+		"apply -in-workspace=blue",
+		"state rm a -chdir=there",
+	}
 	for _, arguments := range unknown {
 		output := s.sh(s.asNewOpenTofu()+"cd here; lockd run -- tofu "+arguments).
 			Expect(0, "does not know the argument")

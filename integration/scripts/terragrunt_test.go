@@ -86,7 +86,8 @@ func (s *site) expectGentleStop(p *rig.Process, unit string) {
 	s.write(unit+".open", "")
 	s.expectEnd(s.s3Name(unit), lease.EndReleased)
 	var state struct{ Resources []struct{ Name string } }
-	if content, _ := s.object(unit + "/state"); json.Unmarshal([]byte(content), &state) != nil || fmt.Sprint(state.Resources) != "[{a} {b}]" {
+	content, _ := s.object(unit + "/state")
+	if json.Unmarshal([]byte(content), &state) != nil || fmt.Sprint(state.Resources) != "[{a} {b}]" {
 		s.t.Errorf("the state of %s lists %v, want a and b", unit, state.Resources)
 	}
 	s.expectLocked(unit, false)
@@ -96,7 +97,8 @@ func unitLeases(s *site) {
 	s.withUnits(slowThings, "one", "two")
 	p := s.applying("--ttl 2s --who ci -- "+applyAll, "one", "two")
 	for _, unit := range []string{"one", "two"} {
-		if held := s.AwaitHolder(s.s3Name(unit)); held.Who != "ci" || held.Operation != "apply" {
+		held := s.AwaitHolder(s.s3Name(unit))
+		if held.Who != "ci" || held.Operation != "apply" {
 			s.t.Errorf("%s is held as %+v", unit, held)
 		}
 	}
@@ -113,7 +115,8 @@ func terragruntStop(s *site) {
 	s.withUnits(slowThings, "one", "two", "zero")
 	s.write("zero/terragrunt.hcl", "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n"+
 		"terraform {\n  before_hook \"late\" {\n    commands = [\"apply\"]\n"+
-		"    execute  = [\"sh\", \"-c\", \"touch $SITE/hook.reached; until [ -e $SITE/two.stopping ]; do sleep 0.05; done\"]\n"+
+		"    execute  = [\"sh\", \"-c\", "+
+		"\"touch $SITE/hook.reached; until [ -e $SITE/two.stopping ]; do sleep 0.05; done\"]\n"+
 		"  }\n}\n")
 	p := s.applying("-- "+applyAll+" --tf-path $(command -v terraform)", "one", "two", "hook")
 	p.Signal(syscall.SIGTERM)
@@ -123,10 +126,13 @@ func terragruntStop(s *site) {
 	s.sh("$TMPDIR/lockd-*/terraform apply").Expect(125, "the run is stopping")
 	s.expectGentleStop(p, "one")
 	s.expectGentleStop(p, "two")
-	if output := p.Output(); p.ExitCode() == 0 || strings.Count(output, "Interrupt received") != 2 || strings.Contains(output, "Two interrupts") || len(s.History(s.s3Name("zero"))) > 0 {
+	output := p.Output()
+	if p.ExitCode() == 0 || strings.Count(output, "Interrupt received") != 2 ||
+		strings.Contains(output, "Two interrupts") || len(s.History(s.s3Name("zero"))) > 0 {
 		s.t.Errorf("want a failure, one signal for each of two units, and no third unit; got %d", p.ExitCode())
 	}
-	if left := s.sh("ls $TMPDIR").Expect(0); strings.Contains(left, "lockd-") {
+	left := s.sh("ls $TMPDIR").Expect(0)
+	if strings.Contains(left, "lockd-") {
 		s.t.Errorf("the run has left %q", left)
 	}
 }
@@ -139,7 +145,8 @@ func TestCtrlCOutlastsTerragruntsOwnKill(t *testing.T) {
 	s.withUnits(slowThings, "one")
 	p := s.applying("-- "+applyAll, "one")
 	terragrunt := p.Find("terragrunt")
-	if err := syscall.Kill(-p.Process.Pid, syscall.SIGINT); err != nil {
+	err := syscall.Kill(-p.Process.Pid, syscall.SIGINT)
+	if err != nil {
 		s.t.Fatal(err)
 	}
 	rig.Eventually(s.t, "Terragrunt to give up", func() bool { return !terragrunt.Alive() })
@@ -186,7 +193,8 @@ func terragruntTimeout(s *site) {
 	p := s.applying("--ttl 1h --grace 1s -- "+applyAll, "one")
 	p.Signal(syscall.SIGTERM)
 	p.Expect(137)
-	if holders := s.Status(s.s3Name("one")).Holders; len(holders) > 0 {
+	holders := s.Status(s.s3Name("one")).Holders
+	if len(holders) > 0 {
 		s.t.Errorf("the unit's lease is still held: %+v", holders)
 	}
 	s.expectLocked("one", false)

@@ -45,7 +45,8 @@ func (s servers) moving(t *testing.T) {
 		}
 		next.direct(t, "restore", file).Expect(0, "restored 1 name")
 		next.direct(t, "restore", file).Expect(1, "in use")
-		if p, d = next, next.start(t); bytes.Contains(rig.Must(os.ReadFile(file))(t), []byte(noise(1, 64)[32:])) {
+		p, d = next, next.start(t)
+		if bytes.Contains(rig.Must(os.ReadFile(file))(t), []byte(noise(1, 64)[32:])) {
 			t.Error("the backup is not encrypted")
 		}
 		want.wantOn(t, d, name)
@@ -84,10 +85,12 @@ func TestTarAndGunzipGetAStateOutOfABackup(t *testing.T) {
 	d := place{}.start(t)
 	post(d, name, "", "the state").want(t, http.StatusOK, "")
 	var state bytes.Buffer
-	script := `lockd backup - > backup; tar -xf backup; gunzip < "$(dirname "$(grep -l "\"name\":\"$0\"" names/*/name.json)")/1.gz"`
+	script := `lockd backup - > backup; tar -xf backup; ` +
+		`gunzip < "$(dirname "$(grep -l "\"name\":\"$0\"" names/*/name.json)")/1.gz"`
 	cmd := d.Command("sh", "-ec", script, name)
 	cmd.Stdout = &state
-	if rig.Start(t, cmd).Expect(0, "saved 1 name"); state.String() != "the state" {
+	rig.Start(t, cmd).Expect(0, "saved 1 name")
+	if state.String() != "the state" {
 		t.Errorf("got %q", state.String())
 	}
 }

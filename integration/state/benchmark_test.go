@@ -19,8 +19,8 @@ import (
 
 const heapLimit = 128 << 20
 
-// likeAState is JSON that compresses to about a tenth.
-func likeAState(size int) []byte {
+// compressibleState is JSON that compresses to about a tenth.
+func compressibleState(size int) []byte {
 	var state bytes.Buffer
 	for i, random := 0, rand.New(rand.NewPCG(1, 2)); state.Len() < size; i++ {
 		fmt.Fprintf(&state, `{"mode": "managed", "type": "aws_route53_record", "name": "record_%d",
@@ -43,7 +43,8 @@ func watch(b *testing.B, d *rig.Daemon) (report func()) {
 	watcher.Go(func() {
 		for pace := time.Tick(25 * time.Millisecond); ctx.Err() == nil; <-pace {
 			start := time.Now()
-			if a := send(http.MethodPut, d.Addr+"/v1/locks/bystander", l.Secret, nil); a.status != http.StatusOK {
+			a := send(http.MethodPut, d.Addr+"/v1/locks/bystander", l.Secret, nil)
+			if a.status != http.StatusOK {
 				b.Errorf("a renewal gave %d %s", a.status, a.body)
 			}
 			slowest = max(slowest, time.Since(start))
@@ -91,7 +92,7 @@ func BenchmarkState(b *testing.B) {
 	for _, kind := range kinds {
 		for _, mib := range []int{2, 20, 200} {
 			b.Run(fmt.Sprintf("%s/%dMiB", kind, mib), func(b *testing.B) {
-				d, content, steps := s.place(b, kind).start(b), likeAState(mib<<20), stopwatch{}
+				d, content, steps := s.place(b, kind).start(b), compressibleState(mib<<20), stopwatch{}
 				if strings.HasSuffix(kind, "noise") {
 					content = []byte(noise(1, mib<<20))
 				}
@@ -103,7 +104,8 @@ func BenchmarkState(b *testing.B) {
 							want(b, http.StatusOK, "")
 					})
 					steps.time("read", func() {
-						if err := d.Client.ReadState(b.Context(), name, 0, io.Discard); err != nil {
+						err := d.Client.ReadState(b.Context(), name, 0, io.Discard)
+						if err != nil {
 							b.Error(err)
 						}
 					})
@@ -117,7 +119,7 @@ func BenchmarkState(b *testing.B) {
 
 // BenchmarkBackup has 100 names with 20 versions of 1 MiB each.
 func BenchmarkBackup(b *testing.B) {
-	s, content := startServers(b), likeAState(1<<20)
+	s, content := startServers(b), compressibleState(1<<20)
 	source := place{}.start(b)
 	for i := range 100 * 20 {
 		content[0]++

@@ -45,7 +45,8 @@ resource "terraform_data" "each" { for_each = var.keys }`)
 
 	const address = `terraform_data.each["é \"$${x}"]`
 	diff := d.Lockd("state", "diff", name).
-		Expect(0, "import what still exists: "+address+" With another id", "beside the current one: terraform_data.both")
+		Expect(0, "import what still exists: "+address+" With another id",
+			"beside the current one: terraform_data.both")
 	if d.Status(name).RefusedVersion != 0 || strings.Contains(diff, "hunter2") {
 		t.Errorf("status still points to version %d, or the difference shows a value:\n%s",
 			d.Status(name).RefusedVersion, diff)
@@ -64,7 +65,8 @@ func TestPutTakesTheLeaseOrJoinsIt(t *testing.T) {
 	file := rig.WriteFile(t, dir, "state", `{"version": 4}`)
 	d.Lockd("state", "list").Expect(0, "there are no states")
 	d.Lockd("state", "put", name, file, "--who", "me").Expect(0, "is now version 1")
-	if last := d.AwaitFree(name); last.Who != "me" || last.Operation != "state put" || last.End != lease.EndReleased {
+	last := d.AwaitFree(name)
+	if last.Who != "me" || last.Operation != "state put" || last.End != lease.EndReleased {
 		t.Errorf("the lease was %+v", last)
 	}
 	script := `printf '\357\273\277{}' | lockd state put "$0" -; lockd state put other "$1"; lockd status "$0"`
@@ -74,7 +76,8 @@ func TestPutTakesTheLeaseOrJoinsIt(t *testing.T) {
 
 	d.Lockd("state", "put", name, rig.WriteFile(t, dir, "empty", "")).Expect(1, "is empty")
 	d.Lockd("state", "put", name, dir).Expect(1, "is a directory")
-	if err := os.Truncate(filepath.Join(dir, "empty"), 512<<20+1); err != nil {
+	err := os.Truncate(filepath.Join(dir, "empty"), 512<<20+1)
+	if err != nil {
 		t.Fatal(err)
 	}
 	d.Lockd("state", "put", name, filepath.Join(dir, "empty")).Expect(1, "the limit is 512 MiB")
@@ -82,7 +85,8 @@ func TestPutTakesTheLeaseOrJoinsIt(t *testing.T) {
 	d.Lockd("state", "diff", name).Expect(1, "no refused version")
 	d.Lockd("hold", name, "--for", "1h", "--reason", "a freeze").Expect(0)
 	d.Lockd("state", "put", name, file).Expect(1, "a freeze", "--wait")
-	if kept := rig.Must(d.Client.Versions(t.Context(), name, 0))(t); len(kept.Versions) != 2 || d.State(name, 0) != "\ufeff{}" {
+	kept := rig.Must(d.Client.Versions(t.Context(), name, 0))(t)
+	if len(kept.Versions) != 2 || d.State(name, 0) != "\ufeff{}" {
 		t.Errorf("the versions are %+v", kept)
 	}
 }

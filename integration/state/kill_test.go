@@ -18,7 +18,8 @@ import (
 
 func killedWhileWriting(t *testing.T, p place) {
 	const kept = 3
-	policies := fmt.Sprintf("policies: [{match: pruned/*, keep_versions: %d}, {match: whole, keep_versions: 300}]", kept)
+	policies := fmt.Sprintf("policies: [{match: pruned/*, keep_versions: %d}, {match: whole, keep_versions: 300}]",
+		kept)
 	d := p.launch(t, policies)
 	d.AwaitReady()
 	names := []string{"pruned/a", "pruned/b", "whole"}
@@ -35,10 +36,14 @@ func killedWhileWriting(t *testing.T, p place) {
 		writers.Go(func() {
 			pace := time.Tick(20 * time.Millisecond)
 			for write := 0; !enough.Load() && len(acknowledged[i]) < 200; write++ {
-				if a := post(d, name, "", content(write)); a.status == http.StatusOK {
+				a := post(d, name, "", content(write))
+				if a.status == http.StatusOK {
 					acknowledged[i][a.version] = write
 					writes.Add(1)
-				} else if <-pace; a.status != 0 && a.status != http.StatusServiceUnavailable {
+					continue
+				}
+				<-pace
+				if a.status != 0 && a.status != http.StatusServiceUnavailable {
 					t.Errorf("a write gave %d %s", a.status, a.body)
 				}
 			}
@@ -85,7 +90,9 @@ func show(t *testing.T, d *rig.Daemon, name string) shown {
 
 func (s shown) wantOn(t *testing.T, d *rig.Daemon, name string) {
 	t.Helper()
-	if got := show(t, d, name); !slices.Equal(got.contents, s.contents) || fmt.Sprint(got.versions, got.history) != fmt.Sprint(s.versions, s.history) {
+	got := show(t, d, name)
+	if !slices.Equal(got.contents, s.contents) ||
+		fmt.Sprint(got.versions, got.history) != fmt.Sprint(s.versions, s.history) {
 		t.Errorf("%s has changed: it has %+v and %+v, and had %+v and %+v",
 			name, got.versions, got.history, s.versions, s.history)
 	}

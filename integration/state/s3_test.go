@@ -41,7 +41,8 @@ func (s servers) onlyPointers(t *testing.T) {
 	cut.Close()
 	<-answered
 	rig.Eventually(t, "that part to be deleted", func() bool { return len(s.objects(t, p.bucket)) == 4 })
-	if other := p.start(t); other.State(name, 0) != large || other.State(name, 2) != "stale" {
+	other := p.start(t)
+	if other.State(name, 0) != large || other.State(name, 2) != "stale" {
 		t.Error("another daemon reads something else")
 	}
 
@@ -54,7 +55,8 @@ func (s servers) onlyPointers(t *testing.T) {
 	}
 	for _, key := range s.objects(t, p.bucket) {
 		object := rig.Must(s.minio.Client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: &p.bucket, Key: &key}))(t)
-		if data := rig.Must(io.ReadAll(object.Body))(t); size > 8<<10 || !layout.MatchString(key) || bytes.Contains(data, []byte(large[100:120])) {
+		data := rig.Must(io.ReadAll(object.Body))(t)
+		if size > 8<<10 || !layout.MatchString(key) || bytes.Contains(data, []byte(large[100:120])) {
 			t.Errorf("the store holds %d bytes, or %s is misplaced or not encrypted", size, key)
 		}
 	}
@@ -84,13 +86,16 @@ func (s servers) agreeingOnTheBucket(t *testing.T) {
 	d.Lockd("state", "rekey").Expect(0, "stored 1 version anew")
 
 	// A copy of the bucket is as good as the bucket.
-	listing := rig.Must(s.minio.Client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &p.bucket}))(t).Contents
+	bucket := &s3.ListObjectsV2Input{Bucket: &p.bucket}
+	listing := rig.Must(s.minio.Client.ListObjectsV2(t.Context(), bucket))(t).Contents
 	for _, object := range listing {
 		from := url.PathEscape(p.bucket + "/" + *object.Key)
 		copying := &s3.CopyObjectInput{Bucket: &elsewhere.bucket, Key: object.Key, CopySource: &from}
 		rig.Must(s.minio.Client.CopyObject(t.Context(), copying))(t)
 	}
-	if moved := elsewhere.start(t); moved.State(name, 1) != "from before" || moved.State(name, 0) != "in the bucket" || len(s.objects(t, p.bucket)) != 2 {
+	moved := elsewhere.start(t)
+	if moved.State(name, 1) != "from before" || moved.State(name, 0) != "in the bucket" ||
+		len(s.objects(t, p.bucket)) != 2 {
 		t.Errorf("the copy reads otherwise; the bucket has %q", s.objects(t, p.bucket))
 	}
 }
@@ -104,7 +109,8 @@ func (s servers) missingObject(t *testing.T) {
 	post(d, "sound", "", "sound").want(t, http.StatusOK, "")
 
 	for _, path := range []string{"/tf/" + name, "/v1/backup"} {
-		if a := get(d, path); a.err == nil {
+		a := get(d, path)
+		if a.err == nil {
 			t.Errorf("%s gave %d and %d bytes, with no error", path, a.status, len(a.body))
 		}
 	}
@@ -114,7 +120,8 @@ func (s servers) missingObject(t *testing.T) {
 	dir := t.TempDir()
 	d.Lockd("backup", filepath.Join(dir, "backup")).
 		Expect(1, "version 1 of "+name, "chunk 1 is missing", "--skip-damaged")
-	if files := rig.Must(os.ReadDir(dir))(t); len(files) > 0 {
+	files := rig.Must(os.ReadDir(dir))(t)
+	if len(files) > 0 {
 		t.Errorf("the failed backup left %v", files)
 	}
 	d.Lockd("backup", filepath.Join(dir, "backup"), "--skip-damaged").

@@ -32,7 +32,8 @@ func sleeper(b *testing.B, d *rig.Daemon, deaf bool, flags ...string) (died func
 		script = `trap "" INT; ` + script
 	}
 	cmd := d.Command("lockd", slices.Concat([]string{"run", name}, flags, []string{"--", "sh", "-c", script})...)
-	if err := syscall.Mkfifo(cmd.Dir+"/alive", 0o600); err != nil {
+	err := syscall.Mkfifo(cmd.Dir+"/alive", 0o600)
+	if err != nil {
 		b.Fatal(err)
 	}
 	run := rig.Start(b, cmd)
@@ -89,7 +90,8 @@ func BenchmarkWatchedStopLateness(b *testing.B) {
 				p := rig.Start(b, d.Command("sh", "-c", c.script+"exec sleep 600"))
 				request := fmt.Sprintf(`{"pid": %d, %s}`, p.Find("sleep").PID, c.limits)
 				//nolint:bodyclose // the next line closes it
-				granted := rig.Must(http.Post(d.Addr+"/v1/locks/"+name, "application/json", strings.NewReader(request)))(b)
+				granted := rig.Must(http.Post(d.Addr+"/v1/locks/"+name, "application/json",
+					strings.NewReader(request)))(b)
 				granted.Body.Close()
 				due := c.due(d.AwaitHolder(name))
 				p.ExitCode()

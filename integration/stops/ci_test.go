@@ -25,7 +25,8 @@ func shipped(t *testing.T, file string) string {
 
 func fromYAML[T any](t *testing.T, text string) (value T) {
 	t.Helper()
-	if err := yaml.Unmarshal([]byte(text), &value); err != nil {
+	err := yaml.Unmarshal([]byte(text), &value)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return value
@@ -97,7 +98,8 @@ func (w *workspace) withMirror() *workspace {
 
 func expectLimits(t *testing.T, l lease.Lease, soft, hard time.Duration) {
 	t.Helper()
-	if gotSoft, gotHard := l.SoftDeadline.Sub(l.AcquiredAt), l.Deadline.Sub(l.AcquiredAt); gotSoft != soft || gotHard != hard {
+	gotSoft, gotHard := l.SoftDeadline.Sub(l.AcquiredAt), l.Deadline.Sub(l.AcquiredAt)
+	if gotSoft != soft || gotHard != hard {
 		t.Errorf("the limits are %v and %v, want %v and %v", gotSoft, gotHard, soft, hard)
 	}
 }
@@ -201,14 +203,16 @@ jobs:
 			}
 		}
 	}
-	if err := json.Unmarshal([]byte(w.sh("lockd lint --format json apply.yml").Expect(1)), &report); err != nil {
+	err := json.Unmarshal([]byte(w.sh("lockd lint --format json apply.yml").Expect(1)), &report)
+	if err != nil {
 		t.Fatal(err)
 	}
 	for _, replacement := range report.Findings[0].Patch {
 		lines[replacement.Line-1] = replacement.Text
 	}
 	fixed := fromYAML[workflow](t, strings.Join(lines, "\n")).Jobs["apply"].Steps[0]
-	if want := "lockd run prod/network --timeout 20m -- bash -e {0}"; fixed.Shell != want {
+	want := "lockd run prod/network --timeout 20m -- bash -e {0}"
+	if fixed.Shell != want {
 		t.Fatalf("the fix sets the shell %q, want %q", fixed.Shell, want)
 	}
 	step := w.atGate(w.startStep(fixed))
@@ -231,7 +235,8 @@ func TestGitLabSnippet(t *testing.T) {
 	expectLimits(t, w.AwaitHolder(name), 15*time.Minute, 20*time.Minute)
 	w.cancel()
 	w.expectGentleStop()
-	if expectOneSignal(t, job.Output()); job.ExitCode() == 0 {
+	expectOneSignal(t, job.Output())
+	if job.ExitCode() == 0 {
 		t.Error("the stopped job passed")
 	}
 }

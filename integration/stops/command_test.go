@@ -166,7 +166,8 @@ cat; echo error >&2; echo three >&3; cat <&7; printf '[%s]' "$@"`)
 	w.sh(`echo input | lockd run a -- ./show '' 'a b' "$(printf '\377')" >out 2>err 3>three 7<seven`).Expect(0)
 	outputs := map[string]string{"out": "input\nseven\n[][a b][\xff]", "err": "error\n", "three": "three\n"}
 	for file, want := range outputs {
-		if got := w.read(file); got != want {
+		got := w.read(file)
+		if got != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
 		}
 	}
@@ -192,7 +193,8 @@ trap 'echo TERM >>signals' TERM
 	w.write("gate.open", "")
 	p.Expect(137)
 	expectEnd(t, w.AwaitFree(name), lease.EndCrashed)
-	if got := w.read("signals"); got != "TERM\n" {
+	got := w.read("signals")
+	if got != "TERM\n" {
 		t.Errorf("the leftover got %q, want one SIGTERM", got)
 	}
 }

@@ -26,7 +26,8 @@ func keeperOf(t *testing.T, p *rig.Process) process.ID {
 
 func send(t *testing.T, id process.ID, sig syscall.Signal) {
 	t.Helper()
-	if err := id.Signal(sig); err != nil {
+	err := id.Signal(sig)
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -79,7 +80,8 @@ func TestStopReachesTerraformOnceThrough(t *testing.T) {
 			}},
 		{name: "background job", command: `sh -c '` + apply + ` & wait; touch went-on'`},
 		{name: "tee", needs: "bash",
-			command: `bash -eo pipefail -c '` + apply + ` 2>&1 | tee log; touch went-on'`, prints: "b: Creation complete"},
+			command: `bash -eo pipefail -c '` + apply + ` 2>&1 | tee log; touch went-on'`,
+			prints:  "b: Creation complete"},
 		{name: "timeout", needs: "timeout", command: "timeout 1h " + apply},
 		{name: "terragrunt", needs: "terragrunt", files: map[string]string{"terragrunt.hcl": ""},
 			command: `env TF_DATA_DIR="$PWD/.terraform" ` +
@@ -182,7 +184,8 @@ func TestLostLeaseStopsGently(t *testing.T) {
 		output := p.Expect(123, "lost the lease", "this run's state was refused, and is kept")
 		expectOneSignal(t, output)
 		_, advice, _ := strings.Cut(output, "is kept: ")
-		if kept := w.sh(advice).Expect(0); !strings.Contains(kept, `"name":"b"`) && !strings.Contains(kept, `"name": "b"`) {
+		kept := w.sh(advice).Expect(0)
+		if !strings.Contains(kept, `"name":"b"`) && !strings.Contains(kept, `"name": "b"`) {
 			t.Errorf("%s gives a state without the last resource:\n%s", advice, kept)
 		}
 	})

@@ -19,7 +19,8 @@ func TestDeadTerraformIsUnlockedOverTLS(t *testing.T) {
 	w.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})))
 	p := w.applying("--addr " + proxy.URL + ` --ca-cert ca.pem -- sh -c '` + apply + `; "$TF" plan -lock-timeout=1m'`)
 	stays(t, "Terraform has the lock, for lockd run to see", func() bool { return w.AwaitHolder(name).Inner != nil })
-	if err := p.Find("terraform").Signal(syscall.SIGKILL); err != nil {
+	err := p.Find("terraform").Signal(syscall.SIGKILL)
+	if err != nil {
 		t.Fatal(err)
 	}
 	p.Expect(0, "to add")

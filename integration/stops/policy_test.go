@@ -62,7 +62,8 @@ func TestBadReloadKeepsTheOldPolicies(t *testing.T) {
 	} {
 		seen := len(w.Output())
 		w.reload(strings.NewReplacer(c.old, c.bad, "ttl: 5m", "ttl: 9m").Replace(layered), "the old one stays in force")
-		if logged := w.Output()[seen:]; !strings.Contains(logged, c.line) || !strings.Contains(logged, c.fix) {
+		logged := w.Output()[seen:]
+		if !strings.Contains(logged, c.line) || !strings.Contains(logged, c.fix) {
 			t.Errorf("for %s the daemon logged %s; want %s and %s", c.bad, logged, c.line, c.fix)
 		}
 		w.Lockd("policy", name).Expect(0, "ttl 5m0s", "timeout 30m0s")
@@ -74,7 +75,8 @@ func TestDeadlineIsSharedBySteps(t *testing.T) {
 	in := func(d time.Duration) string { return time.Now().Add(d).Format(time.RFC3339) }
 	deadline := in(time.Hour)
 	w.run("--deadline "+deadline+` -- lockd run other -- sh -c 'echo "$LOCKD_DEADLINE"'`).Expect(0, deadline)
-	if got := w.AwaitFree("other"); got.Deadline.Sub(got.AcquiredAt).Round(10*time.Minute) != time.Hour {
+	got := w.AwaitFree("other")
+	if got.Deadline.Sub(got.AcquiredAt).Round(10*time.Minute) != time.Hour {
 		t.Errorf("the nested run's deadline was %v, want about %s", got.Deadline, deadline)
 	}
 	w.run("--deadline "+deadline+" --soft-timeout 2h -- true").Expect(125, "LOCKD_DEADLINE is the hard limit here")

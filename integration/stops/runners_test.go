@@ -40,7 +40,8 @@ func TestGitHubCleanUpLeavesTheKeeperToRelease(t *testing.T) {
 	w.env = append(w.env, tracked)
 	step := w.applying("-- " + apply)
 	for _, id := range step.Tree() {
-		if environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", id.PID)); bytes.Contains(environ, []byte(tracked)) {
+		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", id.PID))
+		if bytes.Contains(environ, []byte(tracked)) {
 			send(t, id, syscall.SIGKILL)
 		}
 	}
@@ -72,7 +73,8 @@ func (w *workspace) expectStopWithoutProvider(job *rig.Process, resume func()) {
 func (w *workspace) cancelAsGitLabShell(job *rig.Process) {
 	w.t.Helper()
 	resume := w.slowLastSave()
-	if err := syscall.Kill(-job.Process.Pid, syscall.SIGTERM); err != nil {
+	err := syscall.Kill(-job.Process.Pid, syscall.SIGTERM)
+	if err != nil {
 		w.t.Fatal(err)
 	}
 	w.expectStopWithoutProvider(job, resume)

@@ -36,7 +36,8 @@ func (w *workspace) atTerminal(rest string) *terminal {
 	defer tty.Close()
 	// Only a descriptor that does not block is really closed while it is being read.
 	fd := rig.Must(unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0))(w.t)
-	if err := unix.SetNonblock(fd, true); err != nil {
+	err = unix.SetNonblock(fd, true)
+	if err != nil {
 		w.t.Fatal(err)
 	}
 	cmd := w.command(programs.Find(w.t, "bash"), "--norc", "--noediting", "-i")
@@ -48,7 +49,8 @@ func (w *workspace) atTerminal(rest string) *terminal {
 	go io.Copy(screen, term.keyboard) //nolint:errcheck // it ends when the terminal closes
 	w.t.Cleanup(func() {
 		term.keyboard.Close()
-		if screen.Close(); w.t.Failed() {
+		screen.Close()
+		if w.t.Failed() {
 			w.t.Logf("the terminal shows:\n%s", term.screen())
 		}
 	})

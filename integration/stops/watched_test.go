@@ -81,7 +81,8 @@ func TestRevokedWatchedRun(t *testing.T) {
 		w.write("gate.open", "")
 		expectOneSignal(t, p.Expect(1))
 		newest := rig.Must(w.Client.Versions(t.Context(), name, 0))(t).Versions[0]
-		if w.expectState(newest.Number, "a", "b"); newest.Refused == "" {
+		w.expectState(newest.Number, "a", "b")
+		if newest.Refused == "" {
 			t.Error("the revoked run's write was not refused")
 		}
 	})
@@ -100,11 +101,13 @@ func TestHungHolderLosesItsLeaseAfterItsDeadline(t *testing.T) {
 	hung := rig.Must(w.Client.Acquire(t.Context(), name, client.Request{}))(t)
 	defer hung.Detach()
 	ended := w.AwaitFree(name)
-	if expectEnd(t, ended, lease.EndTimedOut); ended.EndedAt.Before(hung.Deadline) {
+	expectEnd(t, ended, lease.EndTimedOut)
+	if ended.EndedAt.Before(hung.Deadline) {
 		t.Errorf("the lease ended at %v, before its deadline of %v", ended.EndedAt, hung.Deadline)
 	}
 	_, err := w.Client.Resume(t.Context(), name, hung.Secret)
-	if _, gone := errors.AsType[*lease.GoneError](err); !gone || hung.Held().Err() == nil {
+	_, gone := errors.AsType[*lease.GoneError](err)
+	if !gone || hung.Held().Err() == nil {
 		t.Errorf("a renewal gives %v, and the holder knows %v; want both to say that it is gone",
 			err, hung.Held().Err())
 	}
@@ -148,7 +151,8 @@ func TestOnCrashReviewHoldsAfterADeadApplyOnly(t *testing.T) {
 				w.run("--wait 0s -- true").Expect(75, "on_crash: review", "lockd release "+name)
 				w.Lockd("release", name).Expect(0)
 			}
-			if warned := strings.Contains(w.run("--wait 0s -- true").Expect(0), "did not finish"); warned != c.held {
+			warned := strings.Contains(w.run("--wait 0s -- true").Expect(0), "did not finish")
+			if warned != c.held {
 				t.Errorf("the next run is warned: %v, want %v", warned, c.held)
 			}
 		})

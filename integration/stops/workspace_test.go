@@ -84,7 +84,8 @@ func (w *workspace) with(program string) *workspace {
 	w.env = append(w.env, "TF="+programs.Find(w.t, program), "TF_CLI_CONFIG_FILE="+w.write("cli.tfrc", overrides))
 	w.write("backend.tf", backend)
 	const cache = ".terraform/terraform.tfstate"
-	if content, ok := initialised.Load(program); ok {
+	content, ok := initialised.Load(program)
+	if ok {
 		w.write(cache, content.(string))
 	} else {
 		w.sh(`eval "$(lockd env ` + name + `)" && "$TF" init`).Expect(0)
@@ -98,7 +99,8 @@ func (w *workspace) path(file string) string { return filepath.Join(w.dir, file)
 
 func (w *workspace) write(file, content string) string {
 	w.t.Helper()
-	if err := os.MkdirAll(filepath.Dir(w.path(file)), 0o700); err != nil {
+	err := os.MkdirAll(filepath.Dir(w.path(file)), 0o700)
+	if err != nil {
 		w.t.Fatal(err)
 	}
 	return rig.WriteFile(w.t, w.dir, file, content)
@@ -192,7 +194,8 @@ func (w *workspace) expectGentleStop() lease.Ended {
 func (w *workspace) expectState(version uint64, want ...string) {
 	w.t.Helper()
 	var state struct{ Resources []struct{ Name string } }
-	if err := json.Unmarshal([]byte(w.State(name, version)), &state); err != nil {
+	err := json.Unmarshal([]byte(w.State(name, version)), &state)
+	if err != nil {
 		w.t.Fatal(err)
 	}
 	var got []string
@@ -221,7 +224,8 @@ func expectEnd(t *testing.T, got lease.Ended, want lease.End) {
 func expectNothingLeft(t *testing.T, p *rig.Process) {
 	t.Helper()
 	for _, id := range p.Tree() {
-		if program := id.Program(); program != "lockd" && program != "exe" && id.Alive() { // the keeper may be on its way out
+		program := id.Program()
+		if program != "lockd" && program != "exe" && id.Alive() { // the keeper may be on its way out
 			t.Errorf("%s (pid %d) is still running", program, id.PID)
 		}
 	}

@@ -14,7 +14,7 @@ func TestConsulPulseSurvivesItsAgentLeaving(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Consul, cluster.Options{Nodes: 3})
 	eventually(t, func() error {
-		return errorOf(open(t, c.Spec("lockd", c.Nodes[2].Endpoint)).Commit(t.Context(), putting("pulse", time.Hour)))
+		return errorOf(open(t, c.Spec("lockd", c.Nodes[2].Endpoint)).Commit(t.Context(), putTxn("pulse", time.Hour)))
 	})
 	c.Nodes[2].Stop()
 	eventually(t, func() error {
@@ -24,17 +24,18 @@ func TestConsulPulseSurvivesItsAgentLeaving(t *testing.T) {
 		}
 		return err
 	})
-	renewPulse(t, open(t, c.Spec("lockd")))
+	renewHeartbeatKey(t, open(t, c.Spec("lockd")))
 }
 
 func TestConsulPulseLapsesWithOrWithoutAWatch(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Consul, cluster.Options{})
 	watched, unwatched := open(t, c.Spec("watched")), open(t, c.Spec("unwatched"))
-	commit(t, unwatched, putting("abandoned", ttl))
-	commit(t, unwatched, putting("overdue", ttl))
-	commit(t, watched, putting("pulse", ttl))
-	if got := receive(t, watch(t, watched).changes); got.Exists() || !exists(t, unwatched, "abandoned") {
+	commit(t, unwatched, putTxn("abandoned", ttl))
+	commit(t, unwatched, putTxn("overdue", ttl))
+	commit(t, watched, putTxn("pulse", ttl))
+	got := receive(t, watch(t, watched).changes)
+	if got.Exists() || !exists(t, unwatched, "abandoned") {
 		t.Fatalf("the watch showed %+v, or was no quicker than Consul with an older pulse", got)
 	}
 	must(t, unwatched.Renew(t.Context(), "overdue"))
@@ -45,7 +46,8 @@ func TestConsulPulseLapsesWithOrWithoutAWatch(t *testing.T) {
 		return nil
 	})
 	must(t, unwatched.Renew(t.Context(), "overdue"))
-	if err := unwatched.Renew(t.Context(), "abandoned"); !errors.Is(err, backend.ErrLapsed) {
+	err := unwatched.Renew(t.Context(), "abandoned")
+	if !errors.Is(err, backend.ErrLapsed) {
 		t.Errorf("renewing a lapsed pulse gave %v", err)
 	}
 }

@@ -52,7 +52,8 @@ func (l *link) relay(client net.Conn, target string) {
 	go pass(client, server, func([]byte) bool { return !deaf.Load() })
 	var sent []byte
 	pass(server, client, func(data []byte) bool {
-		if sent = append(sent, data...); bytes.Contains(sent, l.marker) && !l.sprung.Swap(true) {
+		sent = append(sent, data...)
+		if bytes.Contains(sent, l.marker) && !l.sprung.Swap(true) {
 			deaf.Store(true)
 		}
 		return true

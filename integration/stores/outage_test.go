@@ -18,10 +18,11 @@ func TestDeadStoreGivesItsCauseAndComesBack(t *testing.T) {
 	t.Parallel()
 	onEach(t, cluster.Kinds, cluster.Options{}, func(t *testing.T, c *cluster.Cluster) {
 		early := open(t, c.Spec("lockd"))
-		commit(t, early, putting("pulse", time.Hour))
+		commit(t, early, putTxn("pulse", time.Hour))
 		w := watch(t, early)
 		c.Nodes[0].Kill()
-		if err := receive(t, w.ended); err == nil {
+		err := receive(t, w.ended)
+		if err == nil {
 			t.Error("the watch ended with no reason")
 		}
 		late := open(t, c.Spec("lockd"))
@@ -30,7 +31,7 @@ func TestDeadStoreGivesItsCauseAndComesBack(t *testing.T) {
 
 		c.Nodes[0].Restart()
 		for _, s := range []backend.Store{early, late} {
-			renewPulse(t, s)
+			renewHeartbeatKey(t, s)
 		}
 	})
 }
@@ -60,8 +61,8 @@ func TestCallsMoveOnFromABadEndpoint(t *testing.T) {
 		dead.Kill()
 		// Each store is new, so that its first call meets both.
 		spec := c.Spec("lockd", dead.Endpoint, hung.Addr().String(), c.Nodes[0].Endpoint)
-		commit(t, open(t, spec), putting("plain", 0))
-		commit(t, open(t, spec), putting("pulse", time.Hour))
+		commit(t, open(t, spec), putTxn("plain", 0))
+		commit(t, open(t, spec), putTxn("pulse", time.Hour))
 		must(t, open(t, spec).Renew(t.Context(), "pulse"))
 		watch(t, open(t, spec))
 	})
@@ -80,7 +81,7 @@ func TestRenewedPulseSurvivesTheLossOfTheLeader(t *testing.T) {
 				leader := c.Leader()
 				holder := open(t, c.Spec("lockd", append([]string{leader.Endpoint}, c.Endpoints()...)...))
 				keepWatching(t, open(t, c.Spec("lockd")))
-				eventually(t, func() error { return errorOf(holder.Commit(t.Context(), putting("pulse", ttl))) })
+				eventually(t, func() error { return errorOf(holder.Commit(t.Context(), putTxn("pulse", ttl))) })
 				pace := time.Tick(ttl / 2)
 				for beat := range 5 {
 					<-pace
@@ -90,7 +91,7 @@ func TestRenewedPulseSurvivesTheLossOfTheLeader(t *testing.T) {
 					case 3:
 						fault.end(leader)
 					}
-					renewPulse(t, holder)
+					renewHeartbeatKey(t, holder)
 				}
 			})
 		})
@@ -103,7 +104,7 @@ func TestTimeWithoutAQuorumDoesNotCountAgainstAPulse(t *testing.T) {
 		survivor := c.Leader()
 		s := open(t, c.Spec("lockd", survivor.Endpoint))
 		keepWatching(t, s)
-		eventually(t, func() error { return errorOf(s.Commit(t.Context(), putting("pulse", ttl))) })
+		eventually(t, func() error { return errorOf(s.Commit(t.Context(), putTxn("pulse", ttl))) })
 		others := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return n == survivor })
 		for _, n := range others {
 			n.Kill()
@@ -117,7 +118,7 @@ func TestTimeWithoutAQuorumDoesNotCountAgainstAPulse(t *testing.T) {
 		for _, n := range others {
 			n.Restart()
 		}
-		renewPulse(t, s)
+		renewHeartbeatKey(t, s)
 	})
 }
 
@@ -129,7 +130,7 @@ func TestCommitWhoseReplyIsLostIsUncertainAndKeepsItsPulse(t *testing.T) {
 		w := watch(t, direct)
 		// Both endpoints lose the first reply about the key, and no other, so a commit sent again would conflict.
 		s := open(t, c.Spec("lockd", lossy.endpoint, lossy.endpoint))
-		txn := putting(key, time.Hour)
+		txn := putTxn(key, time.Hour)
 		txn.If = []backend.Condition{{Key: key}}
 		result := make(chan error)
 		go func() { result <- errorOf(s.Commit(t.Context(), txn)) }()
@@ -141,8 +142,8 @@ func TestCommitWhoseReplyIsLostIsUncertainAndKeepsItsPulse(t *testing.T) {
 	})
 }
 
-// renewPulse renews the key "pulse" as a holder would, trying again until the store gives a verdict.
-func renewPulse(t *testing.T, s backend.Store) {
+// renewHeartbeatKey renews the key "pulse" as a holder would, trying again until the store gives a verdict.
+func renewHeartbeatKey(t *testing.T, s backend.Store) {
 	t.Helper()
 	eventually(t, func() error {
 		err := s.Renew(t.Context(), "pulse")

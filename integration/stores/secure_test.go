@@ -64,7 +64,7 @@ func tryAccess(t *testing.T, c *cluster.Cluster, cases map[string]access) {
 
 func useFully(t *testing.T, s backend.Store) {
 	w := watch(t, s)
-	commit(t, s, putting("k", time.Hour))
+	commit(t, s, putTxn("k", time.Hour))
 	receive(t, w.changes)
 	must(t, errors.Join(
 		s.Renew(t.Context(), "k"),
@@ -102,12 +102,12 @@ func TestSecureEtcd(t *testing.T) {
 			})
 
 			s := open(t, spec)
-			commit(t, s, putting("pulse", time.Hour))
+			commit(t, s, putTxn("pulse", time.Hour))
 			// Changing the password ends the user's tokens.
 			must(t, errorOf(c.EtcdAdmin().UserChangePassword(t.Context(), "lockd", password)))
-			commit(t, s, putting("plain", 0))
+			commit(t, s, putTxn("plain", 0))
 			c.Nodes[0].Restart()
-			renewPulse(t, s)
+			renewHeartbeatKey(t, s)
 		})
 	}
 }
@@ -140,7 +140,7 @@ func TestSecureConsul(t *testing.T) {
 
 	t.Run("a denied key is not absent", func(t *testing.T) {
 		s := open(t, spec)
-		commit(t, s, putting("hidden/pulse", time.Hour))
+		commit(t, s, putTxn("hidden/pulse", time.Hour))
 		acl := c.ConsulAdmin().ACL()
 		policies, _, err := acl.PolicyList(nil)
 		must(t, err)

@@ -16,7 +16,7 @@ func TestPrefixesDoNotSeeEachOther(t *testing.T) {
 	onEach(t, cluster.Kinds, cluster.Options{}, func(t *testing.T, c *cluster.Cluster) {
 		prefixes := []string{"a", "a/b", "ab", "lockd"}
 		for _, prefix := range prefixes {
-			commit(t, open(t, c.Spec(prefix)), putting("b/"+prefix, 0))
+			commit(t, open(t, c.Spec(prefix)), putTxn("b/"+prefix, 0))
 		}
 		for _, prefix := range prefixes {
 			items, err := open(t, strings.TrimSuffix(c.Spec(prefix), "/lockd")).List(t.Context(), "", "", 10)
@@ -37,16 +37,17 @@ func TestStoresShareKeysAndPulses(t *testing.T) {
 			txn             backend.Txn
 			want            error
 		}{
-			{one, other, putting("k", time.Hour), nil},
-			{one, other, putting("k", time.Hour), nil},
-			{other, one, putting("k", 0), backend.ErrLapsed},
-			{one, one, putting("k", time.Hour), nil},
-			{other, one, putting("k", 0), backend.ErrLapsed},
-			{other, other, putting("k", time.Hour), nil},
+			{one, other, putTxn("k", time.Hour), nil},
+			{one, other, putTxn("k", time.Hour), nil},
+			{other, one, putTxn("k", 0), backend.ErrLapsed},
+			{one, one, putTxn("k", time.Hour), nil},
+			{other, one, putTxn("k", 0), backend.ErrLapsed},
+			{other, other, putTxn("k", time.Hour), nil},
 			{one, other, backend.Txn{Deletes: []string{"k"}}, backend.ErrLapsed},
 		} {
 			commit(t, step.writer, step.txn)
-			if err := step.renewer.Renew(t.Context(), "k"); !errors.Is(err, step.want) || exists(t, step.renewer, "k") != (step.txn.Puts != nil) {
+			err := step.renewer.Renew(t.Context(), "k")
+			if !errors.Is(err, step.want) || exists(t, step.renewer, "k") != (step.txn.Puts != nil) {
 				t.Fatalf("after %+v, Renew gave %v, want %v; or the key is not as written", step.txn, err, step.want)
 			}
 		}
@@ -58,18 +59,19 @@ func TestUnusedLeasesAndSessionsAreFreed(t *testing.T) {
 	onEach(t, cluster.Kinds, cluster.Options{}, func(t *testing.T, c *cluster.Cluster) {
 		s, other := open(t, c.Spec("lockd")), open(t, c.Spec("lockd"))
 		for _, key := range []string{"kept", "deleted", "deleted elsewhere", "replaced", "made plain"} {
-			commit(t, s, putting(key, time.Hour))
+			commit(t, s, putTxn(key, time.Hour))
 		}
 		commit(t, s, backend.Txn{Deletes: []string{"deleted"}})
 		for _, key := range []string{"deleted elsewhere", "replaced", "made plain"} {
 			exists(t, other, key)
 		}
 		commit(t, other, backend.Txn{Deletes: []string{"deleted elsewhere"}})
-		commit(t, other, putting("replaced", time.Hour))
-		commit(t, other, putting("made plain", 0))
-		refused := putting("kept", time.Hour)
+		commit(t, other, putTxn("replaced", time.Hour))
+		commit(t, other, putTxn("made plain", 0))
+		refused := putTxn("kept", time.Hour)
 		refused.If = []backend.Condition{{Key: "kept"}}
-		if _, err := s.Commit(t.Context(), refused); !errors.Is(err, backend.ErrConflict) {
+		_, err := s.Commit(t.Context(), refused)
+		if !errors.Is(err, backend.ErrConflict) {
 			t.Fatalf("Commit gave %v", err)
 		}
 		count := func() int {
@@ -86,7 +88,8 @@ func TestUnusedLeasesAndSessionsAreFreed(t *testing.T) {
 			}
 		}
 		eventually(t, func() error {
-			if n := count(); n != 2 {
+			n := count()
+			if n != 2 {
 				return fmt.Errorf("%d are left for 2 pulses", n)
 			}
 			return nil

@@ -66,7 +66,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func putting(key string, ttl time.Duration) backend.Txn {
+func putTxn(key string, ttl time.Duration) backend.Txn {
 	return backend.Txn{Puts: []backend.Put{{Key: key, Value: []byte("value"), TTL: ttl}}}
 }
 
@@ -148,8 +148,8 @@ func everyCall(ctx context.Context, s backend.Store, key string) map[string]erro
 		"Get":             func() error { return errorOf(s.Get(ctx, key)) },
 		"List":            func() error { return errorOf(s.List(ctx, key, "", 10)) },
 		"Renew":           func() error { return s.Renew(ctx, key) },
-		"Commit":          func() error { return errorOf(s.Commit(ctx, putting(key, 0))) },
-		"Commit, a pulse": func() error { return errorOf(s.Commit(ctx, putting(key, time.Hour))) },
+		"Commit":          func() error { return errorOf(s.Commit(ctx, putTxn(key, 0))) },
+		"Commit, a pulse": func() error { return errorOf(s.Commit(ctx, putTxn(key, time.Hour))) },
 		"Commit, a check": func() error {
 			return errorOf(s.Commit(ctx, backend.Txn{If: []backend.Condition{{Key: key}}}))
 		},
@@ -157,7 +157,8 @@ func everyCall(ctx context.Context, s backend.Store, key string) map[string]erro
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			answered := false
-			if err := s.Watch(ctx, key, func([]backend.Item) { answered = true; cancel() }); !answered {
+			err := s.Watch(ctx, key, func([]backend.Item) { answered = true; cancel() })
+			if !answered {
 				return err
 			}
 			return nil

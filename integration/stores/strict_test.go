@@ -43,7 +43,7 @@ func TestConsulThatRefusesPunctuationInAURL(t *testing.T) {
 	endpoint, refusals := strictAgent(t, c)
 
 	const key = "history/ci@team/é $//1"
-	commit(t, open(t, c.Spec("before")), putting(key, 0))
+	commit(t, open(t, c.Spec("before")), putTxn(key, 0))
 	items, err := open(t, c.Spec("before", endpoint)).List(t.Context(), "history/ci@team/", "", 10)
 	if err != nil || len(items) != 1 || items[0].Key != key || refusals.Load() == 0 {
 		t.Errorf("a key from before the upgrade is listed as %v, %v, after %d refusals", items, err, refusals.Load())

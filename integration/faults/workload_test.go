@@ -11,38 +11,38 @@ import (
 	"github.com/lockd/lockd/integration/internal/rig"
 )
 
-// game is a few players on a name that nobody else uses. It is short enough that lockd keeps all of its versions
+// workload is a few workers on a name that nobody else uses. It is short enough that lockd keeps all of its versions
 // and spent secrets, and that porcupine checks it in a moment.
-type game struct {
+type workload struct {
 	*simulation
 	name    string
 	random  *rand.Rand
 	ctx     context.Context
-	callOff context.CancelCauseFunc
-	players sync.WaitGroup
+	abort   context.CancelCauseFunc
+	workers sync.WaitGroup
 	history history
 	writes  sync.Map // of sentWrite, by digest
 }
 
-const turnsPerPlayer = 4
+const turnsPerWorker = 4
 
 var errStuck = errors.New("the game never ended")
 
-// play lets cast bring on the players, and checks what they saw.
-func (s *simulation) play(name string, random *rand.Rand, cast func(*game)) error {
-	g := &game{simulation: s, name: name, random: random}
+// runWorkload lets scenario start the workers, and checks what they saw.
+func (s *simulation) runWorkload(name string, random *rand.Rand, scenario func(*workload)) error {
+	g := &workload{simulation: s, name: name, random: random}
 	ctx, cancel := context.WithTimeoutCause(s.ctx, 4*rig.Patience, errStuck)
 	defer cancel()
-	g.ctx, g.callOff = context.WithCancelCause(ctx)
-	defer g.callOff(nil)
-	cast(g)
-	g.players.Wait()
-	g.join("auditor", func(p *player) {
-		p.holds(tenure{})
+	g.ctx, g.abort = context.WithCancelCause(ctx)
+	defer g.abort(nil)
+	scenario(g)
+	g.workers.Wait()
+	g.join("auditor", func(p *worker) {
+		p.holds(heldLease{})
 		p.read()
 		p.audit()
 	})
-	g.players.Wait()
+	g.workers.Wait()
 	err := context.Cause(g.ctx)
 	if err == nil {
 		err = g.history.check()
@@ -53,25 +53,26 @@ func (s *simulation) play(name string, random *rand.Rand, cast func(*game)) erro
 	return nil
 }
 
-func (g *game) join(id string, act func(*player)) {
-	p := &player{game: g, id: id, random: offshoot(g.random)}
-	g.players.Go(func() { act(p) })
+func (g *workload) join(id string, act func(*worker)) {
+	p := &worker{workload: g, id: id, random: forkRandom(g.random)}
+	g.workers.Go(func() { act(p) })
 }
 
-// crowd is players who compete for the name.
-func crowd(g *game) {
+// contention is workers who compete for the name.
+func contention(g *workload) {
 	for _, id := range []string{"a", "b", "c", "d"} {
-		g.join(id, func(p *player) {
-			for range turnsPerPlayer {
+		g.join(id, func(p *worker) {
+			for range turnsPerWorker {
 				p.takeTurn()
 			}
 		})
 	}
 }
 
-func (p *player) takeTurn() {
-	if p.think(); p.chance(10) {
-		p.write(tenure{}) // as with -lock=false
+func (p *worker) takeTurn() {
+	p.think()
+	if p.chance(10) {
+		p.write(heldLease{}) // as with -lock=false
 	}
 	shared := p.chance(40)
 	l, ok := p.acquire(shared, false)
@@ -79,7 +80,8 @@ func (p *player) takeTurn() {
 		return
 	}
 	p.read()
-	if p.think(); p.chance(50) {
+	p.think()
+	if p.chance(50) {
 		p.renew(&l)
 	}
 	if !shared || p.chance(15) {
@@ -89,23 +91,25 @@ func (p *player) takeTurn() {
 	p.release(l)
 }
 
-// overtaken is a holder that goes silent, and writes after a waiter has taken over.
-func overtaken(g *game) {
+// writeAfterTakeover is a holder that goes silent, and writes after a waiter has taken over.
+func writeAfterTakeover(g *workload) {
 	silent, succeeded := make(chan struct{}), make(chan struct{})
-	g.join("sleeper", func(p *player) {
+	g.join("sleeper", func(p *worker) {
 		l, _ := p.acquire(false, true)
 		p.write(l)
 		close(silent)
 		p.pause(time.Until(l.renewed.Add(l.ttl + between(p.random, 0, time.Second/2))))
 		p.write(l) // a race with the expiry and the successor
 		p.await(succeeded)
-		if p.think(); !p.write(l) {
+		p.think()
+		accepted := p.write(l)
+		if !accepted {
 			p.tally.add(fencedWrite)
 		}
 		p.renew(&l)
 		p.release(l)
 	})
-	g.join("heir", func(p *player) {
+	g.join("heir", func(p *worker) {
 		p.await(silent)
 		l, _ := p.acquire(false, true)
 		close(succeeded)
@@ -114,7 +118,7 @@ func overtaken(g *game) {
 		p.think()
 		p.release(l)
 	})
-	g.join("rival", func(p *player) {
+	g.join("rival", func(p *worker) {
 		p.await(silent)
 		l, _ := p.acquire(p.chance(50), true)
 		p.write(l)
@@ -122,23 +126,24 @@ func overtaken(g *game) {
 	})
 }
 
-// forgotten is a holder that goes silent with nobody waiting, so that its late write counts, until another's does.
-func forgotten(g *game) {
-	g.join("sleeper", func(p *player) {
+// writeAfterExpiry is a holder that goes silent with nobody waiting. Its late write counts until another has written.
+func writeAfterExpiry(g *workload) {
+	g.join("sleeper", func(p *worker) {
 		l, _ := p.acquire(false, true)
 		for p.holds(l) {
 			p.pause(l.ttl / 10)
 		}
-		if p.write(l) {
+		accepted := p.write(l)
+		if accepted {
 			p.tally.add(lateWrite)
 		}
-		p.write(tenure{})
+		p.write(heldLease{})
 		p.write(l)
 		p.release(l)
 	})
 }
 
-func (p *player) await(signal <-chan struct{}) {
+func (p *worker) await(signal <-chan struct{}) {
 	select {
 	case <-signal:
 	case <-p.ctx.Done():

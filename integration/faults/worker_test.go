@@ -17,20 +17,20 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// playerTTL is etcd's shortest. Consul raises it.
-const playerTTL = 2 * time.Second
+// workerTTL is etcd's shortest. Consul raises it.
+const workerTTL = 2 * time.Second
 
-// player is a client of one game's name, which records all that it is told. It runs in a goroutine of its own,
-// which ends if the game is called off.
-type player struct {
-	*game
+// worker is a client of one workload's name, which records all that it is told. It runs in a goroutine of its own,
+// which ends if the workload is called off.
+type worker struct {
+	*workload
 	id     string
 	random *rand.Rand
 	serial int
 }
 
-// tenure is a lease as its holder knows it. The zero value is no lease.
-type tenure struct {
+// heldLease is a lease as its holder knows it. The zero value is no lease.
+type heldLease struct {
 	who, secret string
 	ttl         time.Duration
 	// renewed is when the last call that gave it a whole TTL was sent.
@@ -45,9 +45,9 @@ type exchange struct {
 	doubts int
 }
 
-// must gives value, or calls the game off: must(f())(p).
-func must[T any](value T, err error) func(*player) T {
-	return func(p *player) T {
+// must gives value, or calls the workload off: must(f())(p).
+func must[T any](value T, err error) func(*worker) T {
+	return func(p *worker) T {
 		if err != nil {
 			p.quit(err)
 		}
@@ -55,35 +55,36 @@ func must[T any](value T, err error) func(*player) T {
 	}
 }
 
-func (p *player) quit(cause error) {
-	p.callOff(fmt.Errorf("%s: %w", p.id, cause))
+func (p *worker) quit(cause error) {
+	p.abort(fmt.Errorf("%s: %w", p.id, cause))
 	runtime.Goexit()
 }
 
-func (p *player) pause(d time.Duration) {
+func (p *worker) pause(d time.Duration) {
 	if !pause(p.ctx, d) {
 		p.quit(context.Cause(p.ctx))
 	}
 }
 
-func (p *player) think() { p.pause(between(p.random, 20*time.Millisecond, 150*time.Millisecond)) }
+func (p *worker) think() { p.pause(between(p.random, 20*time.Millisecond, 150*time.Millisecond)) }
 
-func (p *player) chance(percent int) bool { return p.random.IntN(100) < percent }
+func (p *worker) chance(percent int) bool { return p.random.IntN(100) < percent }
 
-func (p *player) label() string {
+func (p *worker) label() string {
 	p.serial++
 	return p.id + strconv.Itoa(p.serial)
 }
 
 // ask repeats r, on any daemon, while there is no answer or a 503. It gives up on an attempt sooner than most
 // outages end, so that abandoned requests arrive late.
-func (p *player) ask(r request, wait time.Duration, statuses ...int) exchange {
+func (p *worker) ask(r request, wait time.Duration, statuses ...int) exchange {
 	timeout := time.Second
 	for x := (exchange{firstSent: time.Now()}); ; x.doubts++ {
 		var err error
 		x.lastSent = time.Now()
 		x.answer, err = r.send(p.ctx, p.addrs[p.random.IntN(len(p.addrs))], wait+timeout)
-		if x.answered = time.Now(); err == nil && x.status != http.StatusServiceUnavailable {
+		x.answered = time.Now()
+		if err == nil && x.status != http.StatusServiceUnavailable {
 			if !slices.Contains(statuses, x.status) {
 				p.quit(fmt.Errorf("%s %s answered %v", r.method, r.path, x.answer))
 			}
@@ -98,17 +99,17 @@ func (p *player) ask(r request, wait time.Duration, statuses ...int) exchange {
 	}
 }
 
-func (p *player) record(x exchange, e event) { p.history.add(x.firstSent, x.answered, e) }
+func (p *worker) record(x exchange, e event) { p.history.add(x.firstSent, x.answered, e) }
 
 // acquire takes no for an answer unless it is to insist, or an earlier attempt may yet be granted.
-func (p *player) acquire(shared, insist bool) (l tenure, ok bool) {
-	l = tenure{who: p.label(), secret: lease.NewSecret()}
+func (p *worker) acquire(shared, insist bool) (l heldLease, ok bool) {
+	l = heldLease{who: p.label(), secret: lease.NewSecret()}
 	for began := time.Now(); ; p.think() {
 		wait := time.Duration(p.random.IntN(3)) * 500 * time.Millisecond
 		body := encode(lease.Request{
 			Who:    l.who,
 			Shared: shared,
-			TTL:    lease.Duration(playerTTL),
+			TTL:    lease.Duration(workerTTL),
 			Wait:   lease.Duration(wait),
 		})
 		acquire := request{http.MethodPost, "/v1/locks/" + p.name, l.secret, body}
@@ -117,12 +118,13 @@ func (p *player) acquire(shared, insist bool) (l tenure, ok bool) {
 		switch x.status {
 		case http.StatusLocked:
 			held := must(decode[lease.HeldError](x.answer))(p)
-			p.history.add(x.lastSent, x.answered, turnedAway{l.who, shared, p.show(held.Holders), held.Queued})
+			p.history.add(x.lastSent, x.answered, refused{l.who, shared, p.show(held.Holders), held.Queued})
 			p.tally.add(refusedAcquire)
-			if insist = insist || x.doubts > 0; insist {
+			insist = insist || x.doubts > 0
+			if insist {
 				continue
 			}
-			return tenure{}, false
+			return heldLease{}, false
 		case http.StatusGone: // it was granted, and ran out before its holder heard
 			grant, l.renewed = must(decode[struct{ Lease lease.Lease }](x.answer))(p).Lease, began
 		default:
@@ -135,7 +137,7 @@ func (p *player) acquire(shared, insist bool) (l tenure, ok bool) {
 	}
 }
 
-func (p *player) show(leases []lease.Lease) (s shown) {
+func (p *worker) show(leases []lease.Lease) (s shown) {
 	for _, l := range leases {
 		s.holders = append(s.holders, holding{l.Who, l.Token, l.Shared})
 	}
@@ -146,7 +148,7 @@ func (p *player) show(leases []lease.Lease) (s shown) {
 }
 
 // holds looks at the name, which is no sign of life.
-func (p *player) holds(l tenure) bool {
+func (p *worker) holds(l heldLease) bool {
 	x := p.ask(request{method: http.MethodGet, path: "/v1/locks/" + p.name}, 0, http.StatusOK)
 	status := must(decode[lease.Status](x.answer))(p)
 	p.record(x, p.show(status.Holders))
@@ -156,21 +158,23 @@ func (p *player) holds(l tenure) bool {
 	return slices.ContainsFunc(status.Holders, func(h lease.Lease) bool { return h.Who == l.who })
 }
 
-func (p *player) renew(l *tenure) {
+func (p *worker) renew(l *heldLease) {
 	renew := request{method: http.MethodPut, path: "/v1/locks/" + p.name, secret: l.secret}
 	x := p.ask(renew, 0, http.StatusOK, http.StatusGone)
-	if p.record(x, renewed{l.who, x.status == http.StatusGone}); x.status == http.StatusOK {
+	p.record(x, renewed{l.who, x.status == http.StatusGone})
+	if x.status == http.StatusOK {
 		l.renewed = x.lastSent
 		p.tally.add(renewal)
 	}
 }
 
 // release also records the expiry that its answer may tell of, which nobody was called for.
-func (p *player) release(l tenure) {
+func (p *worker) release(l heldLease) {
 	release := request{method: http.MethodDelete, path: "/v1/locks/" + p.name, secret: l.secret}
 	x := p.ask(release, 0, http.StatusNoContent)
 	end := lease.End(x.header.Get("Lease-End"))
-	if p.record(x, released{l.who, end}); end == lease.EndExpired {
+	p.record(x, released{l.who, end})
+	if end == lease.EndExpired {
 		early := l.renewed.Add(l.ttl).Sub(x.answered)
 		p.history.add(x.answered.Add(min(early, 0)), x.answered, expired{l.who, max(early, 0)})
 		p.tally.add(expiry)
@@ -186,7 +190,7 @@ func digestOf(state []byte) string {
 }
 
 // newState returns bytes that no other write has. Now and then they take two chunks.
-func (p *player) newState() []byte {
+func (p *worker) newState() []byte {
 	state := []byte(p.name + " " + p.label())
 	if p.chance(2) {
 		for len(state) < 300<<10 {
@@ -196,7 +200,7 @@ func (p *player) newState() []byte {
 	return state
 }
 
-func (p *player) write(l tenure) (accepted bool) {
+func (p *worker) write(l heldLease) (accepted bool) {
 	state := p.newState()
 	x := p.ask(request{http.MethodPost, "/tf/" + p.name, l.secret, state}, 0, http.StatusOK, http.StatusConflict)
 	v := version{digest: digestOf(state), who: l.who, refused: x.status == http.StatusConflict}
@@ -212,11 +216,11 @@ func (p *player) write(l tenure) (accepted bool) {
 	return !v.refused
 }
 
-func (p *player) versionOf(x exchange) uint64 {
+func (p *worker) versionOf(x exchange) uint64 {
 	return must(strconv.ParseUint(x.header.Get("State-Version"), 10, 64))(p)
 }
 
-func (p *player) read() {
+func (p *worker) read() {
 	x := p.ask(request{method: http.MethodGet, path: "/tf/" + p.name}, 0, http.StatusOK, http.StatusNotFound)
 	var found read
 	if x.status == http.StatusOK {
@@ -233,14 +237,16 @@ type sentWrite struct {
 }
 
 // audit lists the name's versions. That also shows which of the attempts that got no answer were stored.
-func (p *player) audit() {
+func (p *worker) audit() {
 	x := p.ask(request{method: http.MethodGet, path: "/v1/versions/" + p.name}, 0, http.StatusOK)
 	var all listed
 	for _, kept := range slices.Backward(must(decode[lease.Versions](x.answer))(p).Versions) {
 		v := version{kept.Number, kept.SHA256[:digestLength], kept.Who, kept.Refused != ""}
 		all.versions = append(all.versions, v)
-		if found, ok := p.writes.Load(v.digest); ok {
-			if w := found.(sentWrite); w.number != v.number && w.doubts > 0 {
+		found, ok := p.writes.Load(v.digest)
+		if ok {
+			w := found.(sentWrite)
+			if w.number != v.number && w.doubts > 0 {
 				p.history.add(w.firstSent, x.answered, wrote{v})
 			}
 		}

@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	keeperTTL = 12 * time.Second
-	// keeperCount spreads the renewals so closely that one falls due in every outage.
-	keeperCount = 8
+	liveRunTTL = 12 * time.Second
+	// liveRunCount spreads the renewals so closely that one falls due in every outage.
+	liveRunCount = 8
 )
 
-// keeper is a live run: it holds one lease through all the faults, with the real client and its heartbeat.
-type keeper struct {
+// liveRun is a live run: it holds one lease through all the faults, with the real client and its heartbeat.
+type liveRun struct {
 	*simulation
 	name  string
 	addrs []string
@@ -28,13 +28,13 @@ type keeper struct {
 }
 
 // RoundTrip watches the heartbeat.
-func (k *keeper) RoundTrip(r *http.Request) (*http.Response, error) {
+func (k *liveRun) RoundTrip(r *http.Request) (*http.Response, error) {
 	sent := time.Now()
 	response, err := web.Transport.RoundTrip(r)
 	switch {
 	case r.Method != http.MethodPut:
 	case err == nil && response.StatusCode == http.StatusOK:
-		k.due.Store(new(sent.Add(keeperTTL / 2)))
+		k.due.Store(new(sent.Add(liveRunTTL / 2)))
 		k.tally.add(heartbeat)
 	case r.Context().Err() == nil:
 		k.tally.add(failedHeartbeat)
@@ -43,32 +43,33 @@ func (k *keeper) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // behind reports whether a renewal that fell due before then has yet to succeed.
-func (k *keeper) behind(then time.Time) bool {
+func (k *liveRun) behind(then time.Time) bool {
 	due := k.due.Load()
 	return due != nil && due.Before(then)
 }
 
 // keep holds a lease from firstAt until the faults are over.
-func (k *keeper) keep(firstAt time.Time) error {
+func (k *liveRun) keep(firstAt time.Time) error {
 	c, err := client.New(client.Options{Addr: strings.Join(k.addrs, ","), Transport: k})
 	if err != nil {
 		return err
 	}
-	for pause(k.storm, time.Until(firstAt)) {
-		l, err := c.Acquire(k.storm, k.name, client.Request{TTL: keeperTTL, Wait: client.Forever})
+	for pause(k.faultPhase, time.Until(firstAt)) {
+		l, err := c.Acquire(k.faultPhase, k.name, client.Request{TTL: liveRunTTL, Wait: client.Forever})
 		if err != nil {
 			continue // it ran out of patience, or the faults are over
 		}
-		k.due.Store(new(l.RenewedAt.Add(keeperTTL / 2)))
+		k.due.Store(new(l.RenewedAt.Add(liveRunTTL / 2)))
 		select {
 		case <-l.Held().Done():
-		case <-k.storm.Done():
+		case <-k.faultPhase.Done():
 		}
 		at, loss := time.Now(), context.Cause(l.Held())
 		k.due.Store(nil)
-		if loss = errors.Join(loss, l.Release(k.ctx)); loss == nil {
+		loss = errors.Join(loss, l.Release(k.ctx))
+		if loss == nil {
 			k.tally.add(leaseKept)
-		} else if k.excusedSince(at.Add(-keeperTTL)) {
+		} else if k.excusedSince(at.Add(-liveRunTTL)) {
 			k.tally.add(excusedLoss)
 		} else {
 			return fmt.Errorf("%w: %s, at %.3f s: %w", errRobbed, k.name, at.Sub(epoch).Seconds(), loss)
