@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"crypto/rand"
 	"net"
-	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -26,7 +24,7 @@ type DynamoDB struct {
 }
 
 // StartMoto starts moto, which serves S3, STS and DynamoDB on one port and takes any credentials.
-// It is not safe under races.
+// Its conditional writes are not atomic when requests race.
 func StartMoto(t testing.TB) (*MinIO, *DynamoDB) {
 	t.Helper()
 	program := programs.Find(t, "moto_server")
@@ -65,7 +63,7 @@ func dynamoDBAt(n *Node) *DynamoDB {
 // NewTable makes a table of the kind that Terraform locks in.
 func (d *DynamoDB) NewTable(t testing.TB) string {
 	t.Helper()
-	name := "t" + strings.ToLower(rand.Text()[:10])
+	name := randomName("t")
 	_, err := d.Client.CreateTable(t.Context(), &dynamodb.CreateTableInput{
 		TableName: &name, BillingMode: types.BillingModePayPerRequest,
 		KeySchema: []types.KeySchemaElement{{AttributeName: new("LockID"), KeyType: types.KeyTypeHash}},
@@ -76,8 +74,7 @@ func (d *DynamoDB) NewTable(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := &Cluster{t: t}
-	c.await("the table", func() error {
+	await(t, "the table", func() error {
 		return errorOf(d.Client.Scan(t.Context(), &dynamodb.ScanInput{TableName: &name}))
 	})
 	return name

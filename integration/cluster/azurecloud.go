@@ -3,8 +3,6 @@ package cluster
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"log"
 	"net/http"
 	"net/http/httputil"
 	"strings"
@@ -12,7 +10,7 @@ import (
 	"testing"
 )
 
-// The names by which a test finds its way in an [AzureCloud].
+// The hosts and IDs of an [AzureCloud].
 const (
 	// AzureLogin is the host of an [AzureCloud]'s Entra ID, and AzureTenant its one tenant.
 	AzureLogin  = "login.azurite.test"
@@ -32,7 +30,7 @@ const (
 // Entra ID gives anyone the token CLIENT/PROOF, where PROOF is the secret or the assertion that was shown. The
 // account's key always works, and of tokens and signatures only the one that is given to [AzureCloud.Accept].
 type AzureCloud struct {
-	*Front
+	*FakeHosts
 	storage  *Azurite
 	accepted atomic.Pointer[string]
 	renewals atomic.Int64
@@ -50,7 +48,7 @@ func (a *Azurite) StartCloud(t testing.TB) *AzureCloud {
 	routes.HandleFunc(a.Account+".blob.azurite.test/", func(w http.ResponseWriter, r *http.Request) {
 		isWrite := r.Method == http.MethodPut && r.Header.Get("X-Ms-Lease-Action") != "release"
 		if r.UserAgent() == "lockd" && isWrite && r.Header.Get("If-Match") == "" {
-			t.Errorf("lockd sent PUT %s with no condition, so it could land after the tool has unlocked", r.URL)
+			t.Errorf("lockd sent PUT %s with no condition, so it could arrive after the tool has unlocked", r.URL)
 		}
 		c.serveBlobs(w, r)
 	})
@@ -59,9 +57,9 @@ func (a *Azurite) StartCloud(t testing.TB) *AzureCloud {
 		{"loginEndpoint": "https://%[2]s", "audiences": ["https://%[1]s"],
 		"tenant": "common", "identityProvider": "AAD"}}`,
 		azureManager, AzureLogin))
-	routes.Handle("GET "+azureManager+account, c.guard(answerJSON(
+	routes.Handle("GET "+azureManager+account, c.requireCredential(answerJSON(
 		`{"properties": {"primaryEndpoints": {"blob": "https://%s.blob.azurite.test/"}}}`, a.Account)))
-	routes.Handle("POST "+azureManager+account+"/listKeys", c.guard(answerJSON(
+	routes.Handle("POST "+azureManager+account+"/listKeys", c.requireCredential(answerJSON(
 		`{"keys": [{"keyName": "key1", "permissions": "FULL", "value": %q}]}`, a.Key)))
 	routes.Handle(azureDiscovery+"/common/discovery/instance", answerJSON(
 		`{"tenant_discovery_endpoint": "%s/v2.0/.well-known/openid-configuration"}`, login))
@@ -70,7 +68,7 @@ func (a *Azurite) StartCloud(t testing.TB) *AzureCloud {
 		"issuer": "%[1]s/v2.0"}`, login))
 	routes.HandleFunc("POST "+AzureLogin+"/"+AzureTenant+"/oauth2/v2.0/token", issueAzureToken)
 	routes.HandleFunc(AzureLogin+"/pipeline", issuePipelineAssertion)
-	c.Front = StartFront(t, routes, "*.blob.azurite.test", "*.azurite.test", azureDiscovery)
+	c.FakeHosts = startFakeHosts(t, routes, "*.blob.azurite.test", "*.azurite.test", azureDiscovery)
 	return c
 }
 
@@ -108,7 +106,7 @@ func issuePipelineAssertion(w http.ResponseWriter, r *http.Request) {
 	answerJSON(`{"value": %[1]q, "oidcToken": %[1]q}`, assertion)(w, r)
 }
 
-func (c *AzureCloud) guard(next http.Handler) http.HandlerFunc {
+func (c *AzureCloud) requireCredential(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if cmp.Or(r.URL.Query().Get("sig"), bearerToken(r)) != *c.accepted.Load() {
 			w.Header().Set("X-Ms-Error-Code", "AuthorizationPermissionMismatch")
@@ -124,7 +122,7 @@ func (c *AzureCloud) serveBlobs(w http.ResponseWriter, r *http.Request) {
 		c.renewals.Add(1)
 	}
 	hasKey := strings.HasPrefix(r.Header.Get("Authorization"), "SharedKey ")
-	azurite := &httputil.ReverseProxy{Transport: transport, ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(p *httputil.ProxyRequest) {
+	azurite := quietProxy(func(p *httputil.ProxyRequest) {
 		p.Out.URL.Scheme, p.Out.URL.Host = "http", c.storage.Endpoint
 		if !hasKey {
 			query := p.Out.URL.Query()
@@ -132,10 +130,10 @@ func (c *AzureCloud) serveBlobs(w http.ResponseWriter, r *http.Request) {
 			p.Out.URL.RawQuery = query.Encode()
 			_ = c.storage.Sign(p.Out) // Azurite refuses what is not signed
 		}
-	}}
+	})
 	if hasKey {
 		azurite.ServeHTTP(w, r)
 		return
 	}
-	c.guard(azurite)(w, r)
+	c.requireCredential(azurite)(w, r)
 }

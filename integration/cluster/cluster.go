@@ -1,5 +1,6 @@
-// Package cluster starts real etcd and Consul servers on loopback for a test, and lets it kill and pause them.
-// The servers end with the test and, on Linux, with the test's process however that dies.
+// Package cluster starts real servers on loopback for a test, and lets it kill and pause them: etcd, Consul, Postgres,
+// Kubernetes and the emulators of the clouds. The servers end with the test and, on Linux, with the test's process
+// however that dies.
 package cluster
 
 import (
@@ -15,9 +16,6 @@ import (
 
 	"github.com/lockd/lockd/integration/internal/programs"
 )
-
-// patience bounds every wait, so that a broken server fails a test instead of hanging it.
-const patience = time.Minute
 
 // Kind is a server program.
 type Kind string
@@ -53,7 +51,7 @@ type Cluster struct {
 	t       testing.TB
 	options Options
 	product product
-	certs   certificates
+	certs   KeyPair
 	tls     *tls.Config // nil unless secure
 	http    *http.Client
 	env     map[string]string
@@ -66,8 +64,8 @@ type product interface {
 	command(c *Cluster, n *Node) []string
 	// status fails unless the node is up and knows a leader.
 	status(c *Cluster, n *Node) (leads bool, err error)
-	// admit makes an account with the rights that the docs ask for, and returns the variables that use it.
-	admit(c *Cluster) map[string]string
+	// createAccount grants the rights that the docs ask for, and returns the variables that use it.
+	createAccount(c *Cluster) map[string]string
 }
 
 // Start returns once every node knows the leader. It skips the test if the program is missing; see programs.Find.
@@ -75,11 +73,15 @@ func Start(t testing.TB, kind Kind, options Options) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, options: options, product: productOf(t, kind)}
 	if options.Secure {
-		c.certs, c.tls = newCertificates(t)
+		c.certs = loopbackKeyPair(t)
+		c.tls = &tls.Config{RootCAs: c.certs.roots(), Certificates: []tls.Certificate{c.certs.Certificate}}
 	}
-	c.http = &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{TLSClientConfig: c.tls.Clone(), DisableKeepAlives: true}}
+	c.http = &http.Client{
+		Timeout:   2 * time.Second,
+		Transport: &http.Transport{TLSClientConfig: c.tls.Clone(), DisableKeepAlives: true},
+	}
 	for i := range max(1, options.Nodes) {
-		c.Nodes = append(c.Nodes, newNode(c, fmt.Sprintf("node%d", i)))
+		c.Nodes = append(c.Nodes, newNode(t, fmt.Sprintf("node%d", i)))
 	}
 	for _, n := range c.Nodes {
 		n.command = c.product.command(c, n)
@@ -87,7 +89,7 @@ func Start(t testing.TB, kind Kind, options Options) *Cluster {
 	}
 	c.AwaitReady()
 	if options.Secure {
-		c.env = c.product.admit(c)
+		c.env = c.product.createAccount(c)
 	}
 	return c
 }
@@ -129,7 +131,7 @@ func (c *Cluster) Env() map[string]string { return maps.Clone(c.env) }
 // Leader waits until a node that is neither killed nor paused leads, and returns it.
 func (c *Cluster) Leader() (leader *Node) {
 	c.t.Helper()
-	c.await("a leader", func() error {
+	await(c.t, "a leader", func() error {
 		problems := errors.New("no running node leads")
 		for _, n := range c.running() {
 			leads, err := c.product.status(c, n)
@@ -148,7 +150,7 @@ func (c *Cluster) Leader() (leader *Node) {
 func (c *Cluster) AwaitReady() {
 	c.t.Helper()
 	for _, n := range c.running() {
-		c.await(n.name, func() error {
+		await(c.t, n.name, func() error {
 			_, err := c.product.status(c, n)
 			return err
 		})
@@ -159,30 +161,9 @@ func (c *Cluster) running() []*Node {
 	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.isRunning() })
 }
 
-func (c *Cluster) await(what string, check func() error) {
-	c.t.Helper()
-	deadline := time.Now().Add(patience)
-	for pace := time.Tick(50 * time.Millisecond); ; <-pace {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			c.t.Fatalf("waiting for %s: %v", what, err)
-		}
-	}
-}
-
 func (c *Cluster) url(n *Node) string {
 	if c.options.Secure {
 		return "https://" + n.Endpoint
 	}
 	return "http://" + n.Endpoint
-}
-
-func (c *Cluster) must(err error) {
-	c.t.Helper()
-	if err != nil {
-		c.t.Fatal(err)
-	}
 }

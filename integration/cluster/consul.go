@@ -46,9 +46,12 @@ func (consul) scheme() string { return "consul" }
 
 func (p consul) command(c *Cluster, n *Node) []string {
 	config := consulConfig{
-		Name: n.name, DataDir: n.path("data"), Server: true, Expect: len(c.Nodes), Join: []string{}, JoinInterval: "200ms",
-		Bind: "127.0.0.1", ClientBind: "127.0.0.1", NoUpdateCheck: true,
-		Ports:       map[string]int{"http": n.clientPort, "server": n.peerPort, "serf_lan": n.gossipPort, "serf_wan": -1, "dns": -1},
+		Name: n.name, DataDir: n.path("data"), Server: true, NoUpdateCheck: true,
+		Expect: len(c.Nodes), Join: []string{}, JoinInterval: "200ms",
+		Bind: "127.0.0.1", ClientBind: "127.0.0.1",
+		Ports: map[string]int{
+			"http": n.clientPort, "server": n.peerPort, "serf_lan": n.gossipPort, "serf_wan": -1, "dns": -1,
+		},
 		Performance: map[string]int{"raft_multiplier": 1},
 	}
 	for _, other := range c.Nodes {
@@ -58,7 +61,8 @@ func (p consul) command(c *Cluster, n *Node) []string {
 	}
 	if c.options.Secure {
 		config.Ports["http"], config.Ports["https"] = -1, n.clientPort
-		config.Cert, config.Key, config.Authority, config.VerifyClients = c.certs.cert, c.certs.key, c.certs.cert, true
+		config.Cert, config.Key, config.Authority = c.certs.CertFile, c.certs.KeyFile, c.certs.CertFile
+		config.VerifyClients = true
 		config.ACL = &consulACL{true, "deny", map[string]string{"master": managementToken, "agent": managementToken}}
 	}
 	return []string{p.program, "agent", "-config-file", writeConfig(n, config)}
@@ -68,30 +72,35 @@ func (p consul) command(c *Cluster, n *Node) []string {
 func (c *Cluster) ConsulAdmin() *api.Client { return c.consulClient(c.running()[0]) }
 
 func (c *Cluster) consulClient(n *Node) *api.Client {
-	client, err := api.NewClient(&api.Config{Address: c.url(n), Scheme: "http", HttpClient: c.http, Token: managementToken})
-	c.must(err)
+	config := &api.Config{Address: c.url(n), Scheme: "http", HttpClient: c.http, Token: managementToken}
+	client, err := api.NewClient(config)
+	must(c.t, err)
 	return client
 }
 
 func (consul) status(c *Cluster, n *Node) (bool, error) {
 	client := c.consulClient(n)
-	if _, _, err := client.KV().Get("ready", &api.QueryOptions{RequireConsistent: true}); err != nil {
+	_, _, err := client.KV().Get("ready", &api.QueryOptions{RequireConsistent: true})
+	if err != nil {
 		return false, err
 	}
 	leader, err := client.Status().Leader()
 	return leader == address(n.peerPort), err
 }
 
-func (consul) admit(c *Cluster) map[string]string {
+func (consul) createAccount(c *Cluster) map[string]string {
 	acl := c.ConsulAdmin().ACL()
-	c.await("Consul's ACLs", func() error {
+	await(c.t, "Consul's ACLs", func() error {
 		_, _, err := acl.PolicyCreate(&api.ACLPolicy{Name: "lockd", Rules: ConsulRules}, nil)
 		return err
 	})
 	token, _, err := acl.TokenCreate(&api.ACLToken{Policies: []*api.ACLTokenPolicyLink{{Name: "lockd"}}}, nil)
-	c.must(err)
+	must(c.t, err)
 	return map[string]string{
-		"CONSUL_HTTP_SSL": "true", "CONSUL_CACERT": c.certs.cert, "CONSUL_CLIENT_CERT": c.certs.cert, "CONSUL_CLIENT_KEY": c.certs.key,
-		"CONSUL_HTTP_TOKEN": token.SecretID,
+		"CONSUL_HTTP_SSL":    "true",
+		"CONSUL_CACERT":      c.certs.CertFile,
+		"CONSUL_CLIENT_CERT": c.certs.CertFile,
+		"CONSUL_CLIENT_KEY":  c.certs.KeyFile,
+		"CONSUL_HTTP_TOKEN":  token.SecretID,
 	}
 }

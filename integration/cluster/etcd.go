@@ -78,7 +78,7 @@ func (e etcd) command(c *Cluster, n *Node) []string {
 	if c.options.SeparateHTTP {
 		config.ListenHTTP = c.metricsURL(n)
 	}
-	config.TLS.Cert, config.TLS.Key, config.TLS.Authority = c.certs.cert, c.certs.key, c.certs.cert
+	config.TLS.Cert, config.TLS.Key, config.TLS.Authority = c.certs.CertFile, c.certs.KeyFile, c.certs.CertFile
 	config.TLS.VerifyClients = c.options.Secure
 	return []string{e.program, "--config-file", writeConfig(n, config)}
 }
@@ -103,7 +103,7 @@ func (c *Cluster) SnapshotEtcd() (restore func()) {
 	run("--endpoints", n.Endpoint, "snapshot", "save", n.path("snapshot"))
 	return func() {
 		n.Kill()
-		c.must(os.RemoveAll(n.path("data")))
+		must(c.t, os.RemoveAll(n.path("data")))
 		peer := "http://" + address(n.peerPort)
 		run("snapshot", "restore", n.path("snapshot"), "--data-dir", n.path("data"), "--name", n.name,
 			"--initial-cluster", n.name+"="+peer, "--initial-advertise-peer-urls", peer)
@@ -132,29 +132,30 @@ const rootPassword = "root-of-a-test-cluster"
 // EtcdAdmin returns a client with every right.
 func (c *Cluster) EtcdAdmin() *clientv3.Client {
 	c.t.Helper()
-	config := clientv3.Config{Endpoints: c.Endpoints(), TLS: c.tls.Clone(), Logger: zap.NewNop(), DialTimeout: patience}
+	config := clientv3.Config{
+		Endpoints: c.Endpoints(), TLS: c.tls.Clone(), Logger: zap.NewNop(), DialTimeout: waitLimit,
+	}
 	if c.env != nil {
 		config.Username, config.Password = "root", rootPassword
 	}
 	client, err := clientv3.New(config)
-	c.must(err)
+	must(c.t, err)
 	c.t.Cleanup(func() { client.Close() })
 	return client
 }
 
-func (etcd) admit(c *Cluster) map[string]string {
+func (etcd) createAccount(c *Cluster) map[string]string {
 	admin, ctx, password := c.EtcdAdmin(), c.t.Context(), rand.Text()
 	for user, password := range map[string]string{"root": rootPassword, "lockd": password} {
-		c.must(errorOf(admin.UserAdd(ctx, user, password)))
-		c.must(errorOf(admin.RoleAdd(ctx, user)))
-		c.must(errorOf(admin.UserGrantRole(ctx, user, user)))
+		must(c.t, errorOf(admin.UserAdd(ctx, user, password)))
+		must(c.t, errorOf(admin.RoleAdd(ctx, user)))
+		must(c.t, errorOf(admin.UserGrantRole(ctx, user, user)))
 	}
-	c.must(errorOf(admin.RoleGrantPermission(ctx, "lockd", "lockd/", clientv3.GetPrefixRangeEnd("lockd/"), clientv3.PermissionType(clientv3.PermReadWrite))))
-	c.must(errorOf(admin.AuthEnable(ctx)))
+	end, readWrite := clientv3.GetPrefixRangeEnd("lockd/"), clientv3.PermissionType(clientv3.PermReadWrite)
+	must(c.t, errorOf(admin.RoleGrantPermission(ctx, "lockd", "lockd/", end, readWrite)))
+	must(c.t, errorOf(admin.AuthEnable(ctx)))
 	return map[string]string{
-		"ETCDCTL_CACERT": c.certs.cert, "ETCDCTL_CERT": c.certs.cert, "ETCDCTL_KEY": c.certs.key,
+		"ETCDCTL_CACERT": c.certs.CertFile, "ETCDCTL_CERT": c.certs.CertFile, "ETCDCTL_KEY": c.certs.KeyFile,
 		"ETCDCTL_USER": "lockd", "ETCDCTL_PASSWORD": password,
 	}
 }
-
-func errorOf[T any](_ T, err error) error { return err }

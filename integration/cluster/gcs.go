@@ -1,18 +1,15 @@
 package cluster
 
 import (
-	"crypto/rand"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"testing"
 
 	"github.com/lockd/lockd/integration/internal/programs"
 )
 
-// GCS is a running fake-gcs-server. It checks no credentials, and the generation of uploads alone.
+// GCS is a running fake-gcs-server. It checks no credentials, and checks a generation only on uploads.
 type GCS struct {
 	*Node
 	// URL has no path.
@@ -66,44 +63,4 @@ func (g *GCS) Delete(t testing.TB, bucket, object string) {
 
 func (g *GCS) objectURL(bucket, object string) string {
 	return g.URL + "/storage/v1/b/" + bucket + "/o/" + url.PathEscape(object)
-}
-
-func randomName(prefix string) string { return prefix + strings.ToLower(rand.Text()[:10]) }
-
-// Answer is a server's reply.
-type Answer struct {
-	Status int
-	Header http.Header
-	Body   string
-}
-
-func (a Answer) expect(t testing.TB, status int) string {
-	t.Helper()
-	if a.Status != status {
-		t.Fatalf("got %d, want %d: %s", a.Status, status, a.Body)
-	}
-	return a.Body
-}
-
-func newRequest(t testing.TB, method, address, body string) *http.Request {
-	t.Helper()
-	request, err := http.NewRequest(method, address, strings.NewReader(body))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return request
-}
-
-func call(t testing.TB, client *http.Client, request *http.Request) Answer {
-	t.Helper()
-	response, err := client.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return Answer{response.StatusCode, response.Header, string(body)}
 }

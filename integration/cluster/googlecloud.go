@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"io"
-	"log"
 	"net/http"
 	"net/http/httputil"
 	"path"
@@ -18,10 +16,11 @@ import (
 // GoogleCloud puts the emulator at Google's own addresses, beside stand-ins for the services that issue tokens, which
 // were written from Google's documentation.
 //
-// A service account's key gives its address for a token, a refresh token or a federated one gives itself, and
-// impersonation gives TOKEN>DELEGATE>…>ACCOUNT. Only the token given to [GoogleCloud.Accept] opens the storage.
+// An access token shows how it was obtained. For a service account's key it is the account's address, for a refresh
+// token or a federated token it is that token, and for impersonation it is TOKEN>DELEGATE>…>ACCOUNT.
+// Only the token given to [GoogleCloud.Accept] opens the storage.
 type GoogleCloud struct {
-	*Front
+	*FakeHosts
 
 	mu       sync.Mutex
 	accepted string
@@ -32,12 +31,13 @@ type GoogleCloud struct {
 func (g *GCS) StartCloud(t testing.TB) *GoogleCloud {
 	t.Helper()
 	c := &GoogleCloud{}
-	emulator := &httputil.ReverseProxy{Transport: transport, ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(p *httputil.ProxyRequest) {
+	emulator := quietProxy(func(p *httputil.ProxyRequest) {
 		p.Out.URL.Scheme, p.Out.URL.Host, p.Out.Host = "http", g.Endpoint, g.Endpoint
-	}}
+	})
 	routes := http.NewServeMux()
 	routes.HandleFunc("storage.googleapis.com/", func(w http.ResponseWriter, r *http.Request) {
-		if !c.admit(r) {
+		c.recordUpload(r)
+		if !c.accepts(r) {
 			http.Error(w, `{"error": {"message": "The caller does not have access."}}`, http.StatusForbidden)
 			return
 		}
@@ -46,7 +46,7 @@ func (g *GCS) StartCloud(t testing.TB) *GoogleCloud {
 	routes.HandleFunc("POST oauth2.googleapis.com/token", issueGoogleToken)
 	routes.HandleFunc("POST sts.googleapis.com/v1/token", issueGoogleToken)
 	routes.HandleFunc("POST iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/", impersonate)
-	c.Front = StartFront(t, routes, "*.googleapis.com")
+	c.FakeHosts = startFakeHosts(t, routes, "*.googleapis.com")
 	return c
 }
 
@@ -72,12 +72,17 @@ func (c *GoogleCloud) Upload(object string) *http.Request {
 	return nil
 }
 
-func (c *GoogleCloud) admit(r *http.Request) bool {
+func (c *GoogleCloud) recordUpload(r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if strings.HasPrefix(r.URL.Path, "/upload/") {
 		c.uploads = append(c.uploads, r.Clone(r.Context()))
 	}
+}
+
+func (c *GoogleCloud) accepts(r *http.Request) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	return bearerToken(r) == c.accepted
 }
 
@@ -93,14 +98,14 @@ func issueGoogleToken(w http.ResponseWriter, r *http.Request) {
 }
 
 func impersonate(w http.ResponseWriter, r *http.Request) {
-	var wish struct{ Delegates []string }
-	err := json.NewDecoder(r.Body).Decode(&wish)
+	var request struct{ Delegates []string }
+	err := json.NewDecoder(r.Body).Decode(&request)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
 	chain := []string{bearerToken(r)}
-	for _, account := range append(wish.Delegates, strings.TrimSuffix(r.URL.Path, ":generateAccessToken")) {
+	for _, account := range append(request.Delegates, strings.TrimSuffix(r.URL.Path, ":generateAccessToken")) {
 		chain = append(chain, path.Base(account))
 	}
 	expiry := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)

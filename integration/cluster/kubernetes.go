@@ -42,7 +42,7 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 	k.Node = StartServer(t, "kube-apiserver", func(endpoint, dir string) []string {
 		host, port, _ := net.SplitHostPort(endpoint)
 		tokens := filepath.Join(dir, "tokens")
-		etcd.must(os.WriteFile(tokens, fmt.Appendf(nil, "%s,admin,1,system:masters\n%s,%s,2\n%s,actor,3\n",
+		must(t, os.WriteFile(tokens, fmt.Appendf(nil, "%s,admin,1,system:masters\n%s,%s,2\n%s,actor,3\n",
 			k.AdminToken, k.Token, KubernetesUser, k.ActorToken), 0o600))
 		return []string{
 			program, "--etcd-servers=http://" + etcd.Endpoints()[0], "--authorization-mode=RBAC",
@@ -55,10 +55,8 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 		}
 	})
 	k.URL = "https://" + k.Endpoint
-	roots := x509.NewCertPool()
-	roots.AddCert(k.Server.Leaf)
-	k.http = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
-	etcd.await("kube-apiserver", func() error {
+	k.http = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: k.Server.roots()}}}
+	await(t, "kube-apiserver", func() error {
 		response, err := k.http.Do(k.request(t, http.MethodGet, "/api/v1/namespaces/default", ""))
 		if err != nil {
 			return err
@@ -88,7 +86,7 @@ func (k *Kubernetes) NewNamespace(t testing.TB) string {
 	k.create(t, "/api/v1/namespaces", "metadata: {name: "+name+"}")
 	k.create(t, rbacPath+"/namespaces/"+name+"/rolebindings", `{metadata: {name: terraform},
   roleRef: {kind: ClusterRole, name: terraform}, subjects: [{kind: User, name: `+KubernetesUser+`}]}`)
-	(&Cluster{t: t}).await("the role", func() error {
+	await(t, "the role", func() error {
 		request := k.request(t, http.MethodGet, "/api/v1/namespaces/"+name+"/secrets", "")
 		request.Header.Set("Authorization", "Bearer "+k.Token)
 		answer := call(t, k.http, request)
@@ -100,7 +98,7 @@ func (k *Kubernetes) NewNamespace(t testing.TB) string {
 	return name
 }
 
-// Kubeconfig returns one whose user is given as YAML on one line.
+// Kubeconfig returns a kubeconfig for this server. The user is given as YAML on one line.
 func (k *Kubernetes) Kubeconfig(user string) string {
 	return fmt.Sprintf(`apiVersion: v1
 kind: Config

@@ -3,7 +3,6 @@ package cluster
 import (
 	"crypto/rand"
 	"encoding/base64"
-	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -33,8 +32,8 @@ type MinIO struct {
 // StartMinIO returns once the bucket exists. It skips the test if the program is missing; see programs.Find.
 func StartMinIO(t testing.TB) *MinIO {
 	t.Helper()
-	program, c := programs.Find(t, "minio"), &Cluster{t: t}
-	m := &MinIO{Node: newNode(c, "minio"), AccessKey: minioUser, SecretKey: rand.Text()}
+	program := programs.Find(t, "minio")
+	m := &MinIO{Node: newNode(t, "minio"), AccessKey: minioUser, SecretKey: rand.Text()}
 	m.URL = "http://" + m.Endpoint
 	m.command = []string{
 		"env", "HOME=" + m.dir, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off",
@@ -47,7 +46,7 @@ func StartMinIO(t testing.TB) *MinIO {
 		BaseEndpoint: &m.URL, UsePathStyle: true, Region: minioRegion, Retryer: aws.NopRetryer{},
 		Credentials: credentials.NewStaticCredentialsProvider(m.AccessKey, m.SecretKey, ""),
 	})
-	c.await("MinIO", func() error { return errorOf(m.Client.ListBuckets(t.Context(), nil)) })
+	await(t, "MinIO", func() error { return errorOf(m.Client.ListBuckets(t.Context(), nil)) })
 	m.Bucket = m.NewBucket(t)
 	return m
 }
@@ -55,17 +54,17 @@ func StartMinIO(t testing.TB) *MinIO {
 // NewBucket makes one more bucket, so that tests can share the server.
 func (m *MinIO) NewBucket(t testing.TB) string {
 	t.Helper()
-	name := "b" + strings.ToLower(rand.Text()[:10])
-	if _, err := m.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &name}); err != nil {
-		t.Fatal(err)
-	}
+	name := randomName("b")
+	_, err := m.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &name})
+	must(t, err)
 	return name
 }
 
 // Env returns the variables, as NAME=VALUE, that send every call of an AWS SDK to this server and nowhere else.
 func (m *MinIO) Env() []string {
 	return []string{
-		"AWS_ENDPOINT_URL=" + m.URL, "AWS_ENDPOINT_URL_S3=" + m.URL, "AWS_REGION=" + minioRegion, "AWS_EC2_METADATA_DISABLED=true",
+		"AWS_ENDPOINT_URL=" + m.URL, "AWS_ENDPOINT_URL_S3=" + m.URL,
+		"AWS_REGION=" + minioRegion, "AWS_EC2_METADATA_DISABLED=true",
 		"AWS_ACCESS_KEY_ID=" + m.AccessKey, "AWS_SECRET_ACCESS_KEY=" + m.SecretKey,
 	}
 }

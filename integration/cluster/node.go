@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"testing"
 )
 
 // logTail is how much of a server's log a failed test shows.
@@ -18,7 +19,7 @@ type Node struct {
 	// Endpoint is the HOST:PORT for clients. It stays the same over a restart.
 	Endpoint string
 
-	cluster                          *Cluster
+	t                                testing.TB
 	name, dir                        string
 	clientPort, peerPort, gossipPort int
 	command                          []string
@@ -29,13 +30,14 @@ type Node struct {
 	paused  bool
 }
 
-func newNode(c *Cluster, name string) *Node {
-	n := &Node{cluster: c, name: name, dir: c.t.TempDir(), clientPort: freePort(), peerPort: freePort(), gossipPort: freePort()}
+func newNode(t testing.TB, name string) *Node {
+	n := &Node{t: t, name: name, dir: t.TempDir(), clientPort: freePort(), peerPort: freePort(), gossipPort: freePort()}
 	n.Endpoint = address(n.clientPort)
-	c.t.Cleanup(func() {
+	t.Cleanup(func() {
 		n.Kill()
-		if log, err := os.ReadFile(n.path("log")); err == nil && c.t.Failed() {
-			c.t.Logf("the log of %s at %s ends:\n%s", name, n.Endpoint, log[max(0, len(log)-logTail):])
+		log, err := os.ReadFile(n.path("log"))
+		if err == nil && t.Failed() {
+			t.Logf("the log of %s at %s ends:\n%s", name, n.Endpoint, log[max(0, len(log)-logTail):])
 		}
 	})
 	return n
@@ -46,8 +48,8 @@ func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
 // writeConfig returns the path of a file that holds config as JSON, which is YAML too.
 func writeConfig[C etcdConfig | consulConfig](n *Node, config C) string {
 	text, err := json.Marshal(config)
-	n.cluster.must(err)
-	n.cluster.must(os.WriteFile(n.path("config.json"), text, 0o600))
+	must(n.t, err)
+	must(n.t, os.WriteFile(n.path("config.json"), text, 0o600))
 	return n.path("config.json")
 }
 
@@ -55,7 +57,7 @@ func (n *Node) start() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	log, err := os.OpenFile(n.path("log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	n.cluster.must(err)
+	must(n.t, err)
 	defer log.Close()
 	cmd := exec.Command(n.command[0], n.command[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.SysProcAttr = log, log, []string{}, dieWithParent()
@@ -63,12 +65,13 @@ func (n *Node) start() {
 	go func() {
 		// The kernel takes the thread for the parent, so that thread must last as long as the child.
 		runtime.LockOSThread()
-		defer runtime.UnlockOSThread() // or the thread would end, and take along the other children that it once started
+		// A thread that ended here would take along the other children that it once started.
+		defer runtime.UnlockOSThread()
 		defer close(exited)
 		started <- cmd.Start()
 		_ = cmd.Wait() // a server only ever ends by a signal; if not, its log tells
 	}()
-	n.cluster.must(<-started)
+	must(n.t, <-started)
 	n.process, n.exited, n.paused = cmd.Process, exited, false
 }
 
@@ -91,7 +94,8 @@ func (n *Node) stop(signal syscall.Signal) {
 	}
 }
 
-// Restart kills the server if it is running, and starts it on the same data. It does not wait: see [Cluster.AwaitReady].
+// Restart kills the server if it is running, and starts it on the same data.
+// It does not wait: see [Cluster.AwaitReady].
 func (n *Node) Restart() {
 	n.Kill()
 	n.start()
@@ -109,9 +113,10 @@ func (n *Node) setPaused(paused bool, signal syscall.Signal) {
 	if n.process == nil || n.paused == paused {
 		return
 	}
-	n.cluster.must(n.process.Signal(signal))
-	if n.paused = paused; paused {
-		n.cluster.must(awaitStopped(n.process.Pid))
+	must(n.t, n.process.Signal(signal))
+	n.paused = paused
+	if paused {
+		must(n.t, awaitStopped(n.process.Pid))
 	}
 }
 

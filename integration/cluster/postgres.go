@@ -1,13 +1,11 @@
 package cluster
 
 import (
-	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 
 	_ "github.com/lib/pq" // registers the driver "postgres"
@@ -44,9 +42,9 @@ func StartPostgres(t testing.TB) *Postgres {
 			"-c", "dynamic_shared_memory_type=mmap")
 	})}
 	admin, err := sql.Open("postgres", p.URL("127.0.0.1", "postgres"))
-	p.cluster.must(err)
+	must(t, err)
 	t.Cleanup(func() { admin.Close() })
-	p.cluster.await("Postgres", admin.Ping)
+	await(t, "Postgres", admin.Ping)
 	p.Admin = admin
 	return p
 }
@@ -59,7 +57,7 @@ func (p *Postgres) URL(host, database string) string {
 // NewDatabase makes one more database, so that tests can share the server.
 func (p *Postgres) NewDatabase(t testing.TB) string {
 	t.Helper()
-	name := "d" + strings.ToLower(rand.Text()[:10])
+	name := randomName("d")
 	_, err := p.Admin.Exec("CREATE DATABASE " + name)
 	if err != nil {
 		t.Fatal(err)

@@ -6,8 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// dieWithParent also gives the server a session of its own. Linux shares the processors out by session, and every run
-// under test has one, so all the servers together would otherwise get the share of a single run.
+// dieWithParent has the kernel kill a server when the test's process dies. It also gives the server a session of its
+// own: Linux divides processor time by session, and every run under test has one, so all the servers together would
+// otherwise get the share of a single run.
 func dieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 }

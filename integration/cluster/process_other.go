@@ -4,7 +4,7 @@ package cluster
 
 import "syscall"
 
-// dieWithParent has no means outside Linux: there, a server outlives a test process that is killed.
+// dieWithParent does nothing outside Linux, so there a server outlives a test process that is killed.
 func dieWithParent() *syscall.SysProcAttr { return nil }
 
 func awaitStopped(int) error { return nil }

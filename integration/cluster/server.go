@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"crypto/rand"
 	"net"
 	"os"
+	"strings"
 	"testing"
+	"time"
 )
 
 // StartServer starts a program that listens on one port, and returns once that takes connections. command is given
@@ -11,11 +14,10 @@ import (
 // may begin with.
 func StartServer(t testing.TB, name string, command func(endpoint, dir string) []string) *Node {
 	t.Helper()
-	c := &Cluster{t: t}
-	n := newNode(c, name)
+	n := newNode(t, name)
 	n.command = append([]string{"env", "PATH=" + os.Getenv("PATH"), "HOME=" + n.dir}, command(n.Endpoint, n.dir)...)
 	n.start()
-	c.await(name, func() error {
+	await(t, name, func() error {
 		conn, err := net.Dial("tcp", n.Endpoint)
 		if err != nil {
 			return err
@@ -24,3 +26,32 @@ func StartServer(t testing.TB, name string, command func(endpoint, dir string) [
 	})
 	return n
 }
+
+// waitLimit bounds every wait, so that a broken server fails a test instead of hanging it.
+const waitLimit = time.Minute
+
+// await repeats check until it succeeds.
+func await(t testing.TB, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(waitLimit)
+	for tick := time.Tick(50 * time.Millisecond); ; <-tick {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waiting for %s: %v", what, err)
+		}
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func randomName(prefix string) string { return prefix + strings.ToLower(rand.Text()[:10]) }

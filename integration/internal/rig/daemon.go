@@ -46,21 +46,19 @@ func LaunchDaemon(t testing.TB, options DaemonOptions) *Daemon {
 	if options.Store == "" {
 		options.Store = t.TempDir()
 	}
-	d := &Daemon{t: t, options: options, listen: cluster.FreeAddress(), ConfigFile: WriteFile(t, t.TempDir(), "lockd.yaml", options.Config)}
+	d := &Daemon{t: t, options: options, listen: cluster.FreeAddress()}
+	d.ConfigFile = WriteFile(t, t.TempDir(), "lockd.yaml", options.Config)
 	d.Addr = "http://" + d.listen
-	var err error
-	if d.Client, err = client.New(client.Options{Addr: d.Addr}); err != nil {
-		t.Fatal(err)
-	}
+	d.Client = Must(client.New(client.Options{Addr: d.Addr}))(t)
 	d.Launch()
 	return d
 }
 
-// Launch starts a daemon that has ended again, with the same store and address, and does not wait for it.
+// Launch restarts a daemon that has ended, with the same store and address. It does not wait for it.
 func (d *Daemon) Launch() {
 	d.t.Helper()
-	args := append([]string{"serve", "--listen", d.listen, "--store", d.options.Store, "--config", d.ConfigFile}, d.options.Args...)
-	cmd := exec.Command(Binary(d.t), args...)
+	args := []string{"serve", "--listen", d.listen, "--store", d.options.Store, "--config", d.ConfigFile}
+	cmd := exec.Command(Binary(d.t), append(args, d.options.Args...)...)
 	cmd.Env = Env(d.t, d.options.Env...)
 	d.Process = Start(d.t, cmd)
 }
@@ -73,7 +71,11 @@ func (d *Daemon) AwaitReady() {
 			d.t.Fatal("the daemon has ended")
 		}
 		response, err := http.Get(d.Addr + "/readyz")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		return response.StatusCode == http.StatusOK
 	})
 }
 
@@ -112,7 +114,10 @@ func (d *Daemon) Status(name string) lease.Status {
 func (d *Daemon) AwaitHolder(name string) lease.Lease {
 	d.t.Helper()
 	var holders []lease.Lease
-	Eventually(d.t, name+" to be held", func() bool { holders = d.Status(name).Holders; return len(holders) > 0 })
+	Eventually(d.t, name+" to be held", func() bool {
+		holders = d.Status(name).Holders
+		return len(holders) > 0
+	})
 	return holders[0]
 }
 
@@ -143,19 +148,9 @@ func (d *Daemon) History(name string) []lease.Ended {
 func (d *Daemon) State(name string, version uint64) string {
 	d.t.Helper()
 	var state strings.Builder
-	if err := d.Client.ReadState(d.t.Context(), name, version, &state); err != nil {
+	err := d.Client.ReadState(d.t.Context(), name, version, &state)
+	if err != nil {
 		d.t.Fatal(err)
 	}
 	return state.String()
-}
-
-// Must returns a function that gives value, or fails the test: rig.Must(f())(t).
-func Must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
 }

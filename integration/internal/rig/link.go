@@ -23,33 +23,39 @@ func NewLink(t testing.TB, daemon string) *Link {
 	t.Helper()
 	listener := Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	l := &Link{Addr: "http://" + listener.Addr().String()}
-	t.Cleanup(func() { listener.Close(); l.SetDown(true) })
+	t.Cleanup(func() {
+		listener.Close()
+		l.SetDown(true)
+	})
 	go func() {
 		for {
-			near, err := listener.Accept()
+			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go l.carry(near, strings.TrimPrefix(daemon, "http://"))
+			go l.forward(client, strings.TrimPrefix(daemon, "http://"))
 		}
 	}()
 	return l
 }
 
-func (l *Link) carry(near net.Conn, target string) {
-	defer near.Close()
-	far, err := net.Dial("tcp", target)
+func (l *Link) forward(client net.Conn, target string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", target)
 	if err != nil {
 		return
 	}
-	defer far.Close()
+	defer server.Close()
 	l.mu.Lock()
 	down := l.down
-	l.conns = append(l.conns, near, far)
+	l.conns = append(l.conns, client, server)
 	l.mu.Unlock()
 	if !down {
-		go func() { _, _ = io.Copy(far, near); far.Close() }()
-		_, _ = io.Copy(near, far)
+		go func() {
+			_, _ = io.Copy(server, client)
+			server.Close()
+		}()
+		_, _ = io.Copy(client, server)
 	}
 }
 
