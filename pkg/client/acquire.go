@@ -19,10 +19,12 @@ import (
 const Forever = time.Duration(math.MaxInt64)
 
 const (
-	// waitRound is how long one call queues. The next keeps its place.
-	waitRound = 5 * time.Minute
-	// firstLook is long enough that a daemon which is merely busy is not asked about the queue as well.
-	firstLook = 250 * time.Millisecond
+	// maxWaitPerCall is how long one call queues. The next call keeps its place in the queue.
+	maxWaitPerCall = 5 * time.Minute
+	// firstQueuePoll is how long a call is in flight before the queue is polled. A daemon that is merely busy answers
+	// sooner, and is spared the extra call.
+	firstQueuePoll   = 250 * time.Millisecond
+	queuePollTimeout = 5 * time.Second
 )
 
 // Request asks for a lease. Its zero value asks for an exclusive one, at once, on the terms of the name's policy.
@@ -58,69 +60,94 @@ func (c *Client) Acquire(ctx context.Context, name string, r Request) (*Lease, e
 	for {
 		a := &acquisition{Client: c, name: name, request: r, until: until, secret: lease.NewSecret()}
 		l, err := a.run(ctx)
-		// A lease that ended before its answer came, say while this process was paused, has protected nothing yet.
-		if _, gone := errors.AsType[*lease.GoneError](err); gone && time.Now().Before(until) {
+		// A lease that ended before its response came, say while this process was paused, has protected nothing yet.
+		if isGone(err) && time.Now().Before(until) {
 			continue
 		}
-		if _, invalid := errors.AsType[*lease.InvalidError](err); err != nil && !invalid && a.mayHavePlace {
+		if err != nil && !isInvalid(err) && a.mayHavePlace {
 			a.withdraw(ctx)
 		}
 		return l, err
 	}
 }
 
+// acquisition is an attempt to get a lease with one secret. It may take many calls, to several daemons.
 type acquisition struct {
 	*Client
 	name, secret string
 	request      Request
-	until        time.Time
+	// until is when the wait ends.
+	until time.Time
 	// mayHavePlace is set once a daemon may have queued or granted the secret.
 	mayHavePlace bool
-	// queued is set once it has been seen in the queue. From then on an outage is waited out.
-	queued  atomic.Bool
-	telling sync.Mutex
+	// queued is set once the request has been seen in the queue. From then on an outage is waited out.
+	queued atomic.Bool
+	// reportMu keeps the calls of OnWait from overlapping.
+	reportMu sync.Mutex
 }
 
 func (a *acquisition) run(ctx context.Context) (*Lease, error) {
-	for tries := a.newTries(); ; {
+	retries := a.newRetries()
+	for {
 		sent := time.Now()
 		grant, err := a.ask(ctx)
 		o, failed := errors.AsType[outage](err)
 		_, held := errors.AsType[*lease.HeldError](err)
-		a.mayHavePlace = a.mayHavePlace || (!o.unsent && (!held || a.request.Wait > 0))
-		switch waiting := time.Now().Before(a.until); {
+		refusedAtOnce := held && a.request.Wait <= 0
+		if !o.unsent && !refusedAtOnce {
+			a.mayHavePlace = true
+		}
+		stillWaiting := time.Now().Before(a.until)
+		switch {
 		case err == nil && time.Since(sent) < time.Duration(grant.TTL)/10:
-			return a.keep(ctx, grant, sent), nil
+			return a.keepAlive(ctx, grant, sent), nil
 		case err == nil:
-			// The TTL began at some unknown moment of the wait.
+			// The TTL began at some unknown moment of the wait. A renewal starts it at a known one.
 			return a.resume(ctx, grant)
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		case held && waiting:
-			tries = a.newTries()
-		case !failed, tries.exhausted(o) && (!waiting || !a.queued.Load()):
+		case held && stillWaiting:
+			retries = a.newRetries()
+			continue
+		case !failed:
 			return nil, err
-		default:
-			pause(ctx, tries.after(o))
 		}
+		retries.record(o)
+		waitsOutOutage := stillWaiting && a.queued.Load()
+		if retries.exhausted() && !waitsOutOutage {
+			return nil, err
+		}
+		pause(ctx, retries.after(o))
 	}
 }
 
-func (a *acquisition) ask(ctx context.Context) (grant lease.Grant, err error) {
-	r, wait := a.request, min(max(0, time.Until(a.until)), waitRound)
-	ask := withBody(on(http.MethodPost, "locks", a.name), lease.Request{
-		TTL: lease.Duration(r.TTL), Wait: lease.Duration(wait), Shared: r.Shared,
-		SoftTimeout: lease.Duration(r.SoftTimeout), Timeout: lease.Duration(r.Timeout),
-		Who: cmp.Or(r.Who, identity.Who()), Operation: r.Operation, Reason: r.Reason, URL: cmp.Or(r.URL, identity.RunURL()),
+// ask makes one call for the lease, and polls the queue while that call waits.
+func (a *acquisition) ask(ctx context.Context) (lease.Grant, error) {
+	r := a.request
+	wait := min(max(0, time.Until(a.until)), maxWaitPerCall)
+	acquire := withBody(callOn(http.MethodPost, "locks", a.name), lease.Request{
+		TTL:         lease.Duration(r.TTL),
+		Wait:        lease.Duration(wait),
+		Shared:      r.Shared,
+		SoftTimeout: lease.Duration(r.SoftTimeout),
+		Timeout:     lease.Duration(r.Timeout),
+		Who:         cmp.Or(r.Who, identity.Who()),
+		Operation:   r.Operation,
+		Reason:      r.Reason,
+		URL:         cmp.Or(r.URL, identity.RunURL()),
 	})
-	ask.secret, ask.blocks = a.secret, wait
+	acquire.secret = a.secret
+	acquire.extraTime = wait
 	ctx, cancel := context.WithCancel(ctx)
 	if wait > 0 {
-		defer startAfter(firstLook, func() { a.follow(ctx, cancel) })()
+		stopPolling := startAfter(firstQueuePoll, func() { a.pollQueue(ctx, cancel) })
+		defer stopPolling() // runs after cancel, which ends the polling that it waits for
 	}
 	defer cancel()
-	if err = a.once(ctx, ask, into(&grant)); isOutage(err) && a.queued.Load() && ctx.Err() == nil {
-		a.tell(Waiting{Err: err})
+	var grant lease.Grant
+	err := a.tryOnce(ctx, acquire, decodeInto(&grant))
+	if isOutage(err) && a.queued.Load() && ctx.Err() == nil {
+		a.report(Waiting{Err: err})
 	}
 	if err == nil && grant.Secret != a.secret {
 		err = errors.New("the server at " + a.Addr() + " does not answer like lockd")
@@ -128,46 +155,51 @@ func (a *acquisition) ask(ctx context.Context) (grant lease.Grant, err error) {
 	return grant, err
 }
 
-// follow reports on the wait. If the queue has lost this waiter, its daemon hangs, and askAgain gives up on it.
-func (a *acquisition) follow(ctx context.Context, askAgain func()) {
-	id, missing := lease.WaiterID(a.secret), 0
-	for interval := firstLook; ctx.Err() == nil; pause(ctx, interval) {
+// pollQueue reports the request's place in the queue until ctx ends. If the request is missing from the queue twice,
+// the daemon that has the call must be stuck, and abandonCall is called so that the request is made again.
+func (a *acquisition) pollQueue(ctx context.Context, abandonCall func()) {
+	id := lease.WaiterID(a.secret)
+	interval := firstQueuePoll
+	timesMissing := 0
+	for ctx.Err() == nil {
 		var status lease.Status
-		look, cancel := context.WithTimeout(ctx, 5*time.Second)
-		err := a.once(look, on(http.MethodGet, "locks", a.name), into(&status))
+		poll, cancel := context.WithTimeout(ctx, queuePollTimeout)
+		err := a.tryOnce(poll, callOn(http.MethodGet, "locks", a.name), decodeInto(&status))
 		cancel()
-		place := slices.IndexFunc(status.Waiters, func(w lease.Waiter) bool { return w.ID == id }) + 1
-		if place > 0 {
+		i := slices.IndexFunc(status.Waiters, func(w lease.Waiter) bool { return w.ID == id })
+		if i >= 0 {
 			a.queued.Store(true)
-			waiting := Waiting{Holders: status.Holders, Place: place}
-			if status.Waiters[place-1].Frozen {
+			waiting := Waiting{Holders: status.Holders, Place: i + 1}
+			if status.Waiters[i].Frozen {
 				waiting.Freeze = status.Freeze
 			}
-			a.tell(waiting)
-			missing = 0
+			a.report(waiting)
+			timesMissing = 0
 		} else if err == nil && interval >= time.Second {
-			if missing++; missing == 2 {
-				askAgain()
+			timesMissing++
+			if timesMissing == 2 {
+				abandonCall()
 			}
 		}
-		// The longer the queue, the more each look costs the daemon, and the more there are who look.
+		// The longer the queue, the more each poll costs the daemon, and the more clients there are that poll.
 		interval = min(4*interval, time.Second) + time.Duration(len(status.Waiters))*50*time.Millisecond
+		pause(ctx, interval)
 	}
 }
 
-func (a *acquisition) tell(w Waiting) {
-	a.telling.Lock()
-	defer a.telling.Unlock()
+func (a *acquisition) report(w Waiting) {
+	a.reportMu.Lock()
+	defer a.reportMu.Unlock()
 	if a.request.OnWait != nil {
 		a.request.OnWait(w)
 	}
 }
 
-// withdraw frees whatever the secret has, so that others need not wait for it to lapse.
+// withdraw frees the secret's lease or place in the queue, so that others need not wait for it to expire.
 func (a *acquisition) withdraw(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	release := on(http.MethodDelete, "locks", a.name)
+	release := callOn(http.MethodDelete, "locks", a.name)
 	release.secret = a.secret
-	_ = a.once(ctx, release, func(*http.Response) error { return nil }) // it lapses by itself
+	_ = a.tryOnce(ctx, release, ignoreBody) // if this fails, it expires by itself
 }

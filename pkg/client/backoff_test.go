@@ -66,7 +66,7 @@ func TestRetryAfterIsHeededOnceEveryDaemonHasHadATry(t *testing.T) {
 		}
 	}
 	between := pauses(t, DefaultAddr, http.Header{"Retry-After": {"86400"}})
-	if len(between) != 1 || between[0] > 2*patience {
+	if len(between) != 1 || between[0] > 2*retryFor {
 		t.Errorf("asked to wait a day, the pauses are %v", between)
 	}
 }
@@ -80,7 +80,7 @@ func TestUploadOutwaitsABusyDaemon(t *testing.T) {
 		l, began := &Lease{client: c}, time.Now()
 		l.Name = name
 		_, err = l.WriteState(t.Context(), io.NewSectionReader(strings.NewReader("state"), 0, 5))
-		if err == nil || time.Since(began) < uploadPatience {
+		if err == nil || time.Since(began) < retryUploadFor {
 			t.Errorf("it gave up after %v with %v", time.Since(began), err)
 		}
 	})

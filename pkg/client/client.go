@@ -6,6 +6,9 @@
 // Refusals are [*lease.HeldError], [*lease.GoneError], [*lease.InvalidError] and [*AccessError].
 package client
 
+// Every method builds a call (call.go), which goes down through three layers: retries and failover (retry.go), the
+// choice of a credential (credentials.go), and one HTTP exchange (exchange.go).
+
 import (
 	"cmp"
 	"context"
@@ -13,9 +16,7 @@ import (
 	"net/http"
 	"os"
 	"sync/atomic"
-	"time"
 
-	"github.com/lockd/lockd/internal/identity"
 	"github.com/lockd/lockd/internal/parse"
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -41,7 +42,7 @@ type Options struct {
 	Transport http.RoundTripper
 }
 
-// Client is safe for concurrent use. It repeats a call that fails for a few seconds, moving on from daemon to daemon.
+// Client is safe for concurrent use. It retries a failed call for a few seconds, with each daemon in turn.
 type Client struct {
 	addrs []string
 	// current is the index of the daemon to call next.
@@ -55,23 +56,23 @@ type Client struct {
 
 // New checks the options, and calls nobody.
 func New(options Options) (*Client, error) {
-	c := &Client{secret: options.Secret, http: &http.Client{
-		Transport: options.Transport,
-		// Following a redirect would turn a write into a read that succeeds.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	c := &Client{secret: options.Secret}
 	c.token = parse.Trim(cmp.Or(options.Token, os.Getenv("LOCKD_TOKEN")))
 	if c.token == "" {
 		c.github = newGitHubTokens(cmp.Or(options.Audience, os.Getenv("LOCKD_OIDC_AUDIENCE"), "lockd"))
 	}
 	err := checkToken(c.token)
-	if file := cmp.Or(options.CACert, os.Getenv("LOCKD_CA_CERT")); err == nil && file != "" && options.Transport == nil {
-		c.http.Transport, err = trusting(file)
-	} else if options.Transport == nil {
-		c.http.Transport = sharedTransport()
-	}
 	if err != nil {
 		return nil, err
+	}
+	transport, err := transportFor(options)
+	if err != nil {
+		return nil, err
+	}
+	c.http = &http.Client{
+		Transport: transport,
+		// Following a redirect would turn a write into a read that succeeds.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	c.addrs, err = parse.DaemonURLs(cmp.Or(options.Addr, parse.Trim(os.Getenv("LOCKD_ADDR")), DefaultAddr))
 	if err != nil {
@@ -92,7 +93,8 @@ func (c *Client) Daemon(ctx context.Context) (lease.Daemon, error) {
 // whether a server is a daemon that may be trusted with one.
 func (c *Client) StoreID(ctx context.Context) (string, error) {
 	daemon, err := fetch[lease.Daemon](ctx, c, call{method: http.MethodGet, path: "/v1/daemon", anonymous: true})
-	if refusal, ok := errors.AsType[*AccessError](err); ok && refusal.storeID != "" {
+	refusal, ok := errors.AsType[*AccessError](err)
+	if ok && refusal.storeID != "" {
 		return refusal.storeID, nil
 	}
 	return daemon.StoreID, err
@@ -101,57 +103,4 @@ func (c *Client) StoreID(ctx context.Context) (string, error) {
 // Transport returns what carries the client's calls. It adds no credential.
 func (c *Client) Transport() http.RoundTripper {
 	return c.http.Transport
-}
-
-// Status shows a name, held or free.
-func (c *Client) Status(ctx context.Context, name string) (lease.Status, error) {
-	return fetch[lease.Status](ctx, c, on(http.MethodGet, "locks", name))
-}
-
-// List shows the names that start with prefix and are held or waited for.
-func (c *Client) List(ctx context.Context, prefix string, page lease.Page) (lease.Locks, error) {
-	list := call{method: http.MethodGet, path: "/v1/locks"}.paged(page)
-	list.query.Set("prefix", prefix)
-	return fetch[lease.Locks](ctx, c, list)
-}
-
-// History shows a name's ended leases, newest first.
-func (c *Client) History(ctx context.Context, name string, page lease.Page) (lease.History, error) {
-	return fetch[lease.History](ctx, c, on(http.MethodGet, "history", name).paged(page))
-}
-
-// Policy shows the rules in force for a name.
-func (c *Client) Policy(ctx context.Context, name string) (lease.Policy, error) {
-	return fetch[lease.Policy](ctx, c, on(http.MethodGet, "policy", name))
-}
-
-// Hold keeps runs off a name for r.For, or until [Client.Unhold]. It needs no heartbeat.
-func (c *Client) Hold(ctx context.Context, name string, r lease.HoldRequest) (lease.Grant, error) {
-	r.Who = cmp.Or(r.Who, identity.Who())
-	hold := withBody(on(http.MethodPost, "hold", name), r)
-	hold.secret, hold.blocks = lease.NewSecret(), time.Duration(r.Wait)
-	return fetch[lease.Grant](ctx, c, hold)
-}
-
-// Unhold ends a hold, and refuses to end a run's lease.
-func (c *Client) Unhold(ctx context.Context, name string, i lease.Intervention) ([]lease.Lease, error) {
-	return c.intervene(ctx, "unhold", name, i)
-}
-
-// Cancel asks holders to stop gently. They keep their leases until they have.
-func (c *Client) Cancel(ctx context.Context, name string, i lease.Intervention) ([]lease.Lease, error) {
-	return c.intervene(ctx, "cancel", name, i)
-}
-
-// Revoke ends leases at once, whatever their holders are doing.
-func (c *Client) Revoke(ctx context.Context, name string, i lease.Intervention) ([]lease.Lease, error) {
-	return c.intervene(ctx, "revoke", name, i)
-}
-
-func (c *Client) intervene(ctx context.Context, verb, name string, i lease.Intervention) ([]lease.Lease, error) {
-	i.Who = cmp.Or(i.Who, identity.Who())
-	act := withBody(on(http.MethodPost, verb, name), i)
-	act.unrepeatable = i.ID == "" // a repeat could strike the next holder
-	affected, err := fetch[lease.Affected](ctx, c, act)
-	return affected.Leases, err
 }

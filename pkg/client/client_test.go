@@ -122,7 +122,8 @@ func (n *network) acquire(r Request, hosts ...string) *Lease {
 
 func (n *network) lastEnd() lease.End {
 	history, err := n.client(secondDaemon).History(n.Context(), name, lease.Page{})
-	if n.ok(err); len(history.Leases) == 0 {
+	n.ok(err)
+	if len(history.Leases) == 0 {
 		return ""
 	}
 	return history.Leases[0].End
@@ -139,8 +140,9 @@ func TestHeartbeatComesEveryHalfTTLUntilTheRelease(t *testing.T) {
 				n.Errorf("renewal %d came at %v", i, at.Sub(start))
 			}
 		}
-		if len(n.renewals) != 10 || n.lastEnd() != lease.EndReleased || !errors.Is(context.Cause(l.Context()), ErrReleased) {
-			n.Errorf("%d renewals, the end %q, the cause %v", len(n.renewals), n.lastEnd(), context.Cause(l.Context()))
+		cause := context.Cause(l.Context())
+		if len(n.renewals) != 10 || n.lastEnd() != lease.EndReleased || !errors.Is(cause, ErrReleased) {
+			n.Errorf("%d renewals, the end %q, the cause %v", len(n.renewals), n.lastEnd(), cause)
 		}
 	})
 }
@@ -171,7 +173,8 @@ func TestContextEndsBeforeTheLeaseCanPassOn(t *testing.T) {
 		}
 		// A run that is stopping keeps its lease if it can.
 		n.setFirst(none)
-		if time.Sleep(3 * ttl); n.lastEnd() != "" {
+		time.Sleep(3 * ttl)
+		if n.lastEnd() != "" {
 			n.Errorf("the lease ended as %s", n.lastEnd())
 		}
 	})
@@ -184,9 +187,13 @@ func TestClientMovesOnFromADaemonThatFails(t *testing.T) {
 				l := n.acquire(Request{}, firstDaemon, secondDaemon)
 				n.setFirst(f)
 				time.Sleep(3 * ttl)
-				time.AfterFunc(time.Minute, func() { n.ok(errors.Join(context.Cause(l.Context()), l.Release(n.Context()))) })
+				time.AfterFunc(time.Minute, func() {
+					n.ok(context.Cause(l.Context()))
+					n.ok(l.Release(n.Context()))
+				})
 				start := time.Now()
-				if n.acquire(Request{Wait: Forever}, firstDaemon, secondDaemon); time.Since(start) > time.Minute+time.Second {
+				n.acquire(Request{Wait: Forever}, firstDaemon, secondDaemon)
+				if time.Since(start) > time.Minute+time.Second {
 					n.Errorf("the waiter was granted after %v", time.Since(start))
 				}
 			})
@@ -201,14 +208,16 @@ func TestHolderHearsOfACancelOrARevocationWithinASecond(t *testing.T) {
 		_, err := admin.Cancel(n.Context(), name, lease.Intervention{Reason: "wrong branch"})
 		n.ok(err)
 		time.Sleep(time.Second)
-		if !errors.Is(context.Cause(l.Context()), ErrStop) || l.Held().Err() != nil || l.Current().Stop.Reason != "wrong branch" {
+		askedToStop := errors.Is(context.Cause(l.Context()), ErrStop)
+		if !askedToStop || l.Held().Err() != nil || l.Current().Stop.Reason != "wrong branch" {
 			n.Fatalf("after a cancel: %v, %v", context.Cause(l.Context()), context.Cause(l.Held()))
 		}
 		_, err = admin.Revoke(n.Context(), name, lease.Intervention{})
 		n.ok(err)
 		time.Sleep(time.Second)
 		for _, err := range []error{context.Cause(l.Held()), l.Release(n.Context())} {
-			if gone, ok := errors.AsType[*lease.GoneError](err); !ok || gone.Lease.End != lease.EndRevoked {
+			gone, ok := errors.AsType[*lease.GoneError](err)
+			if !ok || gone.Lease.End != lease.EndRevoked {
 				n.Errorf("after a revocation: %v", err)
 			}
 		}
@@ -218,7 +227,8 @@ func TestHolderHearsOfACancelOrARevocationWithinASecond(t *testing.T) {
 func TestAcquireWhoseAnswerWasLostGetsTheSameLease(t *testing.T) {
 	onNetwork(t, func(n *network) {
 		n.setFirst(answerLost)
-		if l := n.acquire(Request{}, firstDaemon); l.Token != 1 {
+		l := n.acquire(Request{}, firstDaemon)
+		if l.Token != 1 {
 			n.Errorf("the token is %d", l.Token)
 		}
 	})
@@ -231,16 +241,18 @@ func TestWaiterKeepsItsPlaceForHoursAndIsToldOfIt(t *testing.T) {
 		for place := 1; place <= 2; place++ {
 			waiters.Go(func() {
 				var told []int
-				l := n.acquire(Request{Wait: Forever, OnWait: func(w Waiting) { told = append(told, w.Place) }}, firstDaemon)
+				onWait := func(w Waiting) { told = append(told, w.Place) }
+				l := n.acquire(Request{Wait: Forever, OnWait: onWait}, firstDaemon)
 				time.Sleep(ttl)
-				if l.Token != uint64(1+place) || told[0] != place || slices.Max(told) != place || l.Context().Err() != nil {
+				keptPlace := told[0] == place && slices.Max(told) == place
+				if l.Token != uint64(1+place) || !keptPlace || l.Context().Err() != nil {
 					n.Errorf("waiter %d has token %d, and was told %v", place, l.Token, slices.Compact(told))
 				}
 				n.ok(l.Release(n.Context()))
 			})
 			time.Sleep(time.Second)
 		}
-		time.Sleep(3 * waitRound)
+		time.Sleep(3 * maxWaitPerCall)
 		n.ok(holder.Release(n.Context()))
 		waiters.Wait()
 	})
@@ -251,14 +263,16 @@ func TestWaiterThatGivesUpLeavesAtOnce(t *testing.T) {
 		n.acquire(Request{Who: "first"}, firstDaemon)
 		c := n.client(firstDaemon)
 		_, err := c.Acquire(n.Context(), name, Request{Wait: time.Minute})
-		if held, ok := errors.AsType[*lease.HeldError](err); !ok || held.Holders[0].Who != "first" {
+		held, ok := errors.AsType[*lease.HeldError](err)
+		if !ok || held.Holders[0].Who != "first" {
 			n.Errorf("got %v", err)
 		}
 		ctx, cancel := context.WithTimeout(n.Context(), time.Minute)
 		defer cancel()
 		_, err = c.Acquire(ctx, name, Request{Wait: Forever})
 		synctest.Wait()
-		if status, _ := c.Status(n.Context(), name); !errors.Is(err, context.DeadlineExceeded) || len(status.Waiters) != 0 {
+		status, _ := c.Status(n.Context(), name)
+		if !errors.Is(err, context.DeadlineExceeded) || len(status.Waiters) != 0 {
 			n.Errorf("got %v, and the waiters are %v", err, status.Waiters)
 		}
 	})
@@ -269,7 +283,8 @@ func TestNoDaemonIsSaidPlainlyAndSoon(t *testing.T) {
 		n.setFirst(refused)
 		start := time.Now()
 		_, err := n.client(firstDaemon).Acquire(n.Context(), name, Request{Wait: Forever})
-		if err == nil || !strings.Contains(err.Error(), "no lockd daemon at http://"+firstDaemon) || time.Since(start) > 3*time.Second {
+		const want = "no lockd daemon at http://" + firstDaemon
+		if err == nil || !strings.Contains(err.Error(), want) || time.Since(start) > 3*time.Second {
 			n.Errorf("after %v: %v", time.Since(start), err)
 		}
 	})
@@ -285,13 +300,16 @@ func TestReconcileHasOneBudgetAndKeepsTimeToReport(t *testing.T) {
 			Report: func(ctx context.Context, workErr error) error {
 				status, err := c.Status(ctx, name)
 				deadline, _ := ctx.Deadline()
-				if reported = workErr; len(status.Holders) != 1 || time.Since(start) != 270*time.Second || deadline.Sub(start) != 5*time.Minute {
-					n.Errorf("the report came after %v, with until %v, and holders %v", time.Since(start), deadline.Sub(start), status.Holders)
+				reported = workErr
+				came, until := time.Since(start), deadline.Sub(start)
+				if len(status.Holders) != 1 || came != 270*time.Second || until != 5*time.Minute {
+					n.Errorf("the report came after %v, with until %v, and holders %v", came, until, status.Holders)
 				}
 				return err
 			},
 		})
-		if !errors.Is(err, context.DeadlineExceeded) || !errors.Is(reported, context.DeadlineExceeded) || n.lastEnd() != lease.EndTimedOut {
+		timedOut := errors.Is(err, context.DeadlineExceeded) && errors.Is(reported, context.DeadlineExceeded)
+		if !timedOut || n.lastEnd() != lease.EndTimedOut {
 			n.Errorf("got %v, reported %v, ended as %s", err, reported, n.lastEnd())
 		}
 	})
@@ -303,8 +321,12 @@ func TestReconcileReportsOnlyUnderItsLease(t *testing.T) {
 		reports bool
 	}{
 		"the caller's context ends": {func(_ *Client, cancel func()) { cancel() }, true},
-		"cancelled":                 {func(c *Client, _ func()) { _, _ = c.Cancel(context.Background(), name, lease.Intervention{}) }, true},
-		"revoked":                   {func(c *Client, _ func()) { _, _ = c.Revoke(context.Background(), name, lease.Intervention{}) }, false},
+		"cancelled": {
+			func(c *Client, _ func()) { _, _ = c.Cancel(context.Background(), name, lease.Intervention{}) }, true,
+		},
+		"revoked": {
+			func(c *Client, _ func()) { _, _ = c.Revoke(context.Background(), name, lease.Intervention{}) }, false,
+		},
 	} {
 		t.Run(story, func(t *testing.T) {
 			onNetwork(t, func(n *network) {
@@ -329,7 +351,8 @@ func TestReconcileReportsOnlyUnderItsLease(t *testing.T) {
 
 func TestBadAddressIsRefusedWithoutShowingAPassword(t *testing.T) {
 	for _, addr := range []string{"localhost", "ftp://a", "http://", ",", "http://ci:hunter2@a"} {
-		if _, err := New(Options{Addr: addr}); err == nil || !strings.Contains(err.Error(), DefaultAddr) || strings.Contains(err.Error(), "hunter2") {
+		_, err := New(Options{Addr: addr})
+		if err == nil || !strings.Contains(err.Error(), DefaultAddr) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v", addr, err)
 		}
 	}

@@ -22,51 +22,72 @@ type AccessError struct {
 
 func (e *AccessError) Error() string { return e.Reason }
 
-// credentials is what one request shows.
+// credentials is what one request sends to prove who it is from.
 type credentials struct{ token, secret string }
 
 // ownsLease reports whether the call's secret is all the authority that it needs.
 func (c call) ownsLease() bool { return c.secret != "" && c.method != http.MethodPost }
 
-// send makes one call to one daemon, with the next credential for as long as that asks for another.
-func (c *Client) send(ctx context.Context, addr string, request call, read reader) error {
+// send makes one call to one daemon, with the credentials that suit it.
+func (c *Client) send(ctx context.Context, addr string, request call, read responseReader) error {
 	if request.invalid != nil {
 		return request.invalid
 	}
-	ctx, cancel := context.WithTimeout(ctx, request.blocks+answerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, request.extraTime+responseTimeout)
 	defer cancel()
-	shown := credentials{c.token, request.secret}
-	try := func() error { return c.exchange(ctx, addr, request, shown, read) }
 	switch {
 	case request.anonymous:
-		shown = credentials{}
-		return try()
+		return c.exchange(ctx, addr, request, credentials{}, read)
 	case request.ownsLease():
-		// These never wait for a new token, or fail for want of one.
-		if c.github != nil {
-			shown.token = c.github.last()
-		}
-		return secretRefused(request, try())
-	case c.github != nil:
+		return c.sendAsHolder(ctx, addr, request, read)
+	}
+	return c.sendWithToken(ctx, addr, request, read)
+}
+
+// sendAsHolder sends a lease's own call, which never waits for a new token, nor fails for want of one.
+func (c *Client) sendAsHolder(ctx context.Context, addr string, request call, read responseReader) error {
+	shown := credentials{c.token, request.secret}
+	if c.github != nil {
+		shown.token = c.github.cached()
+	}
+	err := c.exchange(ctx, addr, request, shown, read)
+	// A daemon admits every secret that it knows, so its denial means that the lease is gone.
+	// A denial with no store ID comes from a proxy, and says nothing of the lease.
+	refusal, denied := errors.AsType[*AccessError](err)
+	if denied && refusal.storeID != "" {
+		return &lease.GoneError{Name: request.name}
+	}
+	return err
+}
+
+// sendWithToken sends the token that the client has. While the daemon asks for another credential, it tries a new
+// token from GitHub, and then, for a read, [Options.Secret].
+func (c *Client) sendWithToken(ctx context.Context, addr string, request call, read responseReader) error {
+	shown := credentials{c.token, request.secret}
+	if c.github != nil {
 		shown.token = c.github.current(ctx)
 	}
-	err := try()
+	err := c.exchange(ctx, addr, request, shown, read)
 	if wantsCredential(err) && c.github != nil {
-		if token, fetchErr := c.github.replace(ctx, shown.token); fetchErr != nil {
+		token, fetchErr := c.github.replace(ctx, shown.token)
+		if fetchErr != nil {
 			err = fmt.Errorf("%w; %w", err, fetchErr)
 		} else {
 			shown.token = token
-			err = try()
+			err = c.exchange(ctx, addr, request, shown, read)
 		}
 	}
 	if wantsCredential(err) && c.secret != "" && request.method == http.MethodGet {
 		shown.secret = c.secret
-		if bySecret := try(); bySecret == nil || !isRefusedCredential(bySecret) {
-			return bySecret
+		secretErr := c.exchange(ctx, addr, request, shown, read)
+		_, denied := errors.AsType[*AccessError](secretErr)
+		if !denied && !isGone(secretErr) {
+			return secretErr
 		}
 	}
 	if wantsCredential(err) && shown.token == "" && c.github == nil {
-		return &AccessError{Unauthenticated: true, Reason: "the daemon at " + addr + " needs a token: set LOCKD_TOKEN" + githubHint()}
+		reason := "the daemon at " + addr + " needs a token: set LOCKD_TOKEN" + githubHint()
+		return &AccessError{Unauthenticated: true, Reason: reason}
 	}
 	return err
 }
@@ -76,25 +97,9 @@ func wantsCredential(err error) bool {
 	return ok && refusal.Unauthenticated
 }
 
-func isRefusedCredential(err error) bool {
-	_, refused := errors.AsType[*AccessError](err)
-	_, spent := errors.AsType[*lease.GoneError](err)
-	return refused || spent
-}
-
-// secretRefused words a refusal of a lease's own call: a daemon admits every secret that it knows.
-func secretRefused(request call, err error) error {
-	if refusal, ok := errors.AsType[*AccessError](err); ok && refusal.storeID != "" {
-		return &lease.GoneError{Name: request.name}
-	}
-	return err
-}
-
 func checkToken(token string) error {
 	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return errors.New("the token has a line break, or another character that no token has; check LOCKD_TOKEN")
 	}
 	return nil
 }
-
-// trusting returns a transport that accepts only certificates from the authorities in a file.

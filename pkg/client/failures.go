@@ -2,12 +2,9 @@ package client
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/lockd/lockd/pkg/lease"
 )
 
 const failurePoll = time.Second
@@ -18,16 +15,17 @@ const failurePoll = time.Second
 func (l *Lease) WatchStateFailures(ctx context.Context, tell func(detail string)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(l.beating, cancel)()
-	var telling sync.Mutex
+	stop := context.AfterFunc(l.renewing, cancel)
+	defer stop()
+	var mu sync.Mutex
 	told := map[string]bool{"": true}
 	var watchers sync.WaitGroup
-	// Only the daemon that Terraform called knows.
+	// Only the daemon that Terraform called knows of a failure, so each is asked.
 	for _, addr := range l.client.addrs {
 		watchers.Go(func() {
 			l.pollFailures(ctx, addr, func(detail string) {
-				telling.Lock()
-				defer telling.Unlock()
+				mu.Lock()
+				defer mu.Unlock()
 				if !told[detail] {
 					told[detail] = true
 					tell(detail)
@@ -39,16 +37,18 @@ func (l *Lease) WatchStateFailures(ctx context.Context, tell func(detail string)
 }
 
 func (l *Lease) pollFailures(ctx context.Context, addr string, found func(detail string)) {
-	ask := on(http.MethodGet, "failure", l.Name)
-	ask.secret = l.Secret
-	for pause(ctx, failurePoll) {
+	ask := l.call(http.MethodGet, "failure")
+	for {
+		pause(ctx, failurePoll)
+		if ctx.Err() != nil {
+			return
+		}
 		var last struct {
 			Detail string `json:"detail"`
 		}
-		err := l.client.send(ctx, addr, ask, into(&last))
-		_, unknownRoute := errors.AsType[*lease.InvalidError](err)
-		if unknownRoute {
-			return // the daemon is older than this client
+		err := l.client.send(ctx, addr, ask, decodeInto(&last))
+		if isInvalid(err) {
+			return // the daemon is too old to have this route
 		}
 		found(last.Detail)
 	}

@@ -21,14 +21,14 @@ const githubTimeout = 5 * time.Second
 // The audience is the client's choice: a server that could choose it could get tokens for a cloud account.
 type githubTokens struct {
 	url, bearer, audience string
-	// fetching is a lock that a context can give up on.
+	// fetching is a mutex, in the form of a channel so that the wait for it can end with a context.
 	fetching chan struct{}
 	latest   atomic.Pointer[idToken]
 }
 
 type idToken struct {
-	text  string
-	stale time.Time
+	text      string
+	replaceAt time.Time
 }
 
 // newGitHubTokens returns nil outside a job that has the permission id-token: write.
@@ -47,19 +47,23 @@ func githubHint() string {
 	return ", or give the job the permission `id-token: write`"
 }
 
-func (g *githubTokens) last() string {
-	if token := g.latest.Load(); token != nil {
-		return token.text
+// cached returns the latest token, however old, or "" if there is none.
+func (g *githubTokens) cached() string {
+	token := g.latest.Load()
+	if token == nil {
+		return ""
 	}
-	return ""
+	return token.text
 }
 
-// current replaces a token that is half-way through its life. If that fails, the old one may still serve.
+// current is like cached, but first replaces a token that is half-way through its life.
+// If that fails, the old one may still be accepted.
 func (g *githubTokens) current(ctx context.Context) string {
-	if token := g.latest.Load(); token != nil && time.Now().After(token.stale) {
+	token := g.latest.Load()
+	if token != nil && time.Now().After(token.replaceAt) {
 		_, _ = g.replace(ctx, token.text)
 	}
-	return g.last()
+	return g.cached()
 }
 
 // replace returns a newer token than old. Its error is an outage if GitHub may yet give one.
@@ -72,15 +76,15 @@ func (g *githubTokens) replace(ctx context.Context, old string) (string, error) 
 	case <-ctx.Done():
 		return "", outage{error: fmt.Errorf("GitHub has given no ID token: %w", ctx.Err())}
 	}
-	if g.last() == old {
+	if g.cached() == old {
 		asked := time.Now()
 		text, err := g.fetch(ctx)
 		if err != nil {
 			return "", fmt.Errorf("GitHub has given no ID token: %w", err)
 		}
-		g.latest.Store(&idToken{text, asked.Add(lifeOf(text) / 2)})
+		g.latest.Store(&idToken{text, asked.Add(lifetimeOf(text) / 2)})
 	}
-	return g.last(), nil
+	return g.cached(), nil
 }
 
 func (g *githubTokens) fetch(ctx context.Context) (string, error) {
@@ -97,7 +101,8 @@ func (g *githubTokens) fetch(ctx context.Context) (string, error) {
 	defer response.Body.Close()
 	var answer struct{ Value string }
 	err = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer)
-	switch status := response.StatusCode; {
+	status := response.StatusCode
+	switch {
 	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
 		return "", outage{error: errors.New("it answered " + response.Status)}
 	case status != http.StatusOK || err != nil || answer.Value == "":
@@ -106,14 +111,19 @@ func (g *githubTokens) fetch(ctx context.Context) (string, error) {
 	return answer.Value, nil
 }
 
-// lifeOf compares a token's own times, so that this machine's clock may be wrong.
-func lifeOf(token string) time.Duration {
+// lifetimeOf returns how long a token lasts. It compares the token's own times, so this machine's clock may be wrong.
+func lifetimeOf(token string) time.Duration {
+	const unknown = time.Minute // a token that expires sooner is replaced when it is refused
 	_, rest, _ := strings.Cut(token, ".")
 	encoded, _, _ := strings.Cut(rest, ".")
 	payload, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err != nil {
+		return unknown
+	}
 	var claims struct{ Iat, Exp int64 }
-	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.Iat == 0 {
-		return time.Minute // a token that lapses sooner is replaced when it is refused
+	err = json.Unmarshal(payload, &claims)
+	if err != nil || claims.Iat == 0 {
+		return unknown
 	}
 	return time.Duration(claims.Exp-claims.Iat) * time.Second
 }

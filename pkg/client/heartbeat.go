@@ -5,58 +5,79 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/lockd/lockd/pkg/lease"
 )
 
+// renewalDue is when a lease that was renewed at that time is to be renewed again.
+func renewalDue(renewed time.Time, ttl time.Duration) time.Time { return renewed.Add(ttl / 2) }
+
+// givenUpAt is when the holder takes such a lease for lost, shortly before the daemon may pass it on.
+func givenUpAt(renewed time.Time, ttl time.Duration) time.Time { return renewed.Add(ttl / 10 * 9) }
+
+// renewal is the result of one call to renew.
 type renewal struct {
-	sent   time.Time
+	sent time.Time
+	// daemon is the index of the daemon that was called.
 	daemon int64
 	lease  lease.Lease
 	err    error
 }
 
-// beat renews every TTL/2. Until a renewal succeeds it sends more, to each daemon in turn, without waiting for the
-// earlier ones: a call that hangs costs no time, and a slow one still counts. It goes on after the lease is
-// given up for lost, since a run that is stopping should keep its lease if it can.
-func (l *Lease) beat(renewed time.Time) {
+var errNoAnswer = errors.New("no answer")
+
+// heartbeat renews the lease every TTL/2. Until a renewal succeeds it sends more, to each daemon in turn, without
+// waiting for the earlier ones: a call that hangs costs no time, and a slow one still counts. It goes on after the
+// lease is given up for lost, since a run that is stopping should keep its lease if it can.
+func (l *Lease) heartbeat(renewed time.Time) {
 	ttl := time.Duration(l.TTL)
-	retries := l.renewalBackoff()
-	next, lost := time.NewTimer(time.Until(renewed.Add(ttl/2))), time.NewTimer(time.Until(renewed.Add(ttl/10*9)))
+	next := time.NewTimer(time.Until(renewalDue(renewed, ttl)))
 	defer next.Stop()
+	lost := time.NewTimer(time.Until(givenUpAt(renewed, ttl)))
 	defer lost.Stop()
-	answers, daemon, failure := make(chan renewal), int64(-1), errors.New("no answer")
+	results := make(chan renewal)
+
+	// These start afresh after every renewal that succeeds.
+	pauses := l.renewalBackoff()
+	failure := errNoAnswer
+	retrying := false
+	var daemon int64
+
 	for {
 		select {
-		case <-l.beating.Done():
+		case <-l.renewing.Done():
 			return
 		case <-lost.C:
-			l.held.cancel(fmt.Errorf("%w: %v", ErrUnrenewed, failure)) //nolint:errorlint // only the sentinel is for callers
+			l.held.cancel(fmt.Errorf("%w: %v", ErrUnrenewed, failure)) //nolint:errorlint // hides failure's type
 		case <-l.renewNow:
 			next.Reset(0)
 		case <-next.C:
-			if daemon++; daemon == 0 {
+			if retrying {
+				daemon = (daemon + 1) % int64(len(l.client.addrs))
+			} else {
 				daemon = l.client.current.Load()
 			}
-			target := daemon % int64(len(l.client.addrs))
-			l.background.Go(func() { l.renew(target, answers) })
-			next.Reset(min(retries.after(failure), retries.longest))
-		case answer := <-answers:
-			if _, gone := errors.AsType[*lease.GoneError](answer.err); gone {
-				l.beating.cancel(answer.err)
-			} else if answer.err != nil {
-				failure = answer.err
-			} else if answer.sent.After(renewed) {
-				renewed, daemon, failure = answer.sent, -1, errors.New("no answer")
-				retries = l.renewalBackoff()
-				l.client.current.Store(answer.daemon)
-				l.learn(answer.lease)
-				next.Reset(time.Until(renewed.Add(ttl / 2)))
-				lost.Reset(time.Until(renewed.Add(ttl / 10 * 9)))
+			retrying = true
+			target := daemon
+			l.background.Go(func() { l.renew(target, results) })
+			next.Reset(min(pauses.after(failure), pauses.longest))
+		case result := <-results:
+			switch {
+			case isGone(result.err):
+				l.renewing.cancel(result.err)
+			case result.err != nil:
+				failure = result.err
+			case result.sent.After(renewed): // or else a later renewal has overtaken this one
+				// The daemon started the TTL after the call was sent, so counting from then is safe.
+				renewed = result.sent
+				pauses = l.renewalBackoff()
+				failure = errNoAnswer
+				retrying = false
+				l.client.current.Store(result.daemon)
+				l.update(result.lease)
+				next.Reset(time.Until(renewalDue(renewed, ttl)))
+				lost.Reset(time.Until(givenUpAt(renewed, ttl)))
 			}
 		}
 	}
@@ -68,49 +89,13 @@ func (l *Lease) renewalBackoff() backoff {
 	return backoff{step: min(ttl/30, time.Second), longest: min(ttl/20, 5*time.Second), daemons: len(l.client.addrs)}
 }
 
-func (l *Lease) renew(daemon int64, answers chan<- renewal) {
-	ctx, cancel := context.WithTimeout(l.beating, time.Duration(l.TTL)/2)
+func (l *Lease) renew(daemon int64, results chan<- renewal) {
+	ctx, cancel := context.WithTimeout(l.renewing, time.Duration(l.TTL)/2)
 	defer cancel()
-	renew := on(http.MethodPut, "locks", l.Name)
-	renew.secret = l.Secret
-	answer := renewal{sent: time.Now(), daemon: daemon}
-	answer.err = l.client.send(ctx, l.client.addrs[daemon], renew, into(&answer.lease))
+	result := renewal{sent: time.Now(), daemon: daemon}
+	result.err = l.client.send(ctx, l.client.addrs[daemon], l.call(http.MethodPut, "locks"), decodeInto(&result.lease))
 	select {
-	case answers <- answer:
-	case <-l.beating.Done():
-	}
-}
-
-const (
-	// listenPause spares a short lease a second connection, and a busy name a stream of calls.
-	listenPause = 100 * time.Millisecond
-	listenRound = 25 * time.Second
-)
-
-// listen hears of a stop or a revocation at once, instead of at the next renewal.
-func (l *Lease) listen() {
-	var revision uint64
-	fresh := backoff{step: 5 * listenPause, longest: 40 * listenPause, daemons: len(l.client.addrs)}
-	retries := fresh
-	for wait := time.Duration(0); l.beating.Err() == nil; pause(l.beating, wait) {
-		show := on(http.MethodGet, "locks", l.Name)
-		show.secret, show.blocks = l.Secret, listenRound
-		show.query = url.Values{"wait": {listenRound.String()}, "revision": {strconv.FormatUint(revision, 10)}}
-		var status lease.Status
-		err := l.client.once(l.beating, show, into(&status))
-		if _, gone := errors.AsType[*lease.GoneError](err); err != nil && !gone {
-			wait = retries.after(err)
-			continue
-		}
-		revision, wait, retries = status.Revision, listenPause, fresh
-		if i := slices.IndexFunc(status.Holders, func(h lease.Lease) bool { return h.ID == l.ID }); i >= 0 {
-			l.learn(status.Holders[i])
-			continue
-		}
-		// The answer to a renewal says why it is gone.
-		select {
-		case l.renewNow <- struct{}{}:
-		default:
-		}
+	case results <- result:
+	case <-l.renewing.Done():
 	}
 }

@@ -30,12 +30,13 @@ type Lease struct {
 
 	client *Client
 	latest atomic.Pointer[lease.Lease]
-	// Each of these contexts ends with the one before it.
-	beating, held, work contextWithCancel
-	background          sync.WaitGroup
-	// awaitQuiet returns once the calls in the background have ended with beating.
-	awaitQuiet func()
-	// renewNow asks for a renewal out of turn.
+	// Each of these contexts ends when the one before it does. renewing lasts while renewals are sent, held is
+	// [Lease.Held], and work is [Lease.Context].
+	renewing, held, work contextWithCancel
+	background           sync.WaitGroup
+	// awaitBackground waits for the renewals and the watch to end, which they do once renewing has ended.
+	awaitBackground func()
+	// renewNow asks for a renewal before it is due.
 	renewNow chan struct{}
 }
 
@@ -54,37 +55,55 @@ func (c *Client) Resume(ctx context.Context, name, secret string) (*Lease, error
 	return c.resume(ctx, lease.Grant{Lease: lease.Lease{Name: name}, Secret: secret})
 }
 
+// resume renews a lease, and then keeps it alive.
 func (c *Client) resume(ctx context.Context, grant lease.Grant) (*Lease, error) {
-	renew := on(http.MethodPut, "locks", grant.Name)
+	renew := callOn(http.MethodPut, "locks", grant.Name)
 	renew.secret = grant.Secret
-	for tries := c.newTries(); ; {
+	retries := c.newRetries()
+	retries.limit = retryFor // even if nothing listens, since a daemon was there a moment ago
+	for {
 		sent := time.Now()
-		err := c.once(ctx, renew, into(&grant.Lease))
+		err := c.tryOnce(ctx, renew, decodeInto(&grant.Lease))
 		if err == nil {
-			return c.keep(ctx, grant, sent), nil
+			return c.keepAlive(ctx, grant, sent), nil
 		}
-		tries.patience = patience // the daemon was there a moment ago
 		o, failed := errors.AsType[outage](err)
-		if !failed || tries.exhausted(o) || !pause(ctx, tries.after(o)) {
+		if !failed {
+			return nil, err
+		}
+		retries.record(o)
+		if retries.exhausted() {
+			return nil, err
+		}
+		pause(ctx, retries.after(o))
+		if ctx.Err() != nil {
 			return nil, err
 		}
 	}
 }
 
-// keep starts the heartbeat of a lease whose TTL began no earlier than sent.
-func (c *Client) keep(ctx context.Context, grant lease.Grant, sent time.Time) *Lease {
+// keepAlive starts the heartbeat of a lease whose TTL began no earlier than sent.
+func (c *Client) keepAlive(ctx context.Context, grant lease.Grant, sent time.Time) *Lease {
 	l := &Lease{Grant: grant, client: c, renewNow: make(chan struct{}, 1)}
-	l.beating = withCancel(context.WithoutCancel(ctx))
-	l.held = withCancel(l.beating)
+	l.renewing = withCancel(context.WithoutCancel(ctx))
+	l.held = withCancel(l.renewing)
 	l.work = withCancel(l.held)
-	l.learn(grant.Lease)
-	renewalDue := time.Until(sent.Add(time.Duration(grant.TTL) / 2))
-	l.awaitQuiet = sync.OnceFunc(startAfter(min(listenPause, renewalDue), func() {
-		l.background.Go(l.listen)
-		l.beat(sent)
+	l.update(grant.Lease)
+	firstRenewal := time.Until(renewalDue(sent, time.Duration(grant.TTL)))
+	stop := startAfter(min(watchPause, firstRenewal), func() {
+		l.background.Go(l.watch)
+		l.heartbeat(sent)
 		l.background.Wait()
-	}))
+	})
+	l.awaitBackground = sync.OnceFunc(stop)
 	return l
+}
+
+// call returns a call about the lease's name that carries its secret.
+func (l *Lease) call(method, route string) call {
+	c := callOn(method, route, l.Name)
+	c.secret = l.Secret
+	return c
 }
 
 // Context ends when work under the lease must stop: it is lost, or its holder is asked to stop.
@@ -98,32 +117,34 @@ func (l *Lease) Held() context.Context { return l.held.Context }
 // Current returns the lease as the daemon last showed it.
 func (l *Lease) Current() lease.Lease { return *l.latest.Load() }
 
-func (l *Lease) learn(current lease.Lease) {
-	if old := l.latest.Load(); old != nil && current.Stop == nil {
-		current.Stop = old.Stop // answers can overtake each other
+// update records the lease as a daemon has shown it, and ends the work if the holder has been asked to stop.
+func (l *Lease) update(current lease.Lease) {
+	old := l.latest.Load()
+	if old != nil && current.Stop == nil {
+		current.Stop = old.Stop // a response from before the request to stop may arrive after it
 	}
-	if l.latest.Store(&current); current.Stop != nil {
+	l.latest.Store(&current)
+	if current.Stop != nil {
 		l.work.cancel(ErrStop)
 	}
 }
 
 // Note durably replaces the lease's [lease.Lease.Note], which history keeps. The limit is 1 KiB.
 func (l *Lease) Note(ctx context.Context, text string) error {
-	note := withBody(on(http.MethodPost, "note", l.Name), struct {
+	note := withBody(l.call(http.MethodPost, "note"), struct {
 		Note string `json:"note"`
 	}{text})
-	note.secret = l.Secret
 	noted, err := fetch[lease.Lease](ctx, l.client, note)
 	if err == nil {
-		l.learn(noted)
+		l.update(noted)
 	}
 	return err
 }
 
 // Detach stops the heartbeat and leaves the lease to whoever else has its secret, or to expire.
 func (l *Lease) Detach() {
-	l.beating.cancel(ErrReleased)
-	l.awaitQuiet()
+	l.renewing.cancel(ErrReleased)
+	l.awaitBackground()
 }
 
 // Release ends the lease cleanly. See [Lease.Finish].
@@ -132,14 +153,14 @@ func (l *Lease) Release(ctx context.Context) error { return l.Finish(ctx, lease.
 // Finish ends the lease, and says how its run ended. It returns a [*lease.GoneError] if the lease had expired or
 // been revoked. While no daemon answers, it tries until ctx ends or a TTL has passed, when the lease ends anyway.
 func (l *Lease) Finish(ctx context.Context, outcome lease.Outcome) error {
-	l.beating.cancel(ErrReleased)
-	defer l.awaitQuiet()
+	l.renewing.cancel(ErrReleased)
+	defer l.awaitBackground()
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(l.TTL))
 	defer cancel()
-	release := withBody(on(http.MethodDelete, "locks", l.Name), outcome)
-	release.secret = l.Secret
+	release := withBody(l.call(http.MethodDelete, "locks"), outcome)
 	read := func(r *http.Response) error {
-		if end := lease.End(r.Header.Get("Lease-End")); end == lease.EndExpired || end == lease.EndRevoked {
+		end := lease.End(r.Header.Get("Lease-End"))
+		if end == lease.EndExpired || end == lease.EndRevoked {
 			return &lease.GoneError{Name: l.Name, Lease: &lease.Ended{Lease: l.Current(), End: end}}
 		}
 		return nil
@@ -149,10 +170,12 @@ func (l *Lease) Finish(ctx context.Context, outcome lease.Outcome) error {
 	for ctx.Err() == nil {
 		// A daemon that hangs must leave time to tell another.
 		attempt, cancel := context.WithTimeout(ctx, max(time.Duration(l.TTL)/4, time.Second))
-		err := l.client.once(attempt, release, read)
-		if cancel(); !isOutage(err) {
+		err := l.client.tryOnce(attempt, release, read)
+		cancel()
+		if !isOutage(err) {
 			return err
 		}
+		// The error of a try that ctx cut short says less than the one before it.
 		if failure == nil || ctx.Err() == nil {
 			failure = err
 		}

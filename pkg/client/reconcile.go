@@ -31,7 +31,8 @@ func (c *Client) Reconcile(ctx context.Context, name string, r Reconciliation) (
 	budget := cmp.Or(r.Budget, 5*time.Minute)
 	reserve := cmp.Or(r.Reserve, min(budget/10, 30*time.Second))
 	if r.Work == nil || reserve <= 0 || reserve >= budget {
-		return &lease.InvalidError{Reason: fmt.Sprintf("a reconciliation needs Work, and a reserve (%v) inside its budget (%v)", reserve, budget)}
+		reason := fmt.Sprintf("a reconciliation needs Work, and a reserve (%v) inside its budget (%v)", reserve, budget)
+		return &lease.InvalidError{Reason: reason}
 	}
 	end := time.Now().Add(budget)
 	work, cancel := context.WithDeadline(ctx, end.Add(-reserve))
@@ -50,16 +51,19 @@ func (c *Client) Reconcile(ctx context.Context, name string, r Reconciliation) (
 
 	stoppable := withCancel(work)
 	defer stoppable.cancel(nil)
-	defer context.AfterFunc(l.Context(), func() { stoppable.cancel(context.Cause(l.Context())) })()
+	unlink := context.AfterFunc(l.Context(), func() { stoppable.cancel(context.Cause(l.Context())) })
+	defer unlink()
 	workErr := r.Work(stoppable.Context, l)
 	timedOut := workErr != nil && errors.Is(work.Err(), context.DeadlineExceeded)
-	if err = errors.Join(workErr, context.Cause(l.Held())); l.Held().Err() == nil && r.Report != nil {
+	err = errors.Join(workErr, context.Cause(l.Held()))
+	if l.Held().Err() == nil && r.Report != nil {
 		// Work that overran must not cost the report, which is the only way that anyone hears of it.
 		report, cancel := context.WithTimeout(l.Held(), max(time.Until(end), reserve/2))
 		defer cancel()
 		err = errors.Join(err, r.Report(report, workErr))
 	}
-	if outcome.End = lease.EndReleased; timedOut {
+	outcome.End = lease.EndReleased
+	if timedOut {
 		outcome.End = lease.EndTimedOut
 	}
 	if workErr != nil {

@@ -5,17 +5,16 @@ import (
 	"time"
 )
 
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
+// pause waits for d, or until ctx ends.
+func pause(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-		return ctx.Err() == nil
 	case <-ctx.Done():
-		return false
 	}
 }
 
-// startAfter runs work after d, so that what is over sooner costs no goroutine. stop waits for work, if it has begun.
+// startAfter runs work in the background after d, so that a short call or lease costs no goroutine.
+// stop cancels work that has not begun, and otherwise waits for it.
 func startAfter(d time.Duration, work func()) (stop func()) {
 	done := make(chan struct{})
 	timer := time.AfterFunc(d, func() {
@@ -23,7 +22,8 @@ func startAfter(d time.Duration, work func()) (stop func()) {
 		work()
 	})
 	return func() {
-		if !timer.Stop() {
+		cancelled := timer.Stop()
+		if !cancelled {
 			<-done
 		}
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -12,19 +13,33 @@ import (
 	"sync"
 )
 
+func transportFor(options Options) (http.RoundTripper, error) {
+	if options.Transport != nil {
+		return options.Transport, nil
+	}
+	caFile := cmp.Or(options.CACert, os.Getenv("LOCKD_CA_CERT"))
+	if caFile != "" {
+		return transportWithCA(caFile)
+	}
+	return sharedTransport(), nil
+}
+
 var sharedTransport = sync.OnceValue(newTransport)
 
 func newTransport() *http.Transport {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
-	if standard, ok := http.DefaultTransport.(*http.Transport); ok {
+	standard, ok := http.DefaultTransport.(*http.Transport)
+	if ok {
 		transport = standard.Clone()
 	}
-	// With the standard two, a program with many leases would dial for almost every call.
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, 256
+	// With the default of two idle connections, a program with many leases would dial for almost every call.
+	transport.MaxIdleConns = 0
+	transport.MaxIdleConnsPerHost = 256
 	return transport
 }
 
-func trusting(file string) (http.RoundTripper, error) {
+// transportWithCA returns a transport that accepts only certificates from the authorities in a file.
+func transportWithCA(file string) (http.RoundTripper, error) {
 	data, err := os.ReadFile(file)
 	if err != nil {
 		if strings.Contains(file, "-----BEGIN") {
@@ -33,7 +48,8 @@ func trusting(file string) (http.RoundTripper, error) {
 		return nil, fmt.Errorf("reading the CA certificate: %w", err)
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(data, []byte("\ufeff"))) {
+	found := roots.AppendCertsFromPEM(bytes.TrimPrefix(data, []byte("\ufeff")))
+	if !found {
 		return nil, fmt.Errorf("%s holds no CA certificate in PEM, which starts with -----BEGIN CERTIFICATE-----", file)
 	}
 	transport := newTransport()
