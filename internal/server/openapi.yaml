@@ -586,14 +586,18 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     x-lock:
       tags: [Terraform]
-      summary: Take the lock; the body is Terraform's LockInfo, whose ID is the secret
+      summary: Take the lock
+      description: The body is Terraform's LockInfo, whose ID is the secret. The query may have `wait` and `ttl`.
       responses:
         "200": {description: The lease.}
         "410": {description: "The lease with this ID, or the run's lease, has ended."}
         "423": {description: "A LockInfo with the holder's public id, and an explanation in Info."}
     x-unlock:
       tags: [Terraform]
-      summary: Release the lock; an empty body, or a lease's public id as ID, is a force-unlock
+      summary: Release the lock
+      description: >
+        The lock's own ID is enough for that, with no role. An empty body, or a lease's public id as ID, makes it
+        a force-unlock, which needs the role.
       responses:
         "200": {description: "Released, now or before."}
         "409": {description: "A LockInfo: the holder is alive or a hold, or the ID is unknown."}
