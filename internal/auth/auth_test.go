@@ -86,7 +86,7 @@ func TestIssuerThatIsDownIsNoBadCredential(t *testing.T) {
 			t.Fatalf("%s: got %v, want %v", when, err, want)
 		}
 	}
-	age := func(by time.Duration) { rules.issuers[issuer.URL].newest.Load().found = time.Now().Add(-by) }
+	age := func(by time.Duration) { rules.issuers[issuer.URL].newest.Load().created = time.Now().Add(-by) }
 	issuer.Down.Store(true)
 	want("before any key is known", ErrIssuerDown)
 	issuer.Down.Store(false)
@@ -94,9 +94,9 @@ func TestIssuerThatIsDownIsNoBadCredential(t *testing.T) {
 	issuer.Down.Store(true)
 	rules = rulesOf(t, rules, githubRules, issuer.URL)
 	want("with known keys, after a reload", nil)
-	age(keyLife)
+	age(maxKeyAge)
 	want("with old keys", nil)
-	age(keyLifeInOutage)
+	age(maxKeyAgeInOutage)
 	want("with keys that are too old", ErrIssuerDown)
 	age(0)
 	issuer.Rotate()
@@ -112,7 +112,7 @@ func TestWithdrawnKeyStopsWorking(t *testing.T) {
 		t.Fatal(err)
 	}
 	issuer.Rotate()
-	rules.issuers[issuer.URL].newest.Load().found = time.Now().Add(-keyLife)
+	rules.issuers[issuer.URL].newest.Load().created = time.Now().Add(-maxKeyAge)
 	if _, err := rules.Verify(t.Context(), token); !errors.Is(err, errSignature) {
 		t.Errorf("got %v, want %v", err, errSignature)
 	}

@@ -10,11 +10,12 @@ import (
 	"sync"
 )
 
-// ServerTLS returns a configuration that shows each new connection the certificate which the files hold then.
-// While they hold no valid pair, as between the writes of a renewal, it shows the last that was.
+// ServerTLS returns a configuration that reads the files for each new connection, so a renewed certificate needs no
+// restart. While they hold no valid pair, as between the two writes of a renewal, the last valid one stays in use.
 func ServerTLS(certFile, keyFile string, log *slog.Logger) (*tls.Config, error) {
 	c := &certificate{certFile: certFile, keyFile: keyFile, log: log}
-	if err := c.refresh(); err != nil {
+	err := c.refresh()
+	if err != nil {
 		return nil, err
 	}
 	return &tls.Config{GetCertificate: c.get, MinVersion: tls.VersionTLS12}, nil
@@ -25,7 +26,7 @@ type certificate struct {
 	log               *slog.Logger
 
 	mu sync.Mutex
-	// seen is the content last tried, so that each is parsed, and complained of, once.
+	// seen is the files' content when they were last read, so that it is parsed, and its error logged, only once.
 	seen []byte
 	pair *tls.Certificate
 }
@@ -34,7 +35,8 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.pair
-	if err := c.refresh(); err != nil {
+	err := c.refresh()
+	if err != nil {
 		c.log.Error("the new certificate was refused, and the old one stays in use", "error", err)
 	} else if c.pair != before {
 		c.log.Info("certificate reloaded", "file", c.certFile, "expires", c.pair.Leaf.NotAfter)
@@ -50,12 +52,14 @@ func (c *certificate) refresh() error {
 		return nil
 	}
 	c.seen = content
-	if err := errors.Join(certErr, keyErr); err != nil {
+	err := errors.Join(certErr, keyErr)
+	if err != nil {
 		return fmt.Errorf("reading the TLS certificate and key: %w", err)
 	}
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
-		return fmt.Errorf("%s and %s are not a certificate and its unencrypted key, in PEM: %w", c.certFile, c.keyFile, err)
+		return fmt.Errorf("%s and %s are not a certificate and its unencrypted key, in PEM: %w",
+			c.certFile, c.keyFile, err)
 	}
 	c.pair = &pair
 	return nil

@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	// fetchTimeout leaves a client time to hear that the issuer is down.
-	fetchTimeout = 4 * time.Second
-	maxDocument  = 1 << 20
-	// keyLife is how long a key that its issuer has withdrawn is still believed.
-	keyLife = time.Hour
-	// keyLifeInOutage is how long keys serve while their issuer cannot be asked.
-	keyLifeInOutage = 24 * time.Hour
+	// fetchTimeout is short enough for a client to be told that the issuer is down before its own call times out.
+	fetchTimeout     = 4 * time.Second
+	maxDocumentBytes = 1 << 20
+	// maxKeyAge is how long keys are cached, and so how long one that its issuer has withdrawn is still accepted.
+	maxKeyAge = time.Hour
+	// maxKeyAgeInOutage replaces it while the issuer cannot be reached.
+	maxKeyAgeInOutage = 24 * time.Hour
 )
 
 // issuer has the keys of one configured issuer, which it fetches when a token first needs them.
@@ -30,20 +30,21 @@ type issuer struct {
 	config.Issuer
 	client    *http.Client
 	discovery singleflight.Group
-	// proven is the last set that verified a token.
-	newest, proven atomic.Pointer[keySet]
+	// newest is the latest set of keys, and lastGood the latest that has verified a token.
+	newest, lastGood atomic.Pointer[keySet]
 }
 
 type keySet struct {
 	*oidc.RemoteKeySet
-	found time.Time
+	created time.Time
 }
 
-func (k *keySet) youngerThan(age time.Duration) bool { return k != nil && time.Since(k.found) < age }
+func (k *keySet) youngerThan(age time.Duration) bool { return k != nil && time.Since(k.created) < age }
 
 func newIssuer(settings config.Issuer) *issuer {
 	return &issuer{Issuer: settings, client: &http.Client{
-		Timeout: fetchTimeout, Transport: issuerTransport{settings, rate.NewLimiter(1, 10)},
+		Timeout:       fetchTimeout,
+		Transport:     issuerTransport{settings, rate.NewLimiter(1, 10)},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -57,14 +58,20 @@ func (i *issuer) checkSignature(ctx context.Context, token string) error {
 	if err == nil {
 		err = keys.check(ctx, token)
 	}
-	switch proven := i.proven.Load(); {
-	case err == nil:
-		i.proven.Store(keys)
+	if err == nil {
+		i.lastGood.Store(keys)
 		return nil
-	case errors.Is(err, errSignature):
+	}
+	if errors.Is(err, errSignature) {
 		return err
-	case proven != keys && proven.youngerThan(keyLifeInOutage) && proven.check(ctx, token) == nil:
-		return nil
+	}
+	// The issuer cannot be reached, so the keys from before the outage get a try.
+	lastGood := i.lastGood.Load()
+	if lastGood != keys && lastGood.youngerThan(maxKeyAgeInOutage) {
+		oldKeysErr := lastGood.check(ctx, token)
+		if oldKeysErr == nil {
+			return nil
+		}
 	}
 	return fmt.Errorf("%w: %s: %.200s", ErrIssuerDown, i.URL, err.Error())
 }
@@ -79,7 +86,8 @@ func (k *keySet) check(ctx context.Context, token string) error {
 }
 
 func (i *issuer) keys() (*keySet, error) {
-	if keys := i.newest.Load(); keys.youngerThan(keyLife) {
+	keys := i.newest.Load()
+	if keys.youngerThan(maxKeyAge) {
 		return keys, nil
 	}
 	_, err, _ := i.discovery.Do("", func() (any, error) { return nil, i.discover() })
@@ -89,6 +97,7 @@ func (i *issuer) keys() (*keySet, error) {
 	return i.newest.Load(), nil
 }
 
+// discover finds the address of the issuer's keys, and starts a new set from it.
 func (i *issuer) discover() error {
 	ctx := oidc.ClientContext(context.Background(), i.client)
 	if i.KeysURL != "" {
@@ -102,7 +111,9 @@ func (i *issuer) discover() error {
 	var document struct {
 		Keys string `json:"jwks_uri"`
 	}
-	if err := errors.Join(provider.Claims(&document), config.CheckIssuerURL(document.Keys)); err != nil {
+	decodeErr := provider.Claims(&document)
+	err = errors.Join(decodeErr, config.CheckIssuerURL(document.Keys))
+	if err != nil {
 		return fmt.Errorf("its jwks_uri: %w", err)
 	}
 	i.newest.Store(&keySet{oidc.NewRemoteKeySet(ctx, document.Keys), time.Now()})

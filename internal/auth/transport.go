@@ -18,13 +18,13 @@ import (
 // them while a pod runs.
 type issuerTransport struct {
 	config.Issuer
-	// pace keeps forged tokens, each of which asks for the keys again, from flooding an issuer.
+	// limiter keeps forged tokens, each of which asks for the keys again, from flooding an issuer.
 	// It delays a fetch and never skips one, so a new key is not mistaken for a forgery.
-	pace *rate.Limiter
+	limiter *rate.Limiter
 }
 
 func (t issuerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	err := t.pace.Wait(r.Context())
+	err := t.limiter.Wait(r.Context())
 	if err != nil {
 		return nil, err
 	}
@@ -41,13 +41,13 @@ func (t issuerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	response, err := transport.RoundTrip(r)
 	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxDocument)
+		response.Body = http.MaxBytesReader(nil, response.Body, maxDocumentBytes)
 	}
 	return response, err
 }
 
-// mayShowToken keeps the daemon's token from a server that only the issuer's document names, unless the issuer's own
-// authority vouches for it. A cluster names its API server there by address.
+// mayShowToken reports whether the daemon's own token may be sent to a server. One that only the issuer's document
+// names gets it only if the issuer's CA has certified it. Kubernetes needs that, as it names its API server by address.
 func (t issuerTransport) mayShowToken(to *url.URL) bool {
 	for _, configured := range []string{t.URL, t.KeysURL} {
 		u, err := url.Parse(configured)
@@ -66,7 +66,8 @@ func readFiles(issuer config.Issuer) (roots *x509.CertPool, token string, err er
 			return nil, "", fmt.Errorf("ca_file: %w", err)
 		}
 		roots = x509.NewCertPool()
-		if !roots.AppendCertsFromPEM([]byte(parse.Trim(string(data)))) {
+		found := roots.AppendCertsFromPEM([]byte(parse.Trim(string(data))))
+		if !found {
 			return nil, "", fmt.Errorf("ca_file: %s holds no certificate in PEM", issuer.CAFile)
 		}
 	}

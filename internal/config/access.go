@@ -77,8 +77,10 @@ func (r Rule) Prefixes() (prefixes []string) {
 
 // CheckRuleName refuses a name that could be mistaken for another, or for several, in history.
 func CheckRuleName(name string) error {
-	if ok, _ := regexp.MatchString(`^[\pL\pN][\pL\pN._@/-]{0,63}$`, name); !ok {
-		return fmt.Errorf("%.70q is not a name for a caller: use 1 to 64 letters, digits and . _ @ / -, starting with a letter or digit", name)
+	valid, _ := regexp.MatchString(`^[\pL\pN][\pL\pN._@/-]{0,63}$`, name)
+	if !valid {
+		return fmt.Errorf("%.70q is not a name for a caller: "+
+			"use 1 to 64 letters, digits and . _ @ / -, starting with a letter or digit", name)
 	}
 	return nil
 }
@@ -110,7 +112,8 @@ func readAccess(file yamlfile.File, list yamlfile.Node) (rules []Rule, err error
 	return rules, nil
 }
 
-// disagreesOnIssuer finds two sources of keys for one issuer. A token that one had signed would meet the other's rules.
+// disagreesOnIssuer reports whether two rules get the keys of one issuer from different places. That is refused,
+// because a token signed with the keys from one place would also meet the other rule.
 func (r Rule) disagreesOnIssuer(other Rule) bool {
 	return r.OIDC != nil && other.OIDC != nil &&
 		r.OIDC.Issuer.URL == other.OIDC.Issuer.URL && r.OIDC.Issuer != other.OIDC.Issuer
@@ -118,29 +121,31 @@ func (r Rule) disagreesOnIssuer(other Rule) bool {
 
 func (a accessReader) readRule(item yamlfile.Node) (r Rule, err error) {
 	keys := []key{
-		{"name", func(field yamlfile.Node) (err error) { r.Name, err = a.readName(field); return err }},
-		{"token_sha256", func(field yamlfile.Node) (err error) { r.Tokens, err = a.readTokens(field); return err }},
-		{"oidc", func(field yamlfile.Node) (err error) { r.OIDC, err = readOIDC(a.file, field); return err }},
+		keyInto("name", &r.Name, a.readName),
+		keyInto("token_sha256", &r.Tokens, a.readTokens),
+		keyInto("oidc", &r.OIDC, func(field yamlfile.Node) (*OIDC, error) { return readOIDC(a.file, field) }),
 	}
 	for _, role := range []Role{Read, Write, Admin} {
-		keys = append(keys, key{role.String(), func(field yamlfile.Node) error {
-			return eachValue(a.file, field, func(value yamlfile.Node) error {
-				if strings.Contains(value.Text(), ", ") {
-					return errors.New(`this has a comma; write several patterns as a list, such as ["prod/**", "dev/**"]`)
-				}
-				names, err := parsePattern(value.Text())
-				r.grants = append(r.grants, grant{role, names})
-				return err
-			})
-		}})
+		readGrant := func(value yamlfile.Node) error {
+			if strings.Contains(value.Text(), ", ") {
+				return errors.New(`this has a comma; write several patterns as a list, such as ["prod/**", "dev/**"]`)
+			}
+			names, err := parsePattern(value.Text())
+			r.grants = append(r.grants, grant{role, names})
+			return err
+		}
+		readGrants := func(field yamlfile.Node) error { return eachValue(a.file, field, readGrant) }
+		keys = append(keys, key{role.String(), readGrants})
 	}
-	switch err := readKeys(a.file, item, "an access entry", keys); {
+	err = readKeys(a.file, item, "an access entry", keys)
+	switch {
 	case err != nil:
 		return r, err
 	case r.Name == "":
 		return r, a.file.Errorf(item, "this access entry has no name; add one, such as name: ci")
 	case r.OIDC == nil && r.Tokens == nil:
-		return r, a.file.Errorf(item, "%s has neither token_sha256 nor oidc; `lockd token %[1]s` makes a token", r.Name)
+		return r, a.file.Errorf(item, "%s has neither token_sha256 nor oidc; `lockd token %[1]s` makes a token",
+			r.Name)
 	case r.OIDC != nil && r.Tokens != nil:
 		return r, a.file.Errorf(item, "%s has both token_sha256 and oidc; give each an entry of its own", r.Name)
 	}
@@ -152,8 +157,10 @@ func (a accessReader) readName(field yamlfile.Node) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if line, taken := a.names[name]; taken {
-		return "", fmt.Errorf("%s is already the name of the entry on line %d; to give it two tokens, make token_sha256 a list", name, line)
+	line, taken := a.names[name]
+	if taken {
+		return "", fmt.Errorf("%s is already the name of the entry on line %d; "+
+			"to give it two tokens, make token_sha256 a list", name, line)
 	}
 	a.names[name] = field.Line()
 	return name, CheckRuleName(name)
@@ -161,41 +168,23 @@ func (a accessReader) readName(field yamlfile.Node) (string, error) {
 
 func (a accessReader) readTokens(field yamlfile.Node) (hashes [][sha256.Size]byte, err error) {
 	err = eachValue(a.file, field, func(value yamlfile.Node) error {
-		// The value is never quoted: it may be the token itself.
+		// No error quotes the value, since it may be the token itself.
 		raw, err := hex.DecodeString(strings.TrimSpace(value.Text()))
 		if err != nil || len(raw) != sha256.Size {
-			return errors.New("this must be the token's SHA-256 in 64 hex digits, not the token; `lockd token NAME` prints both")
+			return errors.New("this must be the token's SHA-256 in 64 hex digits, not the token; " +
+				"`lockd token NAME` prints both")
 		}
 		hash := [sha256.Size]byte(raw)
 		if hash == sha256.Sum256(nil) || hash == sha256.Sum256([]byte("\n")) {
 			return errors.New("this is the SHA-256 of an empty token; was a variable unset when it was made?")
 		}
-		if line, taken := a.tokens[hash]; taken {
+		line, taken := a.tokens[hash]
+		if taken {
 			return fmt.Errorf("the same token is on line %d; give each entry its own", line)
 		}
-		a.tokens[hash], hashes = value.Line(), append(hashes, hash)
+		a.tokens[hash] = value.Line()
+		hashes = append(hashes, hash)
 		return nil
 	})
 	return hashes, err
-}
-
-// eachValue reads a field that has one value, or a list of them.
-func eachValue(file yamlfile.File, field yamlfile.Node, read func(yamlfile.Node) error) error {
-	values := []yamlfile.Node{field}
-	if field.IsList() {
-		values = field.Items()
-	}
-	if slices.ContainsFunc(values, func(v yamlfile.Node) bool { return v.IsMap() || v.IsList() }) {
-		return errors.New("this takes a value, or a list of values")
-	}
-	for _, value := range values {
-		_, err := scalar(value)
-		if err == nil {
-			err = read(value)
-		}
-		if err != nil {
-			return file.Errorf(value, "%.40s: %v", field.Key(), err)
-		}
-	}
-	return nil
 }

@@ -54,7 +54,7 @@ const maxFileMiB = 1
 
 // Config is a file that has been read. It never changes, so goroutines may share it.
 type Config struct {
-	policies  []entry
+	policies  []policyEntry
 	access    []Rule
 	hasAccess bool
 	notify    []notifyEntry
@@ -92,10 +92,9 @@ func (c *Config) Policy(name string) lease.Policy {
 		return policy
 	}
 	for i := range c.policies {
-		if e := &c.policies[i]; e.match.matches(name) {
-			for _, set := range e.settings {
-				set(&policy)
-			}
+		e := &c.policies[i]
+		if e.match.matches(name) {
+			e.applyTo(&policy)
 		}
 	}
 	return policy
@@ -107,23 +106,27 @@ func read(name string, r io.Reader) (*Config, error) {
 		return nil, err
 	}
 	for _, e := range config.policies {
-		if conflict := (Conflict{Soft: e.soft, Hard: e.hard}); conflict.exists() {
-			return nil, &yamlfile.Error{File: name, Line: e.soft.Field.Line(), Reason: conflict.refusal()}
+		conflict := Conflict{Soft: e.soft, Hard: e.hard}
+		if conflict.exists() {
+			return nil, &yamlfile.Error{File: name, Line: e.soft.Field.Line(), Reason: conflict.explain()}
 		}
 	}
 	return config, nil
 }
 
-// decode checks all but the nesting of timeouts, which the linter reports in its own way.
+// decode checks everything except that a soft timeout comes before the hard one, which the linter reports itself.
 func decode(name string, r io.Reader) (*Config, error) {
 	file, err := yamlfile.Read(name, r, maxFileMiB)
 	if err != nil {
 		return nil, err
 	}
-	config, documents := &Config{}, 0
+	config := &Config{}
+	documents := 0
 	err = file.Documents(func(root yamlfile.Node) error {
-		if documents++; documents > 1 {
-			return file.Errorf(root, "a second YAML document starts here; remove the --- above it and keep one list of policies")
+		documents++
+		if documents > 1 {
+			return file.Errorf(root, "a second YAML document starts here; "+
+				"remove the --- above it and keep one list of policies")
 		}
 		return readKeys(file, root, "the file", config.sections(file))
 	})
@@ -137,7 +140,7 @@ func decode(name string, r io.Reader) (*Config, error) {
 func (c *Config) sections(file yamlfile.File) []key {
 	return []key{
 		{"policies", func(list yamlfile.Node) (err error) {
-			c.policies, err = readPolicies(file, list)
+			c.policies, err = readMatchEntries(file, list, readPolicyEntry)
 			return err
 		}},
 		{"access", func(list yamlfile.Node) (err error) {

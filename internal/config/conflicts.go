@@ -24,9 +24,9 @@ type Conflict struct {
 	Name string
 }
 
-// Conflicts checks a file as [Parse] does, but returns timeouts that do not nest instead of refusing them.
+// Conflicts checks a file as [Parse] does, but returns each [Conflict] instead of refusing the file for it.
 // Each soft_timeout is reported once at most, against its shortest timeout.
-// A pair from two entries is reported only with a name that proves it.
+// A pair from two entries is reported only if a name is found that gets both.
 func Conflicts(file string, data []byte) ([]Conflict, error) {
 	config, err := decode(file, bytes.NewReader(data))
 	if err != nil {
@@ -34,16 +34,19 @@ func Conflicts(file string, data []byte) ([]Conflict, error) {
 	}
 	var conflicts []Conflict
 	for i := range config.policies {
-		if conflict, ok := config.conflictOf(&config.policies[i]); ok {
+		conflict := config.conflictOf(&config.policies[i])
+		if conflict.exists() {
 			conflicts = append(conflicts, conflict)
 		}
 	}
 	return conflicts, nil
 }
 
-func (c *Config) conflictOf(e *entry) (Conflict, bool) {
-	if own := (Conflict{Soft: e.soft, Hard: e.hard}); own.exists() || e.soft.Value == 0 {
-		return own, own.exists()
+// conflictOf pairs the soft timeout of e with the shortest timeout that it conflicts with, if there is any.
+func (c *Config) conflictOf(e *policyEntry) Conflict {
+	own := Conflict{Soft: e.soft, Hard: e.hard}
+	if own.exists() || e.soft.Value == 0 {
+		return own
 	}
 	var tightest Conflict
 	for i := range c.policies {
@@ -56,11 +59,13 @@ func (c *Config) conflictOf(e *entry) (Conflict, bool) {
 		if tightest.exists() && tightest.Hard.Value <= other.hard.Value {
 			continue
 		}
-		if name, ok := e.match.sharedName(other.match); ok && c.timeoutsOf(name) == conflict {
-			tightest, tightest.Name = conflict, name
+		name, found := e.match.sharedName(other.match)
+		if found && c.timeoutsOf(name) == conflict {
+			tightest = conflict
+			tightest.Name = name
 		}
 	}
-	return tightest, tightest.exists()
+	return tightest
 }
 
 // timeoutsOf returns the two keys that are in force for name.
@@ -70,7 +75,8 @@ func (c *Config) timeoutsOf(name string) Conflict {
 		if !e.match.matches(name) {
 			continue
 		}
-		last.Soft, last.Hard = cmp.Or(last.Soft, e.soft), cmp.Or(last.Hard, e.hard)
+		last.Soft = cmp.Or(last.Soft, e.soft)
+		last.Hard = cmp.Or(last.Hard, e.hard)
 		if last.Soft.Field.Exists() && last.Hard.Field.Exists() {
 			break
 		}
@@ -80,8 +86,10 @@ func (c *Config) timeoutsOf(name string) Conflict {
 
 func (c Conflict) exists() bool { return c.Hard.Value > 0 && c.Soft.Value >= c.Hard.Value }
 
-func (c Conflict) refusal() string {
-	fitting, _, _ := lease.DefaultPolicy().Timeouts(0, c.Hard.Value) // fails only above a ceiling, and the defaults have none
-	return fmt.Sprintf("soft_timeout %v is not before the timeout of %v on line %d, so a run would be killed "+
-		"with no time to save its state; try soft_timeout: %v", c.Soft.Value, c.Hard.Value, c.Hard.Field.Line(), fitting)
+func (c Conflict) explain() string {
+	// Timeouts fails only above a policy's ceiling, and the default policy has none.
+	suggestion, _, _ := lease.DefaultPolicy().Timeouts(0, c.Hard.Value)
+	return fmt.Sprintf("soft_timeout %v is not before the timeout of %v on line %d, "+
+		"so a run would be killed with no time to save its state; try soft_timeout: %v",
+		c.Soft.Value, c.Hard.Value, c.Hard.Field.Line(), suggestion)
 }

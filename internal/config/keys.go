@@ -17,7 +17,16 @@ type key struct {
 	read func(yamlfile.Node) error
 }
 
-// readKeys hands each field of a mapping to its key. An error that has no place yet gets that of the field.
+// keyInto returns a key that stores what read makes of its field.
+func keyInto[T any](name string, target *T, read func(yamlfile.Node) (T, error)) key {
+	return key{name, func(field yamlfile.Node) (err error) {
+		*target, err = read(field)
+		return err
+	}}
+}
+
+// readKeys hands each field of a mapping to its key. what names the mapping in errors.
+// An error that has no line yet gets that of its field.
 func readKeys(file yamlfile.File, mapping yamlfile.Node, what string, keys []key) error {
 	names := make([]string, len(keys))
 	for i, k := range keys {
@@ -26,9 +35,10 @@ func readKeys(file yamlfile.File, mapping yamlfile.Node, what string, keys []key
 	if !mapping.IsMap() {
 		return file.Errorf(mapping, "%s must hold `key: value` lines, starting with `%s:`", what, names[0])
 	}
-	if first, again := mapping.RepeatedKey(); again.Exists() {
-		return file.Errorf(again, "the key %.40q is already set on line %d; remove one, or start a new entry with a dash",
-			again.Key(), first.Line())
+	first, again := mapping.RepeatedKey()
+	if again.Exists() {
+		return file.Errorf(again, "the key %.40q is already set on line %d; "+
+			"remove one, or start a new entry with a dash", again.Key(), first.Line())
 	}
 	for _, field := range mapping.Fields() {
 		i := slices.Index(names, field.Key())
@@ -36,16 +46,18 @@ func readKeys(file yamlfile.File, mapping yamlfile.Node, what string, keys []key
 			return file.Errorf(field, "unknown key %.40q in %s; %s", field.Key(), what, suggest(field.Key(), names))
 		}
 		err := keys[i].read(field)
-		if _, placed := errors.AsType[*yamlfile.Error](err); placed {
+		_, hasLine := errors.AsType[*yamlfile.Error](err)
+		if hasLine {
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			return file.Errorf(field, "%s: %v", field.Key(), err)
 		}
 	}
 	return nil
 }
 
-// suggest names the choice that typed is a likely slip for, or else all of them.
+// suggest names the choice of which typed is a likely misspelling, or else all of them.
 func suggest(typed string, choices []string) string {
 	typed = strings.ToLower(fmt.Sprintf("%.40s", typed))
 	distance := func(choice string) int { return levenshtein.Distance(typed, choice, nil) }
@@ -67,12 +79,52 @@ func scalar(field yamlfile.Node) (string, error) {
 	return field.Text(), nil
 }
 
+// eachValue reads a field that has one value, or a list of them.
+func eachValue(file yamlfile.File, field yamlfile.Node, read func(yamlfile.Node) error) error {
+	values := []yamlfile.Node{field}
+	if field.IsList() {
+		values = field.Items()
+	}
+	if slices.ContainsFunc(values, func(v yamlfile.Node) bool { return v.IsMap() || v.IsList() }) {
+		return errors.New("this takes a value, or a list of values")
+	}
+	for _, value := range values {
+		_, err := scalar(value)
+		if err == nil {
+			err = read(value)
+		}
+		if err != nil {
+			return file.Errorf(value, "%.40s: %v", field.Key(), err)
+		}
+	}
+	return nil
+}
+
+// readMatchEntries reads a list whose entries each start with a match, as those of policies and notify do.
+func readMatchEntries[T any](file yamlfile.File, list yamlfile.Node, read entryReader[T]) ([]T, error) {
+	if !list.IsList() && !list.IsNull() {
+		return nil, errors.New(`this must be a list; start each entry with a dash, as in - match: "prod/**"`)
+	}
+	var entries []T
+	for _, item := range list.Items() {
+		entry, err := read(file, item)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+type entryReader[T any] func(file yamlfile.File, item yamlfile.Node) (T, error)
+
 // oneOf returns a parser for a fixed set of words, in any letter case.
 func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
 		words := make([]string, len(choices))
 		for i, choice := range choices {
-			if words[i] = string(choice); strings.EqualFold(text, words[i]) {
+			words[i] = string(choice)
+			if strings.EqualFold(text, words[i]) {
 				return choice, nil
 			}
 		}

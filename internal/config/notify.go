@@ -41,7 +41,7 @@ func (c *Config) Receivers() []Receiver {
 	return c.receivers
 }
 
-// notifyEntry is one item of the notify list. Its files are read only by [Load], as they lie beside the daemon.
+// notifyEntry is one item of the notify list. Only [Load] reads its files, as only the daemon has them.
 type notifyEntry struct {
 	match       pattern
 	url, secret secretSetting
@@ -51,16 +51,10 @@ type notifyEntry struct {
 // secretSetting is a value that is given in place, or as the file that holds it.
 type secretSetting struct{ text, file string }
 
-func readNotify(file yamlfile.File, list yamlfile.Node) (entries []notifyEntry, err error) {
-	if !list.IsList() && !list.IsNull() {
-		return nil, errors.New(`this must be a list; start each entry with a dash, as in - match: "prod/**"`)
-	}
-	for _, item := range list.Items() {
-		entry, err := readNotifyEntry(file, item)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
+func readNotify(file yamlfile.File, list yamlfile.Node) ([]notifyEntry, error) {
+	entries, err := readMatchEntries(file, list, readNotifyEntry)
+	if err != nil {
+		return nil, err
 	}
 	if len(entries) > maxReceivers {
 		return nil, fmt.Errorf("there are %d entries; the limit is %d", len(entries), maxReceivers)
@@ -70,20 +64,17 @@ func readNotify(file yamlfile.File, list yamlfile.Node) (entries []notifyEntry, 
 
 func readNotifyEntry(file yamlfile.File, item yamlfile.Node) (notifyEntry, error) {
 	e := notifyEntry{line: item.Line()}
-	into := func(target *string) func(yamlfile.Node) error {
-		return func(field yamlfile.Node) error {
-			text, err := scalar(field)
-			*target = strings.TrimSpace(text)
-			return err
-		}
+	trimmed := func(field yamlfile.Node) (string, error) {
+		text, err := scalar(field)
+		return strings.TrimSpace(text), err
 	}
-	var match entryReader
 	err := readKeys(file, item, "a notify entry", []key{
-		{"match", match.readMatch},
-		{"url", into(&e.url.text)}, {"url_file", into(&e.url.file)},
-		{"secret", into(&e.secret.text)}, {"secret_file", into(&e.secret.file)},
+		keyInto("match", &e.match, readPattern),
+		keyInto("url", &e.url.text, trimmed),
+		keyInto("url_file", &e.url.file, trimmed),
+		keyInto("secret", &e.secret.text, trimmed),
+		keyInto("secret_file", &e.secret.file, trimmed),
 	})
-	e.match = match.match
 	switch {
 	case err != nil:
 		return e, err

@@ -62,23 +62,32 @@ var ownerClaims = []string{
 	"project_path", "project_id", "namespace_path", "namespace_id",
 }
 
+// pinsOwner reports whether every value of the claim names one customer of the issuer. Without such a claim, a rule
+// would admit anyone's job.
 func (c claim) pinsOwner(issuer string) bool {
-	return !slices.ContainsFunc(c.values, func(value string) bool {
-		owner, _, _ := strings.Cut(value, "/")
-		github := strings.Contains(issuer, "token.actions.") || strings.HasSuffix(issuer, "/_services/token")
-		switch {
-		case c.name == "sub" && strings.HasPrefix(value, serviceAccounts) && !github:
-			return false // a cluster is its own issuer
-		case strings.Contains(owner, "*"):
-			return true
-		case c.name != "sub":
-			return !slices.Contains(ownerClaims, c.name)
-		case strings.HasPrefix(value, "repo:"), strings.HasPrefix(value, "project_path:"):
+	for _, value := range c.values {
+		if !valuePinsOwner(issuer, c.name, value) {
 			return false
 		}
-		// GitHub's customers choose what else their subjects hold. Other issuers' subjects name one caller.
-		return strings.Contains(value, "*") || github
-	})
+	}
+	return true
+}
+
+func valuePinsOwner(issuer, claim, value string) bool {
+	owner, _, _ := strings.Cut(value, "/")
+	github := strings.Contains(issuer, "token.actions.") || strings.HasSuffix(issuer, "/_services/token")
+	switch {
+	case claim == "sub" && strings.HasPrefix(value, serviceAccounts) && !github:
+		return true // a cluster is its own issuer
+	case strings.Contains(owner, "*"):
+		return false
+	case claim != "sub":
+		return slices.Contains(ownerClaims, claim)
+	case strings.HasPrefix(value, "repo:"), strings.HasPrefix(value, "project_path:"):
+		return true
+	}
+	// GitHub's customers choose what else their subjects hold. Other issuers' subjects name one caller.
+	return !github && !strings.Contains(value, "*")
 }
 
 // serviceAccounts starts the subject of every token of a Kubernetes service account.
@@ -98,7 +107,7 @@ func branchWarning(file yamlfile.File, value yamlfile.Node) string {
 		file.Name, value.Line(), value.Text())
 }
 
-// CheckIssuerURL refuses an address from which keys could be forged on their way.
+// CheckIssuerURL refuses an address whose keys could be replaced in transit.
 func CheckIssuerURL(address string) error {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || u.User != nil {
@@ -112,19 +121,21 @@ func CheckIssuerURL(address string) error {
 
 func readOIDC(file yamlfile.File, mapping yamlfile.Node) (*OIDC, error) {
 	o := &OIDC{}
+	path := func(field yamlfile.Node) (string, error) { return readPath(file, field) }
 	err := readKeys(file, mapping, "oidc", []key{
-		urlKey("issuer", &o.Issuer.URL),
-		{"audience", func(field yamlfile.Node) (err error) { o.Audience, err = scalar(field); return err }},
+		keyInto("issuer", &o.Issuer.URL, readIssuerURL),
+		keyInto("audience", &o.Audience, scalar),
 		{"claims", func(field yamlfile.Node) error { return o.readClaims(file, field) }},
-		urlKey("jwks_url", &o.Issuer.KeysURL),
-		pathKey(file, "ca_file", &o.Issuer.CAFile),
-		pathKey(file, "token_file", &o.Issuer.TokenFile),
+		keyInto("jwks_url", &o.Issuer.KeysURL, readIssuerURL),
+		keyInto("ca_file", &o.Issuer.CAFile, path),
+		keyInto("token_file", &o.Issuer.TokenFile, path),
 	})
 	switch {
 	case err != nil:
 		return nil, err
 	case o.Issuer.URL == "":
-		return nil, errors.New("issuer is missing; GitHub's is https://token.actions.githubusercontent.com, and GitLab's is its own URL")
+		return nil, errors.New("issuer is missing; " +
+			"GitHub's is https://token.actions.githubusercontent.com, and GitLab's is its own URL")
 	case o.Audience == "":
 		return nil, errors.New("audience is missing; add audience: lockd")
 	case !slices.ContainsFunc(o.claims, func(c claim) bool { return c.pinsOwner(o.Issuer.URL) }):
@@ -134,36 +145,31 @@ func readOIDC(file yamlfile.File, mapping yamlfile.Node) (*OIDC, error) {
 	return o, nil
 }
 
-func urlKey(name string, target *string) key {
-	return key{name, func(field yamlfile.Node) (err error) {
-		*target, err = scalar(field)
-		if err != nil {
-			return err
-		}
-		return CheckIssuerURL(*target)
-	}}
+func readIssuerURL(field yamlfile.Node) (string, error) {
+	address, err := scalar(field)
+	if err != nil {
+		return "", err
+	}
+	return address, CheckIssuerURL(address)
 }
 
-// pathKey takes a relative path to start at the configuration's folder.
-func pathKey(file yamlfile.File, name string, target *string) key {
-	return key{name, func(field yamlfile.Node) error {
-		path, err := scalar(field)
-		if err != nil {
-			return err
-		}
-		// The value is never quoted: it may be the token itself.
-		if path == "" || len(path) > maxPathBytes || strings.Contains(path, "\n") {
-			return errors.New("this takes the path of a file, not its text")
-		}
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(file.Name), path)
-		}
-		*target = path
-		return nil
-	}}
+// readPath resolves a relative path against the configuration's folder.
+func readPath(file yamlfile.File, field yamlfile.Node) (string, error) {
+	path, err := scalar(field)
+	if err != nil {
+		return "", err
+	}
+	// The error does not quote the value, since it may be the token itself.
+	if path == "" || len(path) > maxPathBytes || strings.Contains(path, "\n") {
+		return "", errors.New("this takes the path of a file, not its text")
+	}
+	if filepath.IsAbs(path) {
+		return path, nil
+	}
+	return filepath.Join(filepath.Dir(file.Name), path), nil
 }
 
-// maxPathBytes is less than any token of a service account has.
+// maxPathBytes is shorter than any token of a service account, so a token that is pasted as a path is caught.
 const maxPathBytes = 400
 
 func (o *OIDC) readClaims(file yamlfile.File, mapping yamlfile.Node) error {

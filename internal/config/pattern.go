@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockd/lockd/internal/config/yamlfile"
 	"github.com/lockd/lockd/internal/glob"
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -12,9 +13,18 @@ import (
 // pattern is a glob over names that has passed [parsePattern].
 type pattern string
 
+func readPattern(field yamlfile.Node) (pattern, error) {
+	text, err := scalar(field)
+	if err != nil {
+		return "", err
+	}
+	return parsePattern(text)
+}
+
 func parsePattern(text string) (pattern, error) {
-	// A star is an ordinary character in a name, so a pattern that is no name itself can match none.
-	if err := lease.CheckName(text); err != nil {
+	// A star is an ordinary character in a name, so a pattern that is not a valid name itself can match none.
+	err := lease.CheckName(text)
+	if err != nil {
 		return "", fmt.Errorf("this pattern can match no name: %w", err)
 	}
 	shortest, err := glob.Parse(text)
@@ -27,13 +37,12 @@ func (p pattern) matches(name string) bool { return glob.Match(string(p), name) 
 func (p pattern) sharedName(q pattern) (string, bool) {
 	headP, tailP := p.fixedEnds()
 	headQ, tailQ := q.fixedEnds()
-	if !strings.HasPrefix(headP, headQ) && !strings.HasPrefix(headQ, headP) || !strings.HasSuffix(tailP, tailQ) && !strings.HasSuffix(tailQ, tailP) {
+	headsFit := strings.HasPrefix(headP, headQ) || strings.HasPrefix(headQ, headP)
+	tailsFit := strings.HasSuffix(tailP, tailQ) || strings.HasSuffix(tailQ, tailP)
+	if !headsFit || !tailsFit {
 		return "", false // settles most pairs without allocating
 	}
-	segments, ok := unify(strings.Split(string(p), "/"), strings.Split(string(q), "/"), "**", func(a, b string) (string, bool) {
-		letters, ok := unify(strings.Split(a, ""), strings.Split(b, ""), "*", func(a, b string) (string, bool) { return a, a == b })
-		return strings.Join(letters, ""), ok
-	})
+	segments, ok := unify(strings.Split(string(p), "/"), strings.Split(string(q), "/"), "**", unifySegments)
 	name := strings.NewReplacer("**", "x", "*", "x").Replace(strings.Join(segments, "/"))
 	return name, ok && lease.CheckName(name) == nil && p.matches(name) && q.matches(name)
 }
@@ -45,29 +54,39 @@ func (p pattern) fixedEnds() (head, tail string) {
 	return strings.TrimSuffix(head, "/"), strings.TrimPrefix(tail, "/")
 }
 
-// unify proposes a sequence that fits both a and b, where star stands for any run of parts and both joins two
-// other parts. It pairs parts from each end up to the first star, and keeps what lies between.
-func unify(a, b []string, star string, both func(a, b string) (string, bool)) ([]string, bool) {
+func unifySegments(a, b string) (string, bool) {
+	sameLetter := func(a, b string) (string, bool) { return a, a == b }
+	letters, ok := unify(strings.Split(a, ""), strings.Split(b, ""), "*", sameLetter)
+	return strings.Join(letters, ""), ok
+}
+
+// unify guesses a sequence of parts that both a and b match, so the caller must check it. star stands for any run of
+// parts, and unifyParts does the same job for two other parts. It pairs parts from each end up to the first star, and
+// keeps what lies between.
+func unify(a, b []string, star string, unifyParts func(a, b string) (string, bool)) ([]string, bool) {
+	// ends has the paired parts of the start, and then of the end, for which a and b are reversed.
 	var ends [2][]string
 	for i := range ends {
 		for len(a) > 0 && len(b) > 0 && a[0] != star && b[0] != star {
-			part, ok := both(a[0], b[0])
+			part, ok := unifyParts(a[0], b[0])
 			if !ok {
 				return nil, false
 			}
-			ends[i], a, b = append(ends[i], part), a[1:], b[1:]
+			ends[i] = append(ends[i], part)
+			a, b = a[1:], b[1:]
 		}
 		slices.Reverse(a)
 		slices.Reverse(b)
 	}
 	slices.Reverse(ends[1])
 	if !slices.Contains(b, star) || slices.Contains(a, star) && b[0] != star {
-		a, b = b, a // the one with no star, or else with a fixed start, leads
+		a, b = b, a // from here on a is the one with no star, or else the one with a fixed start
 	}
-	switch firstStar := slices.Index(a, star); {
-	case firstStar < 0:
+	firstStar := slices.Index(a, star)
+	switch {
+	case firstStar < 0: // b can only match a as it is
 		b = nil
-	case a[len(a)-1] != star:
+	case a[len(a)-1] != star: // both ends of a are fixed, so b goes inside it
 		a, b = slices.Concat(a[:firstStar], b), a[firstStar:]
 	}
 	return slices.Concat(ends[0], a, b, ends[1]), true

@@ -11,33 +11,31 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// entry is one item of the policies list.
-type entry struct {
-	match      pattern
+// policyEntry is one item of the policies list.
+type policyEntry struct {
+	match pattern
+	// settings has a function for each key of the entry, which sets that field of a policy.
 	settings   []func(*lease.Policy)
 	soft, hard Timeout
 }
 
-func readPolicies(file yamlfile.File, list yamlfile.Node) ([]entry, error) {
-	if !list.IsList() && !list.IsNull() {
-		return nil, errors.New(`this must be a list; start each entry with a dash, as in - match: "prod/**"`)
+func (e *policyEntry) applyTo(policy *lease.Policy) {
+	for _, set := range e.settings {
+		set(policy)
 	}
-	var entries []entry
-	for _, item := range list.Items() {
-		e, err := readEntry(file, item)
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, e)
-	}
-	return entries, nil
 }
 
-func readEntry(file yamlfile.File, item yamlfile.Node) (entry, error) {
+// policyReader is an entry that is being read, with the name of its file.
+type policyReader struct {
+	policyEntry
+	file string
+}
+
+func readPolicyEntry(file yamlfile.File, item yamlfile.Node) (policyEntry, error) {
 	type duration = lease.Setting[lease.Duration]
-	r := &entryReader{file: file.Name}
+	r := &policyReader{file: file.Name}
 	err := readKeys(file, item, "a policy", []key{
-		{"match", r.readMatch},
+		keyInto("match", &r.match, readPattern),
 		setting(r, "ttl", parseTTL, func(p *lease.Policy) *duration { return &p.TTL }),
 		setting(r, "soft_timeout", parseDuration, func(p *lease.Policy) *duration { return &p.SoftTimeout }),
 		setting(r, "timeout", parseDuration, func(p *lease.Policy) *duration { return &p.Timeout }),
@@ -47,38 +45,27 @@ func readEntry(file yamlfile.File, item yamlfile.Node) (entry, error) {
 		setting(r, "on_loss", oneOf(lease.LossInterrupt, lease.LossKill),
 			func(p *lease.Policy) *lease.Setting[lease.LossAction] { return &p.OnLoss }),
 		setting(r, "share_plans", parse.Switch, func(p *lease.Policy) *lease.Setting[bool] { return &p.SharePlans }),
-		setting(r, "keep_versions", parseKeptVersions, func(p *lease.Policy) *lease.Setting[int] { return &p.KeepVersions }),
+		setting(r, "keep_versions", parseKeptVersions,
+			func(p *lease.Policy) *lease.Setting[int] { return &p.KeepVersions }),
 	})
 	if err != nil {
-		return entry{}, err
+		return policyEntry{}, err
 	}
 	if r.match == "" {
-		return entry{}, file.Errorf(item, `this policy has no match; add one, such as match: "**" for every name`)
+		return policyEntry{}, file.Errorf(item, `this policy has no match; add one, such as match: "**" for every name`)
 	}
 	var alone lease.Policy
-	for _, set := range r.settings {
-		set(&alone)
-	}
+	r.applyTo(&alone)
 	r.soft = Timeout{time.Duration(alone.SoftTimeout.Value), item.Get("soft_timeout")}
 	r.hard = Timeout{time.Duration(alone.Timeout.Value), item.Get("timeout")}
-	return r.entry, nil
+	return r.policyEntry, nil
 }
 
-type entryReader struct {
-	entry
-	file string
-}
-
-func (r *entryReader) readMatch(field yamlfile.Node) error {
-	text, err := scalar(field)
-	if err == nil {
-		r.match, err = parsePattern(text)
-	}
-	return err
-}
+// policyField points to one field of a policy.
+type policyField[T comparable] func(*lease.Policy) *lease.Setting[T]
 
 // setting returns the key that fills one field of a policy.
-func setting[T comparable](r *entryReader, name string, read func(string) (T, error), target func(*lease.Policy) *lease.Setting[T]) key {
+func setting[T comparable](r *policyReader, name string, read func(string) (T, error), target policyField[T]) key {
 	return key{name, func(field yamlfile.Node) error {
 		text, err := scalar(field)
 		if err != nil {
@@ -103,7 +90,8 @@ func parseDuration(text string) (lease.Duration, error) {
 func parsePositive(text string) (lease.Duration, error) {
 	d, err := parseDuration(text)
 	if err == nil && d == 0 {
-		return 0, errors.New("zero would end every lease at once; give a longer time, or remove the key for the default")
+		return 0, errors.New("zero would end every lease at once; " +
+			"give a longer time, or remove the key for the default")
 	}
 	return d, err
 }
@@ -111,7 +99,8 @@ func parsePositive(text string) (lease.Duration, error) {
 func parseTTL(text string) (lease.Duration, error) {
 	d, err := parsePositive(text)
 	if time.Duration(d) > lease.MaxTTL {
-		return 0, fmt.Errorf("%s is above the limit of %v; a live run renews its lease, so a few minutes are enough", text, lease.MaxTTL)
+		return 0, fmt.Errorf("%s is above the limit of %v; "+
+			"a live run renews its lease, so a few minutes are enough", text, lease.MaxTTL)
 	}
 	return d, err
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lockd/lockd/internal/auth"
 	"github.com/lockd/lockd/internal/config"
-	"github.com/lockd/lockd/internal/server"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -24,7 +23,9 @@ type settings struct {
 
 func (s *settings) policy(name string) lease.Policy { return s.current.Load().Policy(name) }
 
-// load leaves the old configuration in force if it fails.
+func (s *settings) receivers() []config.Receiver { return s.current.Load().Receivers() }
+
+// load reads the file. If that fails, the old configuration stays in force.
 func (s *settings) load() error {
 	if s.path == "" {
 		return nil
@@ -34,7 +35,8 @@ func (s *settings) load() error {
 		return err
 	}
 	rules, present := loaded.Access()
-	// Even a loopback address may be behind a proxy, and a file that is being written is empty for a moment.
+	// A reload never turns access control off: a file that is being written is empty for a moment, and even a
+	// loopback address may be reachable through a proxy.
 	if !present && s.access != nil {
 		return errors.New("the access section is gone; only a restart turns access control off")
 	}
@@ -42,7 +44,7 @@ func (s *settings) load() error {
 	if err != nil {
 		return err
 	}
-	s.warnOf(rules)
+	s.logWarnings(rules)
 	if present {
 		s.access = auth.New(rules, s.access)
 	}
@@ -53,7 +55,7 @@ func (s *settings) load() error {
 	return nil
 }
 
-func (s *settings) warnOf(rules []config.Rule) {
+func (s *settings) logWarnings(rules []config.Rule) {
 	for _, rule := range rules {
 		if rule.OIDC == nil {
 			continue
@@ -71,19 +73,21 @@ func (d *daemon) reloadOnSignal(ctx context.Context) {
 			return
 		case <-d.Reload:
 		}
-		if d.settings.reload(d.server); d.StateKeyFile != "" {
+		d.reloadSettings()
+		if d.StateKeyFile != "" {
 			d.reloadKeys(ctx)
 		}
 	}
 }
 
-func (s *settings) reload(served *server.Server) {
-	if err := s.load(); err != nil {
-		s.log.Error("the configuration was refused, and the old one stays in force", "error", err)
+func (d *daemon) reloadSettings() {
+	err := d.settings.load()
+	if err != nil {
+		d.Log.Error("the configuration was refused, and the old one stays in force", "error", err)
 		return
 	}
-	if s.access != nil {
-		served.SetAccess(s.access)
+	if d.settings.access != nil {
+		d.server.SetAccess(d.settings.access)
 	}
-	s.log.Info("configuration reloaded", "file", s.path)
+	d.Log.Info("configuration reloaded", "file", d.settings.path)
 }

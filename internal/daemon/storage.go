@@ -23,8 +23,9 @@ type Storage struct {
 	StateQuotaMiB uint32
 }
 
-// vaultMaker checks the settings for state, so that a mistake in them shows before a store is opened or made.
-func (s Storage) vaultMaker(ctx context.Context, log *slog.Logger) (func(backend.Store) *state.Vault, error) {
+// prepareVault checks the settings for state, and returns the function that makes the vault once the store is open.
+// The two steps are apart so that a mistake in the settings shows before a store is opened or created.
+func (s Storage) prepareVault(ctx context.Context, log *slog.Logger) (func(backend.Store) *state.Vault, error) {
 	limits := state.LocalLimits
 	var bucket *state.Bucket
 	var err error
@@ -39,7 +40,7 @@ func (s Storage) vaultMaker(ctx context.Context, log *slog.Logger) (func(backend
 
 // WithVault opens the storage with no daemon, for a backup or a restore.
 func (s Storage) WithVault(ctx context.Context, use func(*state.Vault) error) error {
-	newVault, err := s.vaultMaker(ctx, slog.Default())
+	newVault, err := s.prepareVault(ctx, slog.Default())
 	if err != nil {
 		return err
 	}
@@ -50,17 +51,18 @@ func (s Storage) WithVault(ctx context.Context, use func(*state.Vault) error) er
 	return errors.Join(use(newVault(store)), store.Close())
 }
 
-// Inspect is [Storage.WithVault] for reading a store that may be damaged. The vault of a folder has what is still
-// whole in it, and faults says what is wrong with its files.
+// Inspect is [Storage.WithVault] for reading a store that may be damaged. For an embedded store, the vault has
+// whatever is still intact, and faults says what is wrong with the store's files.
 func (s Storage) Inspect(ctx context.Context, use func(v *state.Vault, faults []error) error) error {
 	if stores.Shared(s.Store) {
 		return s.WithVault(ctx, func(v *state.Vault) error { return use(v, nil) })
 	}
 	files, err := os.ReadDir(s.Store)
 	if err != nil || len(files) == 0 {
-		return fmt.Errorf("there is no store in that folder: %w", cmp.Or(errors.Unwrap(err), errors.New("it is empty")))
+		cause := cmp.Or(errors.Unwrap(err), errors.New("it is empty"))
+		return fmt.Errorf("there is no store in that folder: %w", cause)
 	}
-	newVault, err := s.vaultMaker(ctx, slog.Default())
+	newVault, err := s.prepareVault(ctx, slog.Default())
 	if err != nil {
 		return err
 	}
@@ -73,7 +75,7 @@ func (s Storage) Inspect(ctx context.Context, use func(v *state.Vault, faults []
 
 // openStore sets the daemon's store and vault.
 func (d *daemon) openStore(ctx context.Context) error {
-	newVault, err := d.vaultMaker(ctx, d.Log)
+	newVault, err := d.prepareVault(ctx, d.Log)
 	if err != nil {
 		return err
 	}
@@ -85,24 +87,43 @@ func (d *daemon) openStore(ctx context.Context) error {
 	return nil
 }
 
-// storeLife ends when the store has stopped for good, as the embedded one does when its disk fails.
-func (d *daemon) storeLife() context.Context {
-	mortal, ok := d.store.(interface{ Life() context.Context })
-	if !ok {
-		return context.Background()
+func (d *daemon) closeStore() {
+	err := d.store.Close()
+	if err != nil {
+		d.Log.Warn("the store was not closed cleanly; keep all of its files", "error", err)
 	}
-	return mortal.Life()
 }
 
-// warnOfStore logs what the store knows to be risky about its servers.
-func (d *daemon) warnOfStore(ctx context.Context) {
-	wary, ok := d.store.(interface {
+// storeContext ends when the store has stopped for good, as the embedded one does when its disk fails.
+func (d *daemon) storeContext() context.Context {
+	store, canStop := d.store.(interface{ Life() context.Context })
+	if !canStop {
+		return context.Background()
+	}
+	return store.Life()
+}
+
+// logStoreRisks logs what the store knows to be risky about its servers.
+func (d *daemon) logStoreRisks(ctx context.Context) {
+	store, knowsRisks := d.store.(interface {
 		Risks(context.Context) []string
 	})
-	if !ok {
+	if !knowsRisks {
 		return
 	}
-	for _, risk := range wary.Risks(ctx) {
+	for _, risk := range store.Risks(ctx) {
 		d.Log.Warn(risk)
 	}
+}
+
+// checkBucket fails only for wrong settings. A daemon may start while S3 is down, since locks do not need it.
+func (d *daemon) checkBucket(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	err := d.vault.CheckBucket(ctx)
+	if err != nil && !errors.Is(err, state.ErrSettings) {
+		d.Log.Warn("state cannot be read or written until its bucket answers", "error", err)
+		return nil
+	}
+	return err
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/lockd/lockd/internal/text"
 )
 
-// Free says that a name has no lease. Of a backend's name, that is not to say that its state is unlocked.
+// Free says that a name has no lease. For a name such as s3/BUCKET/KEY it adds that the backend's own lock may still
+// be held.
 func Free(name string) string {
 	kind, rest, _ := strings.Cut(name, "/")
 	place, known := placeOf(kind, rest)
@@ -17,6 +18,7 @@ func Free(name string) string {
 		"which a run may still hold. To look at it: lockd locks " + place)
 }
 
+// placeOf returns the argument for `lockd locks`, or a placeholder for it, if kind is a backend's type.
 func placeOf(kind, rest string) (place string, known bool) {
 	bucket, _, _ := strings.Cut(rest, "/")
 	switch kind {

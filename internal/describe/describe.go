@@ -1,4 +1,4 @@
-// Package describe words leases for people, the same way in the API, in Terraform's errors and in the CLI.
+// Package describe puts leases into words for people, the same way in the API, in Terraform's errors and in the CLI.
 // Whatever it returns is one line, safe to print.
 package describe
 
@@ -14,7 +14,8 @@ import (
 
 // Span shows a duration to the second, or to the minute once it is hours long, without trailing zeros.
 func Span(d time.Duration) string {
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d >= 48*time.Hour:
 		return fmt.Sprintf("%d days", d.Round(24*time.Hour)/(24*time.Hour))
 	case d >= time.Hour:
@@ -58,25 +59,29 @@ func Holder(l lease.Lease) string {
 
 // Life says whether a lease's holder is alive, and when the lease frees itself.
 func Life(l lease.Lease, now time.Time) string {
-	left, silent := Span(l.ExpiresAt.Sub(now)), now.Sub(l.RenewedAt)
+	left := Span(l.ExpiresAt.Sub(now))
+	silent := now.Sub(l.RenewedAt)
 	var life string
 	switch {
 	case l.Hold:
 		return "a hold that ends in " + left
 	case l.Witness == lease.WitnessNone:
-		return fmt.Sprintf("lockd cannot tell whether it is alive; last heard %s ago; the lock frees itself in %s", Span(silent), left)
+		return fmt.Sprintf("lockd cannot tell whether it is alive; last heard %s ago; the lock frees itself in %s",
+			Span(silent), left)
 	case l.Paused:
 		life = "its process is paused; it keeps the lock until it is resumed and ends, or is killed"
 	case !l.UnheardSince.IsZero():
 		life = fmt.Sprintf("not heard from since the daemon started %s ago; "+
 			"the lock frees itself in %s unless it shows it is alive",
 			Span(now.Sub(l.UnheardSince)), left)
-	case silent > time.Duration(l.TTL)/10*6:
-		life = fmt.Sprintf("silent for %s and maybe dead; the lock frees itself in %s unless it shows it is alive", Span(silent), left)
+	case silent > time.Duration(l.TTL)/10*6: // a renewal is due at half the TTL
+		life = fmt.Sprintf("silent for %s and maybe dead; the lock frees itself in %s unless it shows it is alive",
+			Span(silent), left)
 	case l.Witness == lease.WitnessProcess:
 		life = "its process is alive and watched; the lock frees itself as soon as it ends"
 	default:
-		life = fmt.Sprintf("alive %s ago; the lock frees itself when it ends, or in %s if it has died", Span(silent), left)
+		life = fmt.Sprintf("alive %s ago; the lock frees itself when it ends, or in %s if it has died",
+			Span(silent), left)
 	}
 	if l.Stop != nil {
 		life += "; it has been asked to stop"
@@ -96,7 +101,8 @@ func Holders(name string, holders []lease.Lease, now time.Time) string {
 	case 1:
 		return fmt.Sprintf("%s is held by %s: %s", name, Holder(holders[0]), Life(holders[0], now))
 	}
-	return fmt.Sprintf("%s is shared by %d leases, the oldest held by %s: %s", name, len(holders), Holder(holders[0]), Life(holders[0], now))
+	return fmt.Sprintf("%s is shared by %d leases, the oldest held by %s: %s",
+		name, len(holders), Holder(holders[0]), Life(holders[0], now))
 }
 
 // Refusal explains a refusal and says what to do. howToWait, if not empty, tells the caller how to queue.

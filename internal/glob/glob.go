@@ -39,8 +39,10 @@ func matchSegment(pattern, segment string) bool {
 	return match([]byte(pattern), []byte(segment), '*', func(a, b byte) bool { return a == b })
 }
 
-// match goes back only to the last star, so its time is at most the product of the two lengths.
+// match matches segments against segments, or bytes against bytes. On a mismatch it backtracks only to the last star,
+// so its time is at most the product of the two lengths.
 func match[T comparable](pattern, parts []T, star T, same func(T, T) bool) bool {
+	// p is the position in pattern and i that in parts. The last star has consumed the parts up to resume.
 	p, lastStar, resume := 0, -1, 0
 	for i := 0; i < len(parts); {
 		switch {
@@ -59,14 +61,15 @@ func match[T comparable](pattern, parts []T, star T, same func(T, T) bool) bool 
 	return !slices.ContainsFunc(pattern[p:], func(part T) bool { return part != star })
 }
 
-// deepest is more segments than a pattern can have.
-const deepest = 129
+// maxSampleDepth is more segments than a pattern can have.
+const maxSampleDepth = 129
 
-// Samples returns texts that stand for all the names that a pattern matches: each wildcard is filled with a character
-// that no pattern holds, so only another wildcard matches it, and "**" with every number of segments.
+// Samples returns texts that stand for all the names that a pattern matches, so that another pattern covers this one if
+// it matches them all. Each wildcard is filled with a character that only another wildcard can match, and "**" with
+// every number of segments.
 func Samples(pattern string) (samples []string) {
 	const filler = "\x00"
-	for depth := range deepest + 1 {
+	for depth := range maxSampleDepth + 1 {
 		var segments []string
 		for segment := range strings.SplitSeq(pattern, "/") {
 			if segment == "**" {

@@ -7,25 +7,25 @@ import (
 	"os"
 	"os/user"
 	"strconv"
-	"strings"
 	"sync"
 
+	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
 // Who names this process's user as Terraform does.
 var Who = sync.OnceValue(func() string {
 	name := cmp.Or(os.Getenv("USER"), "uid "+strconv.Itoa(os.Getuid()))
-	if u, err := user.Current(); err == nil {
+	u, err := user.Current()
+	if err == nil {
 		name = u.Username
 	}
 	host, _ := os.Hostname()
-	who := name + "@" + host
-	return strings.ToValidUTF8(who[:min(len(who), lease.MaxWho)], "")
+	return text.Clip(name+"@"+host, lease.MaxWho)
 })
 
-// runURLs gives, for the variable that marks each CI system, the address of the present run.
-var runURLs = []struct{ marker, template string }{
+// runURLs has, for each CI system, a variable that only it sets, and the template of the present run's address.
+var runURLs = []struct{ variable, template string }{
 	{"GITHUB_ACTIONS", "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID"},
 	{"GITLAB_CI", "$CI_JOB_URL"},
 	{"GITLAB_CI", "$CI_PIPELINE_URL"},
@@ -39,13 +39,14 @@ var runURLs = []struct{ marker, template string }{
 // RunURL returns the address of the CI run that this process is part of, if there is one.
 func RunURL() string {
 	for _, ci := range runURLs {
-		complete := os.Getenv(ci.marker) != ""
+		complete := os.Getenv(ci.variable) != ""
 		address := os.Expand(ci.template, func(variable string) string {
 			complete = complete && os.Getenv(variable) != ""
 			return os.Getenv(variable)
 		})
-		if u, err := url.Parse(address); complete && err == nil && len(address) <= lease.MaxURL {
-			u.User = nil // everyone who can see the lock sees this
+		u, err := url.Parse(address)
+		if complete && err == nil && len(address) <= lease.MaxURL {
+			u.User = nil // everyone who can see the lock sees the address, so it must hold no password
 			return u.String()
 		}
 	}

@@ -15,7 +15,7 @@ func TestRunURL(t *testing.T) {
 		"": "GITHUB_ACTIONS=true GITHUB_RUN_ID=",
 	} {
 		for _, ci := range runURLs {
-			t.Setenv(ci.marker, "")
+			t.Setenv(ci.variable, "")
 		}
 		t.Setenv("CI_JOB_URL", "")
 		for _, entry := range strings.Fields(env) {

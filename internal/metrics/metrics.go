@@ -18,19 +18,24 @@ import (
 
 // Metrics counts what one daemon does.
 type Metrics struct {
-	registry                     *prometheus.Registry
+	registry *prometheus.Registry
+	// These wake the loops of gauges.go, so that a gauge follows a change without waiting for the next poll.
 	stateChanged, uncleanChanged chan struct{}
 
-	acquires, renewals, endings, stateWrites, backups, storeErrors, denials *prometheus.CounterVec
-	notifications                                                           *prometheus.CounterVec
-	waits, holds                                                            prometheus.Histogram
-	storeLatency                                                            *prometheus.HistogramVec
+	acquires, renewals, endings *prometheus.CounterVec
+	stateWrites, backups        *prometheus.CounterVec
+	denials, notifications      *prometheus.CounterVec
+	waits, holds                prometheus.Histogram
+
+	storeErrors  *prometheus.CounterVec
+	storeLatency *prometheus.HistogramVec
 }
 
 // New returns metrics with every series at zero, so that the first event shows as an increase.
 func New(version string) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(registry)
 	counter := func(name, help, label string, values ...string) *prometheus.CounterVec {
 		vec := factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
@@ -41,22 +46,30 @@ func New(version string) *Metrics {
 	}
 	runLengths := []float64{.01, .1, 1, 5, 15, 60, 180, 600, 1800, 3600, 4 * 3600}
 	factory.NewGauge(prometheus.GaugeOpts{
-		Name: "lockd_build_info", Help: "Always 1; the label is lockd's version.", ConstLabels: prometheus.Labels{"version": version},
+		Name:        "lockd_build_info",
+		Help:        "Always 1; the label is lockd's version.",
+		ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)
 	return &Metrics{
-		registry: registry, stateChanged: make(chan struct{}, 1), uncleanChanged: make(chan struct{}, 1),
+		registry:       registry,
+		stateChanged:   make(chan struct{}, 1),
+		uncleanChanged: make(chan struct{}, 1),
+
 		acquires: counter("lockd_acquires_total", "Requests for a lease, by result.",
 			"result", "granted", "held", "gone", "invalid", "abandoned", "error"),
 		renewals: counter("lockd_renewals_total", "Renewals, by result.",
 			"result", "renewed", "gone", "invalid", "abandoned", "error"),
-		endings: counter("lockd_endings_total", "Leases whose end this daemon recorded, by kind.", "end",
-			string(lease.EndReleased), string(lease.EndCrashed), string(lease.EndExpired), string(lease.EndTimedOut), string(lease.EndRevoked), holdOver),
+		endings: counter("lockd_endings_total", "Leases whose end this daemon recorded, by kind.",
+			"end", string(lease.EndReleased), string(lease.EndCrashed), string(lease.EndExpired),
+			string(lease.EndTimedOut), string(lease.EndRevoked), holdOver),
 		stateWrites: counter("lockd_state_writes_total", "Writes and deletes of state, by result.",
 			"result", "stored", "refused", "invalid", "abandoned", "error"),
-		backups: counter("lockd_backups_total", "Backups that this daemon was asked for, by result.", "result", "made", "abandoned", "error"),
+		backups: counter("lockd_backups_total", "Backups that this daemon was asked for, by result.",
+			"result", "made", "abandoned", "error"),
 		storeErrors: counter("lockd_store_errors_total", "Calls to the store that failed.",
 			"operation", "get", "list", "commit", "renew", "watch"),
-		denials: counter("lockd_denials_total", "Calls refused by access control or a limit, and connections closed to make room.",
+		denials: counter("lockd_denials_total",
+			"Calls refused by access control or a limit, and connections closed to make room.",
 			"reason", "unauthenticated", "forbidden", "throttled", "issuer_down", "busy", "connections"),
 		notifications: counter("lockd_notifications_total",
 			"Tries to deliver a notification, and those dropped, by result.",
@@ -68,7 +81,9 @@ func New(version string) *Metrics {
 			Name: "lockd_hold_seconds", Help: "Time from a grant to its end.", Buckets: runLengths,
 		}),
 		storeLatency: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "lockd_store_seconds", Help: "Time that calls to the store take.", Buckets: prometheus.ExponentialBuckets(.00025, 4, 9),
+			Name:    "lockd_store_seconds",
+			Help:    "Time that calls to the store take.",
+			Buckets: prometheus.ExponentialBuckets(.00025, 4, 9),
 		}, []string{"operation"}),
 	}
 }
@@ -78,6 +93,7 @@ func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
 }
 
+// result returns the value of the label "result". Each counter has its own words for a success and a refusal.
 func result(err error, success, refusal string) string {
 	var (
 		held    *lease.HeldError
@@ -101,7 +117,8 @@ func result(err error, success, refusal string) string {
 
 // Acquired counts a request for a lease that began at start.
 func (m *Metrics) Acquired(start time.Time, err error) {
-	if m.acquires.WithLabelValues(result(err, "granted", "held")).Inc(); err == nil {
+	m.acquires.WithLabelValues(result(err, "granted", "held")).Inc()
+	if err == nil {
 		m.waits.Observe(time.Since(start).Seconds())
 	}
 }
@@ -117,7 +134,7 @@ func (m *Metrics) Notified(result string) { m.notifications.WithLabelValues(resu
 // Denied counts a call that was not let in.
 func (m *Metrics) Denied(reason string) { m.denials.WithLabelValues(reason).Inc() }
 
-// holdOver keeps a hold that has lasted its time apart from runs that have died, which alerts count.
+// holdOver is the label for a hold that has run out. It is not "expired", since alerts take that for a dead run.
 const holdOver = "hold_over"
 
 // Ended counts an ending.
@@ -139,8 +156,5 @@ func (m *Metrics) BackedUp(err error) { m.backups.WithLabelValues(result(err, "m
 // Wrote counts a write of state.
 func (m *Metrics) Wrote(err error) {
 	m.stateWrites.WithLabelValues(result(err, "stored", "refused")).Inc()
-	select {
-	case m.stateChanged <- struct{}{}:
-	default:
-	}
+	wake(m.stateChanged)
 }

@@ -49,22 +49,32 @@ func messageOf(e lease.Event) message {
 	m := message{ID: rand.Text(), Name: e.Name, At: e.At}
 	author := e.Verdict.Author
 	if e.Ended == nil {
-		m.Event, m.Detail, m.Version = eventRefusedWrite, e.Verdict.Refusal, e.Version
+		m.Event = eventRefusedWrite
+		m.Detail = e.Verdict.Refusal
+		m.Version = e.Version
 	} else {
 		author = &e.Ended.Lease
-		m.Event, m.End, m.Unclean, m.Detail = string(e.Ended.End), e.Ended.End, e.Ended.Unclean(), e.Ended.Detail
+		m.Event = string(e.Ended.End)
+		m.End = e.Ended.End
+		m.Unclean = e.Ended.Unclean()
+		m.Detail = e.Ended.Detail
 	}
 	if e.Corrected {
 		m.Event = eventCorrected
 	}
 	if author != nil {
-		m.Who, m.Identity, m.Operation = author.Who, author.Identity, author.Operation
-		m.URL, m.LeaseID = author.URL, author.ID
+		m.Who = author.Who
+		m.Identity = author.Identity
+		m.Operation = author.Operation
+		m.URL = author.URL
+		m.LeaseID = author.ID
 	}
-	m.Text = text.Clip(chatEscapes.Replace(text.Printable("lockd: "+sentence(e))), maxText)
+	line := text.Printable("lockd: " + sentence(e))
+	m.Text = text.Clip(chatEscapes.Replace(line), maxText)
 	return m
 }
 
+// sentence says what has happened, for a person.
 func sentence(e lease.Event) string {
 	if e.Ended == nil {
 		writer := "no lease"

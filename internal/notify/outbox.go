@@ -22,8 +22,10 @@ import (
 )
 
 const (
-	outboxPrefix = "outbox/"    // TIME/ID: an entry, oldest first
-	claimPrefix  = "notifying/" // RECEIVER: lapses when the daemon that is posting to it dies
+	// An entry's key is outbox/TIME/ID, so the oldest sorts first.
+	outboxPrefix = "outbox/"
+	// The key notifying/RECEIVER exists while a daemon is posting to that receiver. It expires if the daemon dies.
+	claimPrefix = "notifying/"
 
 	// The outbox drops its oldest entries beyond these.
 	maxEntries = 1000
@@ -59,21 +61,22 @@ type Outbox struct {
 	changed chan struct{}
 
 	mu sync.Mutex
-	// entries is the outbox as the watch last showed it, by key. It may lag, so it only says what to look at.
+	// entries caches the outbox by key, from a watch. It may lag, so an entry is read from the store before it is sent.
 	entries map[string]entry
 }
 
 // entry is a notification as it is stored.
 type entry struct {
 	Message message `json:"message"`
-	// Taken has the IDs of the receivers that have it.
-	Taken []string `json:"taken,omitempty"`
+	// DeliveredTo has the IDs of the receivers that have accepted it.
+	DeliveredTo []string `json:"taken,omitempty"`
 }
 
 // New returns an outbox that delivers nothing until [Outbox.Run].
 func New(options Options) *Outbox { return &Outbox{Options: options, changed: make(chan struct{}, 1)} }
 
-// Entry serves as [lease.Options.Outbox].
+// Entry returns the write that queues a notification of an event, if any receiver wants one.
+// It serves as [lease.Options.Outbox].
 func (o *Outbox) Entry(e lease.Event) (put backend.Put, wanted bool) {
 	if len(o.receiversOf(e.Name)) == 0 {
 		return put, false
@@ -103,13 +106,14 @@ func encode[T entry | message](value T) []byte {
 // Run delivers until ctx ends. It leaves the store alone until the configuration has a receiver.
 func (o *Outbox) Run(ctx context.Context) {
 	for len(o.Receivers()) == 0 {
-		if !pause(ctx, tick) {
+		pause(ctx, tick)
+		if ctx.Err() != nil {
 			return
 		}
 	}
 	var background sync.WaitGroup
 	defer background.Wait()
-	background.Go(func() { o.follow(ctx) })
+	background.Go(func() { o.watch(ctx) })
 	senders := map[string]*sender{}
 	for ctx.Err() == nil {
 		o.trim(ctx)
@@ -119,7 +123,8 @@ func (o *Outbox) Run(ctx context.Context) {
 				senders[id] = &sender{Outbox: o, id: id}
 			}
 			s := senders[id]
-			if s.busy.CompareAndSwap(false, true) {
+			wasIdle := s.busy.CompareAndSwap(false, true)
+			if wasIdle {
 				background.Go(func() { s.work(ctx, r) })
 			}
 		}
@@ -131,24 +136,23 @@ func (o *Outbox) Run(ctx context.Context) {
 	}
 }
 
-func (o *Outbox) follow(ctx context.Context) {
-	for {
-		first := true
-		// The lease manager logs the loss of the store.
+// watch keeps the cache of entries up to date until ctx ends.
+func (o *Outbox) watch(ctx context.Context) {
+	for ctx.Err() == nil {
+		first := true // a watch starts with all that there is
+		// The error is not logged here, since the lease manager logs the loss of the store.
 		_ = o.Store.Watch(ctx, outboxPrefix, func(items []backend.Item) {
-			o.observe(items, first)
+			o.updateCache(items, first)
 			first = false
 		})
-		if !pause(ctx, tick) {
-			return
-		}
+		pause(ctx, tick)
 	}
 }
 
-func (o *Outbox) observe(items []backend.Item, whole bool) {
+func (o *Outbox) updateCache(items []backend.Item, replaceAll bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if whole {
+	if replaceAll {
 		o.entries = map[string]entry{}
 	}
 	for _, item := range items {
@@ -163,7 +167,7 @@ func (o *Outbox) observe(items []backend.Item, whole bool) {
 	}
 }
 
-// decode reads a damaged entry as one that is too old to keep.
+// decode returns the zero entry for a damaged one, which [Outbox.trim] then drops as too old.
 func decode(item backend.Item) (e entry) {
 	err := json.Unmarshal(item.Value, &e)
 	if err != nil {
@@ -172,7 +176,7 @@ func decode(item backend.Item) (e entry) {
 	return e
 }
 
-// keysWhere returns the keys of some entries, oldest first.
+// keysWhere returns the keys of the cached entries that are wanted, oldest first. fromNewest is 1 for the newest entry.
 func (o *Outbox) keysWhere(wanted func(fromNewest int, e entry) bool) (keys []string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -200,7 +204,7 @@ func (o *Outbox) trim(ctx context.Context) {
 			gone[i].Key = key
 			o.Count(Dropped)
 		}
-		o.observe(gone, false)
+		o.updateCache(gone, false)
 		o.Log.Error("dropped notifications that a receiver has not taken: the outbox is full, or they are too old",
 			"count", len(keys))
 	}
@@ -213,12 +217,10 @@ func (o *Outbox) commit(ctx context.Context, txn backend.Txn) error {
 	return err
 }
 
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
+// pause waits for d, or until ctx ends.
+func pause(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }

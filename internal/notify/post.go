@@ -40,8 +40,9 @@ func post(ctx context.Context, transport http.RoundTripper, r config.Receiver, m
 		request.Header.Set("Lockd-Signature", "sha256="+hex.EncodeToString(mac.Sum(nil)))
 	}
 	// Following a redirect would turn the post into a read that succeeds.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response, err := (&http.Client{Transport: transport, CheckRedirect: stay}).Do(request)
+	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	client := &http.Client{Transport: transport, CheckRedirect: noRedirect}
+	response, err := client.Do(request)
 	if err != nil {
 		return withoutURL(err)
 	}
@@ -57,6 +58,7 @@ func post(ctx context.Context, transport http.RoundTripper, r config.Receiver, m
 	return nil
 }
 
+// withoutURL rewords an error of the HTTP client, whose own text quotes the URL.
 func withoutURL(err error) error {
 	var (
 		errno     syscall.Errno

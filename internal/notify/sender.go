@@ -30,7 +30,7 @@ func idOf(r config.Receiver) string {
 type sender struct {
 	*Outbox
 	id string
-	// busy is set while work runs, which alone uses the rest.
+	// busy is set while [sender.work] runs. Only that goroutine uses the fields below.
 	busy    atomic.Bool
 	backoff time.Duration
 	retryAt time.Time
@@ -45,27 +45,32 @@ func (s *sender) work(ctx context.Context, r config.Receiver) {
 		return
 	}
 	due := s.keysWhere(func(_ int, e entry) bool { return s.wants(r, e) })
-	if len(due) == 0 || s.claim(ctx) != nil {
+	if len(due) == 0 {
 		return
 	}
-	claimed := true
-	first, _ := slices.BinarySearch(due, s.rejected+"\x00")
-	for _, key := range slices.Concat(due[first:], due[:first]) {
-		claimed = s.renewClaim(ctx) == nil
-		if !claimed || s.deliver(ctx, r, key) != nil {
+	err := s.claim(ctx)
+	if err != nil {
+		return
+	}
+	afterRejected, _ := slices.BinarySearch(due, s.rejected+"\x00")
+	for _, key := range slices.Concat(due[afterRejected:], due[:afterRejected]) {
+		err = s.renewClaim(ctx)
+		if err != nil {
+			return // the claim may be another daemon's by now, so it is not deleted
+		}
+		err = s.deliver(ctx, r, key)
+		if err != nil {
 			break
 		}
 	}
-	if claimed {
-		_ = s.commit(context.WithoutCancel(ctx), backend.Txn{Deletes: []string{claimPrefix + s.id}}) // or it lapses
-	}
+	_ = s.commit(context.WithoutCancel(ctx), backend.Txn{Deletes: []string{claimPrefix + s.id}}) // or else it expires
 }
 
 func (s *sender) wants(r config.Receiver, e entry) bool {
-	return e.Message.Name != "" && r.Matches(e.Message.Name) && !slices.Contains(e.Taken, s.id)
+	return e.Message.Name != "" && r.Matches(e.Message.Name) && !slices.Contains(e.DeliveredTo, s.id)
 }
 
-// claim keeps other daemons from posting the same. It only spares repeats: nothing is lost if two do.
+// claim keeps other daemons from posting to the receiver. It only avoids duplicates: nothing is lost if two do post.
 func (s *sender) claim(ctx context.Context) error {
 	key := claimPrefix + s.id
 	claim := backend.Put{Key: key, TTL: claimTTL}
@@ -93,7 +98,7 @@ func (s *sender) deliver(ctx context.Context, r config.Receiver, key string) err
 	}
 	s.backoff = 0
 	s.Count(Delivered)
-	return s.markTaken(context.WithoutCancel(ctx), key)
+	return s.markDelivered(context.WithoutCancel(ctx), key)
 }
 
 func (s *sender) backOff(r config.Receiver, key string, cause error) {
@@ -107,16 +112,16 @@ func (s *sender) backOff(r config.Receiver, key string, cause error) {
 		"receiver", r.Source, "in", s.backoff.String(), "error", cause)
 }
 
-// markTaken notes that the receiver has an entry, and deletes the entry if it was the last that wanted it.
-func (s *sender) markTaken(ctx context.Context, key string) error {
+// markDelivered records that the receiver has accepted an entry, or deletes the entry if no other receiver wants it.
+func (s *sender) markDelivered(ctx context.Context, key string) error {
 	for {
 		item, err := s.get(ctx, key)
 		if err != nil || !item.Exists() {
 			return err
 		}
 		e := decode(item)
-		e.Taken = append(e.Taken, s.id)
-		lacksIt := func(r config.Receiver) bool { return !slices.Contains(e.Taken, idOf(r)) }
+		e.DeliveredTo = append(e.DeliveredTo, s.id)
+		lacksIt := func(r config.Receiver) bool { return !slices.Contains(e.DeliveredTo, idOf(r)) }
 		txn := backend.Txn{If: []backend.Condition{item.Unchanged()}}
 		if slices.ContainsFunc(s.receiversOf(e.Message.Name), lacksIt) {
 			txn.Puts = []backend.Put{{Key: key, Value: encode(e)}}

@@ -14,8 +14,9 @@ var files embed.FS
 
 // securityPolicy lets the page load its own files and call its own daemon. Trusted Types make the browser refuse
 // to parse any string as markup, should a script ever try.
-const securityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+const securityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Handler serves the page at / and its files under /ui/.
 func Handler() http.Handler { return http.HandlerFunc(serve) }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -13,7 +14,9 @@ import (
 const maxDurationText = 100
 
 // durationPart is one number with its unit, and what may separate it from the next.
-var durationPart = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)[\s\pZ]*(\pL+)(?:,?[\s\pZ]+(?:and[\s\pZ]+)?)?`)
+var durationPart = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d+\.?\d*|\.\d+)[\s\pZ]*(\pL+)(?:,?[\s\pZ]+(?:and[\s\pZ]+)?)?`)
+})
 
 // Duration reads all that [time.ParseDuration] does, and also days, weeks, units as words, and spaces: "1d",
 // "5 min", "1h 30m". A day is 24 hours. It refuses a negative duration, and a number with no unit other than 0.
@@ -44,7 +47,7 @@ func spelledDuration(text string) (time.Duration, error) {
 	}
 	var total time.Duration
 	for rest != "" {
-		part := durationPart.FindStringSubmatch(rest)
+		part := durationPart().FindStringSubmatch(rest)
 		if part == nil {
 			return 0, malformed
 		}

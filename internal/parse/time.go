@@ -4,18 +4,21 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
 // timeParts splits a time into its date, its hour and minute, its seconds and its zone.
-var timeParts = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[T ](\d\d?:\d\d)(:\d\d(?:[.,]\d+)?)? ?(.*)$`)
+var timeParts = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[T ](\d\d?:\d\d)(:\d\d(?:[.,]\d+)?)? ?(.*)$`)
+})
 
 // Time reads a time in RFC 3339, or as date(1) and CI systems vary it: with a space for the T, with no seconds, or
 // with a zone such as +0000, +01 or UTC. It refuses a time with no zone, which two machines would read differently.
 func Time(text string) (time.Time, error) {
 	const example = "2026-01-02T15:04:05Z"
 	malformed := fmt.Errorf("%.40q is not a time: write it as in RFC 3339, such as %s", text, example)
-	parts := timeParts.FindStringSubmatch(strings.ToUpper(Unquote(text)))
+	parts := timeParts().FindStringSubmatch(strings.ToUpper(Unquote(text)))
 	if parts == nil {
 		return time.Time{}, malformed
 	}

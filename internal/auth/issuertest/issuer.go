@@ -62,16 +62,20 @@ func (i *Issuer) serve(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path != "/job" {
 		i.Calls.Add(1)
 	}
-	switch out := json.NewEncoder(w); {
+	out := json.NewEncoder(w)
+	fromRunner := r.URL.Query().Has("api-version") && r.Header.Get("Authorization") == "Bearer "+runnerToken
+	switch {
 	case i.Down.Load():
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case r.URL.Path == "/.well-known/openid-configuration":
 		_ = out.Encode(map[string]string{"issuer": i.URL, "jwks_uri": i.URL + "/keys"})
 	case r.URL.Path == "/keys":
 		_ = out.Encode(jose.JSONWebKeySet{Keys: []jose.JSONWebKey{i.key.Load().Public()}})
-	case r.URL.Path == "/job" && r.URL.Query().Has("api-version") && r.Header.Get("Authorization") == "Bearer "+runnerToken:
+	case r.URL.Path == "/job" && fromRunner:
 		now := time.Now().Unix()
-		_ = out.Encode(map[string]string{"value": i.Token(Claims{"aud": r.URL.Query().Get("audience"), "iat": now, "exp": now + i.JobTokenSeconds.Load()})})
+		expiry := now + i.JobTokenSeconds.Load()
+		token := i.Token(Claims{"aud": r.URL.Query().Get("audience"), "iat": now, "exp": expiry})
+		_ = out.Encode(map[string]string{"value": token})
 		i.JobTokens.Add(1)
 	default:
 		w.WriteHeader(http.StatusForbidden)
@@ -80,7 +84,10 @@ func (i *Issuer) serve(w http.ResponseWriter, r *http.Request) {
 
 // JobEnv is the environment of a GitHub Actions job that may ask for tokens.
 func (i *Issuer) JobEnv() []string {
-	return []string{"ACTIONS_ID_TOKEN_REQUEST_URL=" + i.URL + "/job?api-version=2.0", "ACTIONS_ID_TOKEN_REQUEST_TOKEN=" + runnerToken}
+	return []string{
+		"ACTIONS_ID_TOKEN_REQUEST_URL=" + i.URL + "/job?api-version=2.0",
+		"ACTIONS_ID_TOKEN_REQUEST_TOKEN=" + runnerToken,
+	}
 }
 
 // Rotate replaces the issuer's key.
@@ -98,7 +105,8 @@ func (i *Issuer) Forged() string {
 
 func (i *Issuer) sign(key jose.JSONWebKey, changes Claims) string {
 	claims := Claims{
-		"iss": i.URL, "aud": "lockd", "iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix(), "jti": rand.Text(),
+		"iss": i.URL, "aud": "lockd", "jti": rand.Text(),
+		"iat": time.Now().Unix(), "exp": time.Now().Add(time.Hour).Unix(),
 		"sub": "repo:acme/infra:ref:refs/heads/main", "repository": "acme/infra", "ref": "refs/heads/main",
 	}
 	maps.Copy(claims, changes)

@@ -21,14 +21,17 @@ type expansion struct {
 	added int
 }
 
+// measure returns the size that a node would have with its aliases written out.
 func (e *expansion) measure(n *yaml.Node) (int, *Error) {
 	if n.Kind == yaml.AliasNode {
 		size := e.sizes[n.Alias]
 		if size == measuring {
 			return 0, &Error{Line: n.Line, Reason: fmt.Sprintf("the alias *%.40s is inside its own anchor", n.Value)}
 		}
-		if e.added += size; e.added > maxExpansionMiB<<20 {
-			return 0, &Error{Line: n.Line, Reason: fmt.Sprintf("aliases expand to more than the limit of %d MiB", maxExpansionMiB)}
+		e.added += size
+		if e.added > maxExpansionMiB<<20 {
+			reason := fmt.Sprintf("aliases expand to more than the limit of %d MiB", maxExpansionMiB)
+			return 0, &Error{Line: n.Line, Reason: reason}
 		}
 		return size, nil
 	}

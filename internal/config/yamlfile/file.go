@@ -62,20 +62,26 @@ func (f File) Documents(visit func(root Node) error) error {
 	aliases := expansion{sizes: map[*yaml.Node]int{}}
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return f.syntaxError(err)
 		}
 		for _, root := range document.Content {
-			if _, fault := aliases.measure(root); fault != nil {
+			_, fault := aliases.measure(root)
+			if fault != nil {
 				fault.File = f.Name
 				return fault
 			}
-			if node := newNode(nil, root); !node.IsNull() {
-				if err := visit(node); err != nil {
-					return err
-				}
+			node := newNode(nil, root)
+			if node.IsNull() {
+				continue
+			}
+			err = visit(node)
+			if err != nil {
+				return err
 			}
 		}
 	}
@@ -92,29 +98,42 @@ func (f File) syntaxError(err error) error {
 		return &Error{File: f.Name, Reason: "not valid YAML: " + err.Error(), Syntax: true}
 	}
 	lines := strings.Split(strings.TrimSuffix(f.Text, "\n"), "\n")
-	fault := &Error{File: f.Name, Line: min(cause.Mark.Line, len(lines)), Reason: "not valid YAML: " + cause.Message, Syntax: true}
+	fault := &Error{
+		File:   f.Name,
+		Line:   min(cause.Mark.Line, len(lines)),
+		Reason: "not valid YAML: " + cause.Message,
+		Syntax: true,
+	}
 	if cause.Stage == yaml.ReaderStage { // it knows only the byte offset
 		fault.Line = 1 + strings.Count(f.Text[:min(cause.Mark.Index, len(f.Text))], "\n")
 		fault.Reason += "; save the file as UTF-8 text"
 		return fault
 	}
-	if start := cause.ContextMark.Line; start > 0 && start != fault.Line {
+	start := cause.ContextMark.Line
+	if start > 0 && start != fault.Line {
 		fault.Reason += fmt.Sprintf(" (%s that starts on line %d)", cause.ContextMsg, start)
 	}
-	upToFault := lines[:max(fault.Line, 1)]
+	fault.Reason += f.syntaxHint(lines[:max(fault.Line, 1)])
+	return fault
+}
+
+// syntaxHint returns advice on the likely cause of a syntax error, to append to its message, or "" if it has none.
+func (f File) syntaxHint(upToFault []string) string {
 	line := upToFault[len(upToFault)-1]
-	// A no-break space makes a key plain text, and the parser stumbles only at the next key.
-	noBreak := slices.IndexFunc(upToFault, func(l string) bool { return strings.Contains(l, ":\u00a0") || strings.HasPrefix(l, "\u00a0") })
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	// A no-break space makes a key plain text, and the parser fails only at the next key.
+	noBreak := slices.IndexFunc(upToFault, func(l string) bool {
+		return strings.Contains(l, ":\u00a0") || strings.HasPrefix(l, "\u00a0")
+	})
 	switch {
 	case strings.Contains(indent, "\t") && !strings.HasPrefix(f.Text, "{"): // JSON may have tabs
-		fault.Reason += "; indent with spaces, not tabs"
+		return "; indent with spaces, not tabs"
 	case noBreak >= 0:
-		fault.Reason += fmt.Sprintf("; line %d has a no-break space: type a plain one", noBreak+1)
+		return fmt.Sprintf("; line %d has a no-break space: type a plain one", noBreak+1)
 	case strings.HasPrefix(line, "```"):
-		fault.Reason += "; remove the Markdown fence"
+		return "; remove the Markdown fence"
 	case strings.Contains(line, ": *"):
-		fault.Reason += "; a value that starts with * needs quotes, unless it is an alias"
+		return "; a value that starts with * needs quotes, unless it is an alias"
 	}
-	return fault
+	return ""
 }

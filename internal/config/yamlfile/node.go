@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"iter"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
@@ -75,7 +76,8 @@ func (n Node) TextStart() (start Position, quoted bool) {
 	case n.value.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
 		return Position{n.value.Line + 1, 1}, false
 	}
-	return Position{n.value.Line, n.value.Column + len(n.value.Anchor)}, n.value.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
+	quoted = n.value.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
+	return Position{n.value.Line, n.value.Column + len(n.value.Anchor)}, quoted
 }
 
 // FirstKey returns where the first key of a mapping stands, if it has one, and whether the mapping is in braces.
@@ -101,35 +103,41 @@ func (n Node) Items() []Node {
 // Get follows keys down through mappings. Of two equal keys the last counts, and a mapping's own beat merged ones.
 func (n Node) Get(keys ...string) Node {
 	for _, key := range keys {
-		var found Node
-		n.eachField(func(field Node) bool {
-			if field.Key() == key {
-				found = field
-			}
-			return !found.Exists()
-		})
-		n = found
+		n = n.field(key)
 	}
 	return n
+}
+
+func (n Node) field(key string) Node {
+	for field := range n.allFields() {
+		if field.Key() == key {
+			return field
+		}
+	}
+	return Node{}
 }
 
 // Fields returns what [Node.Get] finds for each key of a mapping: merged keys first, then its own, as written.
 func (n Node) Fields() []Node {
 	var fields []Node
 	seen := map[string]bool{}
-	n.eachField(func(field Node) bool {
+	for field := range n.allFields() {
 		if !seen[field.Key()] {
 			seen[field.Key()] = true
 			fields = append(fields, field)
 		}
-		return true
-	})
+	}
 	slices.Reverse(fields)
 	return fields
 }
 
-// eachField visits fields from the one that counts most to the one that counts least, until visit returns false.
-func (n Node) eachField(visit func(Node) bool) bool {
+// allFields yields the fields of a mapping, merged ones included, in order of precedence: of two with the same key,
+// the first is the one that counts.
+func (n Node) allFields() iter.Seq[Node] {
+	return func(yield func(Node) bool) { n.yieldFields(yield) }
+}
+
+func (n Node) yieldFields(yield func(Node) bool) (more bool) {
 	if !n.IsMap() {
 		return true
 	}
@@ -141,11 +149,20 @@ func (n Node) eachField(visit func(Node) bool) bool {
 			merged = append(merged, field)
 		case field.Key() == "<<" && field.IsList():
 			merged = append(merged, field.Items()...)
-		case !visit(field):
+		default:
+			more = yield(field)
+			if !more {
+				return false
+			}
+		}
+	}
+	for _, mapping := range merged {
+		more = mapping.yieldFields(yield)
+		if !more {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(merged, func(m Node) bool { return !m.eachField(visit) })
+	return true
 }
 
 // RepeatedKey returns the first field that repeats a key of the same mapping, and the field that it repeats.
@@ -156,7 +173,8 @@ func (n Node) RepeatedKey() (first, again Node) {
 	seen := map[string]Node{}
 	for pair := range slices.Chunk(n.value.Content, 2) {
 		field := newNode(pair[0], pair[1])
-		if earlier, ok := seen[field.Key()]; ok {
+		earlier, repeated := seen[field.Key()]
+		if repeated {
 			return earlier, field
 		}
 		seen[field.Key()] = field
@@ -170,6 +188,8 @@ func (n Node) Len() int {
 		return len(n.value.Content)
 	}
 	keys := 0
-	n.eachField(func(Node) bool { keys++; return true })
+	for range n.allFields() {
+		keys++
+	}
 	return keys
 }

@@ -2,12 +2,11 @@ package daemon
 
 import (
 	"context"
-	"errors"
 
 	"github.com/lockd/lockd/internal/state"
 )
 
-// loadKeys returns no keys if there is no file.
+// loadKeys reads the keys that encrypt state. It returns no keys if there is no key file.
 func (d *daemon) loadKeys() (*state.Keys, error) {
 	if d.StateKeyFile == "" {
 		return &state.Keys{}, nil
@@ -31,16 +30,4 @@ func (d *daemon) reloadKeys(ctx context.Context) {
 	if err != nil {
 		d.Log.Error("the key file was refused, and the old keys stay in force", "error", err)
 	}
-}
-
-// checkBucket lets a daemon start while S3 is down, since locks do not need it.
-func (d *daemon) checkBucket(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
-	err := d.vault.CheckBucket(ctx)
-	if err != nil && !errors.Is(err, state.ErrSettings) {
-		d.Log.Warn("state cannot be read or written until its bucket answers", "error", err)
-		return nil
-	}
-	return err
 }
