@@ -66,13 +66,15 @@ func TestIDTokens(t *testing.T) {
 		"not a JWT":                 {"eyJ.a.b", "error: malformed"},
 	} {
 		proof, err := rules.Verify(t.Context(), c.token)
-		if cause, bad := strings.CutPrefix(c.want, "error: "); !bad && (err != nil || rules.Caller(proof).Identity() != c.want) {
+		cause, bad := strings.CutPrefix(c.want, "error: ")
+		if !bad && (err != nil || rules.Caller(proof).Identity() != c.want) {
 			t.Errorf("%s: got %q, %v; want %q", name, rules.Caller(proof).Identity(), err, c.want)
 		} else if bad && (err == nil || !strings.Contains(err.Error(), cause) || errors.Is(err, ErrIssuerDown) || rules.Caller(proof).Known()) {
 			t.Errorf("%s: got %v, want a bad token: %s", name, err, cause)
 		}
 	}
-	if calls := stranger.Calls.Load(); calls != 0 {
+	calls := stranger.Calls.Load()
+	if calls != 0 {
 		t.Errorf("an issuer that is not configured got %d calls", calls)
 	}
 }
@@ -82,7 +84,8 @@ func TestIssuerThatIsDownIsNoBadCredential(t *testing.T) {
 	rules := rulesOf(t, nil, githubRules, issuer.URL)
 	want := func(when string, want error) {
 		t.Helper()
-		if _, err := rules.Verify(t.Context(), issuer.Token(nil)); !errors.Is(err, want) {
+		_, err := rules.Verify(t.Context(), issuer.Token(nil))
+		if !errors.Is(err, want) {
 			t.Fatalf("%s: got %v, want %v", when, err, want)
 		}
 	}
@@ -108,12 +111,14 @@ func TestIssuerThatIsDownIsNoBadCredential(t *testing.T) {
 func TestWithdrawnKeyStopsWorking(t *testing.T) {
 	issuer := issuertest.Start(t)
 	rules, token := rulesOf(t, nil, githubRules, issuer.URL), issuer.Token(nil)
-	if _, err := rules.Verify(t.Context(), token); err != nil {
+	_, err := rules.Verify(t.Context(), token)
+	if err != nil {
 		t.Fatal(err)
 	}
 	issuer.Rotate()
 	rules.issuers[issuer.URL].newest.Load().created = time.Now().Add(-maxKeyAge)
-	if _, err := rules.Verify(t.Context(), token); !errors.Is(err, errSignature) {
+	_, err = rules.Verify(t.Context(), token)
+	if !errors.Is(err, errSignature) {
 		t.Errorf("got %v, want %v", err, errSignature)
 	}
 }
@@ -123,17 +128,20 @@ func TestBadSignaturesDoNotFloodTheIssuer(t *testing.T) {
 	rules, forged, start := rulesOf(t, nil, githubRules, issuer.URL), issuer.Forged(), time.Now()
 	var callers sync.WaitGroup
 	for range 13 {
-		if _, err := rules.Verify(t.Context(), forged); !errors.Is(err, errSignature) {
+		_, err := rules.Verify(t.Context(), forged)
+		if !errors.Is(err, errSignature) {
 			t.Errorf("got %v, want %v", err, errSignature)
 		}
 		callers.Go(func() {
-			if _, err := rules.Verify(t.Context(), issuer.Token(nil)); err != nil {
+			_, err := rules.Verify(t.Context(), issuer.Token(nil))
+			if err != nil {
 				t.Errorf("a genuine token meanwhile: %v", err)
 			}
 		})
 	}
 	callers.Wait()
-	if calls, allowed := issuer.Calls.Load(), 10+int64(time.Since(start).Seconds()); calls > allowed {
+	calls, allowed := issuer.Calls.Load(), 10+int64(time.Since(start).Seconds())
+	if calls > allowed {
 		t.Errorf("the issuer got %d calls, want at most %d", calls, allowed)
 	}
 }
@@ -142,7 +150,8 @@ func TestTokensRolesAndPrefixes(t *testing.T) {
 	old, oldHash := NewToken()
 	token, hash := NewToken()
 	rules := rulesOf(t, nil, `- {name: ci, token_sha256: [%s, %s], read: ["prod/**", "prod/eu/*", "dev/a*"], admin: prod/db}`, oldHash, strings.ToUpper(hash))
-	if _, err := rules.Verify(t.Context(), hash); err == nil {
+	_, err := rules.Verify(t.Context(), hash)
+	if err == nil {
 		t.Error("the hash serves as a token")
 	}
 	for _, token := range []string{old, token} {
@@ -151,17 +160,20 @@ func TestTokensRolesAndPrefixes(t *testing.T) {
 			t.Fatal(err)
 		}
 		c := rules.Caller(proof)
-		if got := fmt.Sprint(c.Role("prod/db"), c.Role("prod/x"), c.Role("production")); got != "admin read none" {
+		got := fmt.Sprint(c.Role("prod/db"), c.Role("prod/x"), c.Role("production"))
+		if got != "admin read none" {
 			t.Errorf("roles: got %s", got)
 		}
 		for prefix, want := range map[string][]string{"": {"dev/a", "prod"}, "p": {"prod"}, "prod/eu": {"prod/eu"}, "x": nil} {
-			if got := c.Prefixes(prefix); !slices.Equal(got, want) {
+			got := c.Prefixes(prefix)
+			if !slices.Equal(got, want) {
 				t.Errorf("prefixes within %q: got %q, want %q", prefix, got, want)
 			}
 		}
 	}
 	reader := rules.Reader("gone+ci", "own")
-	if got := fmt.Sprint(reader.Role("prod/db"), reader.Role("own"), reader.Role("other")); got != "read read none" {
+	got := fmt.Sprint(reader.Role("prod/db"), reader.Role("own"), reader.Role("other"))
+	if got != "read read none" {
 		t.Errorf("a secret's roles: got %s", got)
 	}
 }

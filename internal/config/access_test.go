@@ -16,7 +16,8 @@ func withClaims(issuer, claims string) string {
 
 func TestEmptyAccessSectionIsStillAccessControl(t *testing.T) {
 	for text, want := range map[string]bool{"": false, "policies: []": false, "access:": true, "access: []": true, "access:\n" + someRule: true} {
-		if _, present := mustParse(t, text).Access(); present != want {
+		_, present := mustParse(t, text).Access()
+		if present != want {
 			t.Errorf("%q: got %v, want %v", text, present, want)
 		}
 	}

@@ -72,7 +72,8 @@ func TestLaterEntriesWinKeyByKey(t *testing.T) {
 	} {
 		config := mustParse(t, text)
 		for name, want := range map[string]lease.Policy{"dev/a": dev, "prod/net": prod, "prod/db": db} {
-			if got := config.Policy(name); got != want {
+			got := config.Policy(name)
+			if got != want {
 				t.Errorf("%s, %s:\n got %+v\nwant %+v", form, name, got, want)
 			}
 		}
@@ -85,7 +86,8 @@ func TestNoPoliciesGiveTheDefaults(t *testing.T) {
 		configs = append(configs, mustParse(t, text))
 	}
 	for i, config := range configs {
-		if got := config.Policy("a"); got != lease.DefaultPolicy() {
+		got := config.Policy("a")
+		if got != lease.DefaultPolicy() {
 			t.Errorf("case %d: got %+v", i, got)
 		}
 	}
@@ -156,10 +158,12 @@ func TestBadFileIsRefusedWithLineAndFix(t *testing.T) {
 
 func TestLoadNamesThePath(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "lockd.yaml")
-	if _, err := Load(path); !errors.Is(err, fs.ErrNotExist) {
+	_, err := Load(path)
+	if !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("missing file: got %v", err)
 	}
-	if err := os.WriteFile(path, []byte(layered), 0o600); err != nil {
+	err = os.WriteFile(path, []byte(layered), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	config, err := Load(path)

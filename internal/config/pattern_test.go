@@ -43,7 +43,8 @@ func TestPatternsMatchAsDocumented(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, name := range names {
-			if want := documentedMatch(strings.Split(text, "/"), strings.Split(name, "/")); p.matches(name) != want {
+			want := documentedMatch(strings.Split(text, "/"), strings.Split(name, "/"))
+			if p.matches(name) != want {
 				t.Fatalf("%s on %s: want %v", text, name, want)
 			}
 		}
@@ -68,7 +69,8 @@ func TestSharedName(t *testing.T) {
 		{"**/a", "**/b", false},
 	} {
 		for _, pair := range [][2]pattern{{c.p, c.q}, {c.q, c.p}} {
-			if name, got := pair[0].sharedName(pair[1]); got != c.overlap {
+			name, got := pair[0].sharedName(pair[1])
+			if got != c.overlap {
 				t.Errorf("%s and %s: got %q, %v", pair[0], pair[1], name, got)
 			}
 		}

@@ -12,7 +12,8 @@ func TestSpan(t *testing.T) {
 		-time.Second: "0s", 1234 * time.Millisecond: "1.2s", 10 * time.Second: "10s", 2 * time.Minute: "2m", 130 * time.Second: "2m10s",
 		time.Hour - time.Millisecond: "1h", 70 * time.Minute: "1h10m", 366 * 24 * time.Hour: "366 days",
 	} {
-		if got := Span(d); got != want {
+		got := Span(d)
+		if got != want {
 			t.Errorf("Span(%v) = %q, want %q", d, got, want)
 		}
 	}
@@ -31,7 +32,8 @@ func TestRefusalSaysWhoWhetherAliveWhenAndWhatToDo(t *testing.T) {
 		4 * time.Second:  "alive 4s ago; the lock frees itself when it ends, or in 1m56s if it has died",
 		90 * time.Second: "silent for 1m30s and maybe dead; the lock frees itself in 30s unless it shows it is alive",
 	} {
-		if got := Refusal(heard(ago), "wait", now); got != who+life+what {
+		got := Refusal(heard(ago), "wait", now)
+		if got != who+life+what {
 			t.Errorf("got %q", got)
 		}
 	}

@@ -22,7 +22,8 @@ func TestRunURL(t *testing.T) {
 			key, value, _ := strings.Cut(entry, "=")
 			t.Setenv(key, value)
 		}
-		if got := RunURL(); got != want {
+		got := RunURL()
+		if got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -33,7 +33,8 @@ func TestEveryFileIsServedWithATypeAndThePolicy(t *testing.T) {
 
 func TestAnUnknownFileIsNeverAnEmptyState(t *testing.T) {
 	for _, path := range []string{"/ui", "/ui/", "/ui/prod/vpc", "/ui/main.js/", "/ui//main.js", "/ui/../page.go", "/ui/../index.html", "/ui/%00", "/ui/%ff"} {
-		if got := get(path).Code; got != http.StatusBadRequest {
+		got := get(path).Code
+		if got != http.StatusBadRequest {
 			t.Errorf("%s: got %d, want 400", path, got)
 		}
 	}

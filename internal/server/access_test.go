@@ -89,7 +89,8 @@ func TestOneSecretDoesNotAdmitAnother(t *testing.T) {
 	g.want(401, "", "LOCK /tf/prod/a?ID="+spent, lockBody)
 	g.want(410, "", "LOCK /tf/prod/a", lockBody, basic(spent))
 	g.want(401, "", "POST /tf/prod/a", theState, basic(spent), withSecret("a-secret-of-no-lease"))
-	if status := g.status("prod/a"); len(status.Holders) > 0 {
+	status := g.status("prod/a")
+	if len(status.Holders) > 0 {
 		t.Errorf("a spent secret got %+v", status.Holders)
 	}
 }
@@ -117,7 +118,8 @@ func TestSecretThatIsForgottenDuringAnUploadIsRefused(t *testing.T) {
 		return l == nil
 	})
 	upload.Close()
-	if got := <-answer; got.status != http.StatusConflict {
+	got := <-answer
+	if got.status != http.StatusConflict {
 		t.Errorf("got %d %s, want 409", got.status, got.body)
 	}
 	g.want(404, "", "GET /tf/prod/a", "", as("reader"))
@@ -166,14 +168,16 @@ func TestNewRulesEndWaitsThatTheyDoNotAllow(t *testing.T) {
 	fewer := maps.Clone(roles)
 	delete(fewer, "writer")
 	g.SetAccess(g.rules(fewer))
-	if got := <-removed; got.status != http.StatusForbidden {
+	got := <-removed
+	if got.status != http.StatusForbidden {
 		t.Errorf("the removed token's wait: got %d %s", got.status, got.body)
 	}
 	g.want(401, "", "GET /v1/locks", "", as("writer"))
 	g.want(403, "", "GET /tf/prod/b", "", basic(secret))
 	g.want(200, "", "PUT /v1/locks/prod/a", "", withSecret(secret), as("writer"))
 	g.want(204, "", "DELETE /v1/locks/prod/a", "", withSecret(secret), as("writer"))
-	if got := <-kept; got.status != http.StatusOK {
+	got = <-kept
+	if got.status != http.StatusOK {
 		t.Errorf("the other wait: got %d %s", got.status, got.body)
 	}
 }
@@ -185,7 +189,8 @@ func TestIssuerThatIsDownGives503AndHoldsUpNoLease(t *testing.T) {
 	g.want(200, "", "PUT /v1/locks/prod/a", "", token, secret)
 	g.want(200, "", "GET /v1/locks/prod/a", "", token, secret)
 	g.want(204, "", "DELETE /v1/locks/prod/a", "", token, secret)
-	if calls := g.issuer.Calls.Load(); calls > 0 {
+	calls := g.issuer.Calls.Load()
+	if calls > 0 {
 		t.Errorf("a lease's own calls asked the issuer %d times", calls)
 	}
 	g.want(503, "cannot be fetched", "POST /v1/locks/prod/a", "", token)

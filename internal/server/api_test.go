@@ -52,7 +52,8 @@ func startAPI(t *testing.T) api {
 	log, m := slog.New(slog.NewTextHandler(a.log, nil)), metrics.New("test")
 	options := lease.Options{Log: log, OnEnd: m.Ended, OnRenew: m.Renewed}
 	watcher, err := process.NewWatcher()
-	if a.watches = err == nil; a.watches {
+	a.watches = err == nil
+	if a.watches {
 		options.Processes = watcher
 	}
 	store := m.Measure(a.store)
@@ -84,7 +85,8 @@ func (a api) want(status int, text, call, body string, headers ...string) []byte
 	a.ok(err)
 	for _, header := range headers {
 		key, value, _ := strings.Cut(header, ": ")
-		if r.Header.Set(key, value); key == "Host" {
+		r.Header.Set(key, value)
+		if key == "Host" {
 			r.Host = value
 		}
 	}
@@ -92,7 +94,8 @@ func (a api) want(status int, text, call, body string, headers ...string) []byte
 	a.ok(err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if a.ok(err); response.StatusCode != status || !bytes.Contains(answer, []byte(text)) {
+	a.ok(err)
+	if response.StatusCode != status || !bytes.Contains(answer, []byte(text)) {
 		a.Errorf("%s gave %d %s\nwant %d with %q", call, response.StatusCode, answer, status, text)
 	}
 	a.conforms(r, response, answer)
@@ -154,7 +157,8 @@ func TestOpenAPIFileIsValidAndEveryPathInItIsServed(t *testing.T) {
 			described = append(described, strings.ToUpper(strings.TrimPrefix(extension, "x-")))
 		}
 		served := strings.Split(response.Header.Get("Allow"), ", ")
-		if slices.Sort(described); !slices.Equal(described, slices.Sorted(slices.Values(served))) {
+		slices.Sort(described)
+		if !slices.Equal(described, slices.Sorted(slices.Values(served))) {
 			t.Errorf("%s: described are %q, served %q", template, described, served)
 		}
 	}
@@ -305,7 +309,8 @@ func TestBadInputNamesItsCauseAndHarmsNothing(t *testing.T) {
 		a.ok(err)
 		fmt.Fprintf(conn, "POST /tf/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\npart", length)
 		a.ok(conn.(*net.TCPConn).CloseWrite())
-		if answer, _ := io.ReadAll(conn); !bytes.Contains(answer, []byte(want)) && (length > 100 || bytes.Contains(answer, []byte("200 OK"))) {
+		answer, _ := io.ReadAll(conn)
+		if !bytes.Contains(answer, []byte(want)) && (length > 100 || bytes.Contains(answer, []byte("200 OK"))) {
 			t.Errorf("got %s, want %q", answer, want)
 		}
 		conn.Close()

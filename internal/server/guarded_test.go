@@ -100,7 +100,8 @@ func (g *guarded) send(call string, body io.Reader, headers ...string) reply {
 		return reply{body: err.Error()}
 	}
 	for _, header := range headers {
-		if key, value, _ := strings.Cut(header, ": "); key == "Host" {
+		key, value, _ := strings.Cut(header, ": ")
+		if key == "Host" {
 			r.Host = value
 		} else if key != "" {
 			r.Header.Set(key, value)

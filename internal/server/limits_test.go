@@ -19,7 +19,8 @@ func TestFailedLoginsLockNobodyElseOut(t *testing.T) {
 		counter.SetLimit(0) // so that a slow test stays throttled
 		counter.SetBurst(0)
 	}
-	if got := g.want(429, "too many logins", "PUT /v1/locks/prod/a", "", withSecret("a-secret-of-no-lease")); got.header.Get("Retry-After") == "" {
+	got := g.want(429, "too many logins", "PUT /v1/locks/prod/a", "", withSecret("a-secret-of-no-lease"))
+	if got.header.Get("Retry-After") == "" {
 		t.Error("the answer has no Retry-After")
 	}
 	g.want(401, "", "GET /v1/locks", "")
@@ -43,7 +44,8 @@ func TestFullDaemonStillRenewsAndReleases(t *testing.T) {
 			open = append(open, g.later(call, body(), as("writer")))
 			g.until("a call "+p.kind, func() bool { return len(p.slots) == i+1 && (p == g.working || len(g.working.slots) == 0) })
 		}
-		if got := g.send(call, strings.NewReader(`{"wait":"1h"}`), as("writer")); got.status != http.StatusTooManyRequests || !strings.Contains(got.body, p.kind) {
+		got := g.send(call, strings.NewReader(`{"wait":"1h"}`), as("writer"))
+		if got.status != http.StatusTooManyRequests || !strings.Contains(got.body, p.kind) {
 			t.Errorf("one more call %s: got %d %s", p.kind, got.status, got.body)
 		}
 	}
@@ -68,7 +70,8 @@ func TestFullDaemonStillRenewsAndReleases(t *testing.T) {
 	g.want(200, "", "PUT /v1/locks/prod/a", "", secret)
 	g.want(200, "ok", "GET /healthz", "")
 	g.check(oldest.SetReadDeadline(time.Now().Add(headerTimeout / 2)))
-	if _, err := oldest.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+	_, err := oldest.Read(make([]byte, 1))
+	if !errors.Is(err, io.EOF) {
 		t.Errorf("the oldest silent connection: got %v, want it closed", err)
 	}
 	for _, answer := range open {

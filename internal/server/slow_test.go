@@ -16,7 +16,8 @@ import (
 type pipeListener chan net.Conn
 
 func (l pipeListener) Accept() (net.Conn, error) {
-	if conn, open := <-l; open {
+	conn, open := <-l
+	if open {
 		return conn, nil
 	}
 	return nil, net.ErrClosed
@@ -45,7 +46,8 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 				near, far := net.Pipe()
 				defer near.Close()
 				listener <- far
-				if _, err := io.WriteString(near, c.sent); err != nil {
+				_, err := io.WriteString(near, c.sent)
+				if err != nil {
 					t.Fatal(err)
 				}
 				if c.reads {
@@ -59,7 +61,8 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 					synctest.Wait()
 					s.connections.mu.Lock()
 					got := len(s.connections.open)
-					if s.connections.mu.Unlock(); got != step.open {
+					s.connections.mu.Unlock()
+					if got != step.open {
 						t.Fatalf("%d connections are open, want %d", got, step.open)
 					}
 				}

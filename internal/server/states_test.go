@@ -46,7 +46,8 @@ func TestListOfStatesPagesOverWhatTheCallerMayRead(t *testing.T) {
 		}
 	}
 	for _, call := range []string{"GET /v1/states?limit=1001", "GET /v1/states?prefix=%00", "GET /v1/backup?damaged=yes", "POST /v1/restore/b"} {
-		if got := g.send(call, nil, as("root")); got.status != http.StatusBadRequest {
+		got := g.send(call, nil, as("root"))
+		if got.status != http.StatusBadRequest {
 			t.Errorf("%s: got %d %s", call, got.status, got.body)
 		}
 	}

@@ -28,7 +28,8 @@ func TestFloodAtOneThrottleDoesNotDelayAnother(t *testing.T) {
 	for range rounds {
 		throttles.transfers.wait()
 	}
-	if ahead := passed.Load(); ahead > crowd/4 {
+	ahead := passed.Load()
+	if ahead > crowd/4 {
 		t.Errorf("%d of %d went ahead", ahead, crowd)
 	}
 	all.Wait()

@@ -154,11 +154,13 @@ func TestEveryRouteWithEveryCredential(t *testing.T) {
 				if got.status != v.want {
 					t.Errorf("%s: got %d %.200s, want %d", v.kind, got.status, got.body, v.want)
 				}
-				if challenge := got.header.Get("WWW-Authenticate"); (challenge == "Bearer") != (got.status == http.StatusUnauthorized) {
+				challenge := got.header.Get("WWW-Authenticate")
+				if (challenge == "Bearer") != (got.status == http.StatusUnauthorized) {
 					t.Errorf("%s: got %d with the challenge %q", v.kind, got.status, challenge)
 				}
 				changed := g.everythingOf(name) != before
-				if refused := v.want == 401 || v.want == 403 || v.want == 410; refused && (changed || strings.Contains(got.body, theState)) {
+				refused := v.want == 401 || v.want == 403 || v.want == 410
+				if refused && (changed || strings.Contains(got.body, theState)) {
 					t.Errorf("%s: a refused call changed or showed something: %s", v.kind, got.body)
 				}
 				if changed {

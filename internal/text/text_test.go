@@ -13,7 +13,8 @@ func TestPrintable(t *testing.T) {
 		"\x1b[2J\u009b":      `\x1b[2J\u009b`,
 		"left\u202eright\tx": `left\u202eright\tx`,
 	} {
-		if got := Printable(in); got != want {
+		got := Printable(in)
+		if got != want {
 			t.Errorf("Printable(%q) = %q, want %q", in, got, want)
 		}
 	}
@@ -22,7 +23,8 @@ func TestPrintable(t *testing.T) {
 func TestShellWordComesBackFromAShellUnchanged(t *testing.T) {
 	for _, word := range []string{"", "prod/net", "a b", "it's", "$(echo x)`echo y`", "*", "~", "a\nb", `\"`} {
 		got, err := exec.Command("sh", "-c", "printf '[%s]' "+ShellWord(word)).Output()
-		if want := "[" + word + "]"; err != nil || string(got) != want {
+		want := "[" + word + "]"
+		if err != nil || string(got) != want {
 			t.Errorf("ShellWord(%q) came back as %q, %v", word, got, err)
 		}
 	}

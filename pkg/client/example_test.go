@@ -31,7 +31,8 @@ func ExampleClient_Acquire() {
 	fmt.Println("working with token", l.Token)
 
 	_, err = c.Acquire(ctx, "prod/network", client.Request{})
-	if held, ok := errors.AsType[*lease.HeldError](err); ok {
+	held, ok := errors.AsType[*lease.HeldError](err)
+	if ok {
 		fmt.Println("a second caller learns:", held)
 	}
 	fmt.Println("release:", l.Release(ctx))
@@ -51,7 +52,8 @@ func ExampleLease_Context() {
 		log.Fatal(err)
 	}
 	defer l.Detach()
-	if _, err := c.Revoke(ctx, "prod/network", lease.Intervention{Who: "on-call"}); err != nil {
+	_, err = c.Revoke(ctx, "prod/network", lease.Intervention{Who: "on-call"})
+	if err != nil {
 		log.Fatal(err)
 	}
 	<-l.Context().Done()
