@@ -47,7 +47,7 @@ var mutants = []mutant{
 		edits: map[string]string{"if h := s.holderOf(a.Secret); h != nil {": "if h := s.holderOf(a.Secret); false {"},
 	},
 	{
-		name: "NoReadBackOfBlob", file: "internal/state/write.go", breaks: []error{errStoredTwice},
+		name: "NoReadBackOfBlob", file: "internal/state/publish.go", breaks: []error{errStoredTwice},
 		edits: map[string]string{"return e.ID == p.ID": "return false", "return !p.deletes && e.Refused": "return false && e.Refused"},
 	},
 	{

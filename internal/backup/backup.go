@@ -18,7 +18,7 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// format is the version of all that this package describes.
+// format is the version of the layout above, and of the JSON in it.
 const format = 1
 
 const (
@@ -35,7 +35,7 @@ type Header struct {
 	Key string `json:"key,omitempty"`
 	// Bytes is about the size of all the versions that follow.
 	Bytes int64 `json:"bytes"`
-	// Freezes were in force.
+	// Freezes are those that were in force.
 	Freezes []lease.Freeze `json:"freezes,omitempty"`
 }
 
@@ -51,19 +51,19 @@ type Name struct {
 // Version describes one version.
 type Version struct {
 	lease.Version
-	// Stored is the size of its file. It has none if it marks a deletion, or was damaged.
+	// Stored is the size of its file. It has none if it records a deletion, or was damaged.
 	Stored int64 `json:"stored"`
 	// Salt is what an encrypted version needs beside its key and its name.
 	Salt string `json:"salt,omitempty"`
 }
 
-func nameFile(place int) string { return fmt.Sprintf("names/%d/name.json", place) }
+func nameFile(position int) string { return fmt.Sprintf("names/%d/name.json", position) }
 
-func (v Version) file(place int) string {
+func (v Version) file(position int) string {
 	if v.Key != "" {
-		return fmt.Sprintf("names/%d/%d.enc", place, v.Number)
+		return fmt.Sprintf("names/%d/%d.enc", position, v.Number)
 	}
-	return fmt.Sprintf("names/%d/%d.gz", place, v.Number)
+	return fmt.Sprintf("names/%d/%d.gz", position, v.Number)
 }
 
 // Summary is what a backup holds.
@@ -86,7 +86,9 @@ type Damaged struct {
 }
 
 func (s *Summary) add(n Name) {
-	s.Names, s.Versions, s.Held = s.Names+1, s.Versions+len(n.Versions), s.Held+n.Held
+	s.Names++
+	s.Versions += len(n.Versions)
+	s.Held += n.Held
 	for _, v := range n.Versions {
 		if v.Stored == 0 && !v.Deleted {
 			s.Damaged = append(s.Damaged, Damaged{n.Name, v.Number})

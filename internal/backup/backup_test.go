@@ -35,7 +35,8 @@ func written(t *testing.T, names ...Name) []byte {
 			}
 		}
 	}
-	if err := errors.Join(err, w.Close()); err != nil {
+	err = errors.Join(err, w.Close())
+	if err != nil {
 		t.Fatal(err)
 	}
 	return file.Bytes()
@@ -47,7 +48,8 @@ func sample(t *testing.T) []byte {
 
 func refusal(file []byte) string {
 	_, err := Verify(bytes.NewReader(file))
-	if invalid, ok := errors.AsType[*lease.InvalidError](err); ok {
+	invalid, ok := errors.AsType[*lease.InvalidError](err)
+	if ok {
 		return invalid.Reason
 	}
 	return ""
@@ -55,7 +57,14 @@ func refusal(file []byte) string {
 
 func TestSummaryCountsWhatWasWritten(t *testing.T) {
 	got, err := Verify(iotest.OneByteReader(bytes.NewReader(sample(t))))
-	want := Summary{MadeAt: got.MadeAt, Names: 2, Versions: 3, Held: 2, Keys: []string{"k"}, Damaged: []Damaged{{"a", 2}}}
+	want := Summary{
+		MadeAt:   got.MadeAt,
+		Names:    2,
+		Versions: 3,
+		Held:     2,
+		Keys:     []string{"k"},
+		Damaged:  []Damaged{{"a", 2}},
+	}
 	if err != nil || !reflect.DeepEqual(got, want) || got.MadeAt.IsZero() {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -64,11 +73,13 @@ func TestSummaryCountsWhatWasWritten(t *testing.T) {
 func TestEveryCutAndEveryChangedByteIsRefused(t *testing.T) {
 	file := sample(t)
 	for i := range file {
-		if got := refusal(file[:i]); !strings.Contains(got, "truncated") {
+		got := refusal(file[:i])
+		if !strings.Contains(got, "truncated") {
 			t.Fatalf("cut to %d of %d bytes: got %q", i, len(file), got)
 		}
 		changed := slices.Clone(file)
-		if changed[i] ^= 4; refusal(changed) == "" {
+		changed[i] ^= 4
+		if refusal(changed) == "" {
 			t.Fatalf("a change at byte %d goes unnoticed", i)
 		}
 	}
@@ -82,14 +93,18 @@ func TestWhatLockdDoesNotWriteIsRefused(t *testing.T) {
 		want string
 	}{
 		{[]byte(`{"version": 4}`), "not a lockd backup"},
-		{bytes.Replace(sample(t), []byte(`"format":1,"made_at":"2`), []byte(`"format":2,"made_at":"x`), 1), "format 2 and this lockd reads up to 1"},
+		{
+			bytes.Replace(sample(t), []byte(`"format":1,"made_at":"2`), []byte(`"format":2,"made_at":"x`), 1),
+			"format 2 and this lockd reads up to 1",
+		},
 		{append(sample(t), sample(t)...), "more after its end"},
 		{written(t, named("a"), named("a")), "names/2/name.json"},
 		{written(t, named("a/../b")), "names/1/name.json"},
 		{written(t, named("a", version(2, 1, ""), version(2, 1, ""))), "names/1/name.json"},
 		{written(t, unlisted), "names/1/name.json"},
 	} {
-		if got := refusal(c.file); !strings.Contains(got, c.want) {
+		got := refusal(c.file)
+		if !strings.Contains(got, c.want) {
 			t.Errorf("case %d: got %q, want %q", i, got, c.want)
 		}
 	}
@@ -100,29 +115,40 @@ func TestFileAppearsOnlyWhenWhole(t *testing.T) {
 	path, link := filepath.Join(dir, "backup"), filepath.Join(dir, "latest")
 	save := func(path string, content []byte, failure error) error {
 		return SaveWhole(path, func(w io.Writer) error {
-			_, err := Copy(w, func(w io.Writer) error { _, _ = w.Write(content); return failure }, func(int64, int64) {})
+			source := func(w io.Writer) error {
+				_, _ = w.Write(content)
+				return failure
+			}
+			_, err := Copy(w, source, func(int64, int64) {})
 			return err
 		})
 	}
 	wantFiles := func(count int, content []byte) {
 		t.Helper()
 		files, _ := os.ReadDir(dir)
-		if got, _ := os.ReadFile(path); len(files) != count || !bytes.Equal(got, content) {
+		got, _ := os.ReadFile(path)
+		if len(files) != count || !bytes.Equal(got, content) {
 			t.Errorf("the folder has %v, and the backup %d bytes", files, len(got))
 		}
 	}
-	if err := save(path, whole[:2000], os.ErrDeadlineExceeded); !errors.Is(err, os.ErrDeadlineExceeded) {
+	err := save(path, whole[:2000], os.ErrDeadlineExceeded)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("a source that failed gave %v", err)
 	}
 	wantFiles(0, nil)
-	if err := errors.Join(save(path, written(t), nil), os.Symlink(path, link), save(link, whole, nil)); err != nil {
+	err = errors.Join(save(path, written(t), nil), os.Symlink(path, link), save(link, whole, nil))
+	if err != nil {
 		t.Fatal(err)
 	}
-	if save(path, whole[:2000], nil) == nil || save(path, whole, os.ErrDeadlineExceeded) == nil || save(dir, whole, nil) == nil {
+	truncatedErr := save(path, whole[:2000], nil)
+	failedErr := save(path, whole, os.ErrDeadlineExceeded)
+	folderErr := save(dir, whole, nil)
+	if truncatedErr == nil || failedErr == nil || folderErr == nil {
 		t.Error("a short backup, a failed one, or one onto a folder was saved")
 	}
 	wantFiles(2, whole)
-	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the backup is %v, %v", info, err)
 	}
 }

@@ -21,8 +21,8 @@ const (
 	tarBlock    = 512
 )
 
-// Reader reads a backup. It can vouch for nothing until [Reader.Next] has returned io.EOF.
-// What is wrong with the backup itself is a [*lease.InvalidError].
+// Reader reads a backup. Nothing that it returns is verified until [Reader.Next] has returned io.EOF.
+// A fault in the backup itself is a [*lease.InvalidError].
 type Reader struct {
 	Header
 	// Summary covers what has been read so far.
@@ -31,11 +31,11 @@ type Reader struct {
 	source *source
 	tar    *tar.Reader
 	name   Name
-	// unread is those of the name's versions whose files are still to come.
+	// unread has the versions of the current name whose files are still to come.
 	unread []Version
 }
 
-// source hashes what is read, and keeps a failure to read apart from a fault in the backup.
+// source hashes what is read, and records an error of reading, so that it is not taken for damage.
 type source struct {
 	io.Reader
 	sum hash.Hash
@@ -44,7 +44,8 @@ type source struct {
 
 func (s *source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
-	if s.sum.Write(p[:n]); err != nil && err != io.EOF {
+	s.sum.Write(p[:n])
+	if err != nil && err != io.EOF {
 		s.err = err
 	}
 	return n, err
@@ -54,6 +55,7 @@ func refuse(format string, args ...any) error {
 	return &lease.InvalidError{Reason: fmt.Sprintf(format, args...)}
 }
 
+// explain returns the error of reading if there was one, and else reports err as a fault in the backup.
 func (r *Reader) explain(err error) error {
 	switch {
 	case r.source.err != nil:
@@ -73,24 +75,28 @@ func NewReader(from io.Reader) (*Reader, error) {
 		return nil, r.source.err
 	}
 	if err != nil || file.Name != headerFile {
-		return nil, refuse("this is not a lockd backup, or its start is truncated or damaged; if it has been compressed, unpack it first")
+		return nil, refuse("this is not a lockd backup, or its start is truncated or damaged; " +
+			"if it has been compressed, unpack it first")
 	}
-	data, err := r.small(file)
+	data, err := r.readSmallFile(file)
 	if err != nil {
 		return nil, err
 	}
+	// The format is read alone, since the other fields of a newer header may not decode.
 	var only struct{ Format int }
-	if err := json.Unmarshal(data, &only); err == nil && only.Format > format {
+	err = json.Unmarshal(data, &only)
+	if err == nil && only.Format > format {
 		return nil, refuse("the backup has format %d and this lockd reads up to %d: upgrade lockd", only.Format, format)
 	}
-	if err := json.Unmarshal(data, &r.Header); err != nil || r.Format < 1 {
+	err = json.Unmarshal(data, &r.Header)
+	if err != nil || r.Format < 1 {
 		return nil, r.explain(errors.New("its header is unreadable"))
 	}
 	r.Summary = Summary{MadeAt: r.MadeAt, Keys: []string{}, Damaged: []Damaged{}}
 	return r, nil
 }
 
-func (r *Reader) small(file *tar.Header) ([]byte, error) {
+func (r *Reader) readSmallFile(file *tar.Header) ([]byte, error) {
 	if file.Size > maxJSON {
 		return nil, r.explain(fmt.Errorf("%s is too large", file.Name))
 	}
@@ -107,16 +113,17 @@ func (r *Reader) nextFile() (*tar.Header, error) {
 		return nil, r.explain(err)
 	}
 	if file.Name == failureFile {
-		cause, _ := r.small(file) // it has failed either way
+		cause, _ := r.readSmallFile(file) // it has failed either way
 		return nil, refuse("the backup could not be finished: %.1000s", cause)
 	}
 	return file, nil
 }
 
-// Next returns the next name, or io.EOF once the whole backup has proved sound.
+// Next returns the next name, or io.EOF once the whole backup has been verified.
 func (r *Reader) Next() (Name, error) {
 	for len(r.unread) > 0 {
-		if _, err := r.Content(); err != nil {
+		_, err := r.Content()
+		if err != nil {
 			return Name{}, err
 		}
 	}
@@ -125,16 +132,17 @@ func (r *Reader) Next() (Name, error) {
 	case err != nil:
 		return Name{}, err
 	case file.Name == sumFile:
-		return Name{}, r.end()
+		return Name{}, r.verifyEnd()
 	case file.Name != nameFile(r.Summary.Names+1):
 		return Name{}, r.explain(fmt.Errorf("%q is out of place", file.Name))
 	}
-	data, err := r.small(file)
+	data, err := r.readSmallFile(file)
 	if err != nil {
 		return Name{}, err
 	}
 	var next Name
-	if json.Unmarshal(data, &next) != nil || !next.follows(r.name) {
+	err = json.Unmarshal(data, &next)
+	if err != nil || !next.isValidAfter(r.name) {
 		return Name{}, r.explain(fmt.Errorf("%s is not as lockd writes it", file.Name))
 	}
 	r.name = next
@@ -147,18 +155,23 @@ func (r *Reader) Next() (Name, error) {
 	return next, nil
 }
 
-func (n Name) follows(last Name) bool {
-	listsCurrent, below := n.Current == 0, uint64(0)
+// isValidAfter checks that names and versions ascend, and that the current version is listed and was accepted.
+func (n Name) isValidAfter(previous Name) bool {
+	listsCurrent := n.Current == 0
+	var lastNumber uint64
 	for _, v := range n.Versions {
-		if v.Number <= below || v.Stored < 0 {
+		if v.Number <= lastNumber || v.Stored < 0 {
 			return false
 		}
-		listsCurrent, below = listsCurrent || v.Number == n.Current && v.Refused == "", v.Number
+		if v.Number == n.Current && v.Refused == "" {
+			listsCurrent = true
+		}
+		lastNumber = v.Number
 	}
-	return listsCurrent && n.Name > last.Name && lease.CheckName(n.Name) == nil && len(n.Versions) <= maxVersions
+	return listsCurrent && n.Name > previous.Name && lease.CheckName(n.Name) == nil && len(n.Versions) <= maxVersions
 }
 
-// Content returns the file of the name's next version that has one. It is good until the next call.
+// Content returns the file of the name's next version that has one. It is valid until the next call.
 func (r *Reader) Content() (io.Reader, error) {
 	v := r.unread[0]
 	r.unread = r.unread[1:]
@@ -182,8 +195,9 @@ func (c content) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// end reads the rest as it lies, so that not one byte of a backup goes unchecked.
-func (r *Reader) end() error {
+// verifyEnd compares the checksum and tar's padding as raw bytes, so that no byte of a backup goes unchecked.
+// It returns io.EOF if they match.
+func (r *Reader) verifyEnd() error {
 	want := make([]byte, 3*tarBlock)
 	copy(want, sumText(r.source.sum))
 	got, err := io.ReadAll(io.LimitReader(r.source, int64(len(want))+1))

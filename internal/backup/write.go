@@ -16,8 +16,8 @@ type Writer struct {
 	sum    hash.Hash
 	madeAt time.Time
 	names  int
-	// owed is what the open file still lacks.
-	owed int64
+	// unwritten is how many bytes of the current file its header has promised and Content has not written.
+	unwritten int64
 }
 
 // NewWriter writes the header, to which it adds the format and the time.
@@ -36,20 +36,23 @@ func (w *Writer) Name(n Name) error {
 
 // Content writes the file of the name's next version.
 func (w *Writer) Content(v Version, stored io.Reader) error {
-	if err := w.begin(v.file(w.names), v.Stored); err != nil {
+	err := w.begin(v.file(w.names), v.Stored)
+	if err != nil {
 		return err
 	}
 	n, err := io.Copy(w.tar, stored)
-	w.owed = v.Stored - n
+	w.unwritten = v.Stored - n
 	return err
 }
 
-// Close ends a whole backup.
+// Close ends a complete backup with its checksum.
 func (w *Writer) Close() error {
-	if err := w.begin(sumFile, sumBytes); err != nil {
+	err := w.begin(sumFile, sumBytes)
+	if err != nil {
 		return err
 	}
-	if _, err := io.WriteString(w.tar, sumText(w.sum)); err != nil {
+	_, err = io.WriteString(w.tar, sumText(w.sum))
+	if err != nil {
 		return err
 	}
 	return w.tar.Close()
@@ -59,10 +62,14 @@ const sumBytes = 2*sha256.Size + 1
 
 func sumText(sum hash.Hash) string { return hex.EncodeToString(sum.Sum(nil)) + "\n" }
 
-// Fail tells the reader why the backup ends here, if it can still be told.
+// Fail ends an incomplete backup with its cause, if the destination still takes writes.
 func (w *Writer) Fail(cause error) {
-	for zeros := make([]byte, 32<<10); w.owed > 0; w.owed -= int64(len(zeros)) {
-		_, _ = w.tar.Write(zeros[:min(w.owed, int64(len(zeros)))]) // the writer keeps its error
+	// tar cannot begin a file before the last has its full size.
+	zeros := make([]byte, 32<<10)
+	for w.unwritten > 0 {
+		n := min(w.unwritten, int64(len(zeros)))
+		_, _ = w.tar.Write(zeros[:n]) // the writer keeps its error
+		w.unwritten -= n
 	}
 	_ = w.write(failureFile, []byte(cause.Error()))
 }

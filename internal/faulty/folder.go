@@ -44,7 +44,8 @@ func (f Folder) Damage(older Folder, random *rand.Rand) (how string) {
 	used := max(1, len(bytes.TrimRight(data, "\x00")))
 	at, size := random.IntN(used), os.Getpagesize()
 	page := data[at/size*size : min(len(data), (at/size+1)*size)]
-	switch kind := random.IntN(20); {
+	kind := random.IntN(20)
+	switch {
 	case kind < 4:
 		how = "a bit flipped"
 		data[at] ^= 1 << random.IntN(8)

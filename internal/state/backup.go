@@ -13,31 +13,33 @@ import (
 // Backup writes every name to w, each as of one moment. Versions go as they are stored, so it needs no key.
 // A damaged one fails it, unless skipDamaged is set.
 func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error {
-	kept, _, err := v.storage(ctx)
+	required, _, err := v.readSettings(ctx)
 	if err != nil {
 		return err
 	}
 	used, _, err := v.Usage(ctx)
-	if err = errors.Join(err, v.hasBucketFor(kept)); err != nil {
+	err = errors.Join(err, v.checkHasBucket(required))
+	if err != nil {
 		return err
 	}
 	freezes, err := lease.ExportFreezes(ctx, v.backend)
 	if err != nil {
 		return err
 	}
-	file, err := backup.NewWriter(w, backup.Header{Key: kept.Key, Bytes: used, Freezes: freezes})
+	file, err := backup.NewWriter(w, backup.Header{Key: required.Key, Bytes: used, Freezes: freezes})
 	if err != nil {
 		return err
 	}
-	err = v.eachName(ctx, func(a lease.Archive, h head, lost error) error {
-		if lost != nil && skipDamaged {
-			// A current version with no content reads as an error, where no version would read as an empty state.
+	err = v.eachName(ctx, func(a lease.Archive, m manifest, manifestErr error) error {
+		if manifestErr != nil && skipDamaged {
+			// Once restored, a current version with no content reads as an error. With no version at all,
+			// Terraform would start from an empty state.
 			unreadable := backup.Version{Version: lease.Version{Number: 1}}
 			return file.Name(backup.Name{Archive: a, Current: 1, Versions: []backup.Version{unreadable}})
 		}
-		err := lost
+		err := manifestErr
 		if err == nil {
-			err = v.backUpName(ctx, file, backup.Name{Archive: a, Current: h.Current}, h.Entries, skipDamaged)
+			err = v.backUpName(ctx, file, a, m, skipDamaged)
 		}
 		if errors.Is(err, ErrDamaged) {
 			return fmt.Errorf("%w; to back up all the rest, add --skip-damaged", err)
@@ -51,41 +53,56 @@ func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error
 	return file.Close()
 }
 
-func (v *Vault) backUpName(ctx context.Context, file *backup.Writer, name backup.Name, entries []entry, skipDamaged bool) error {
-	// Later writes may prune these versions, but their blobs stay.
-	defer v.pin(ctx, groupOf(name.Name))()
-	infos, err := v.describe(ctx, name.Name, entries)
+func (v *Vault) backUpName(
+	ctx context.Context, file *backup.Writer, a lease.Archive, m manifest, skipDamaged bool,
+) error {
+	// Later writes may prune these versions, and the pin keeps their blobs.
+	unpin := v.pin(ctx, groupOf(a.Name))
+	defer unpin()
+	read := v.readAllMetadata
 	if skipDamaged {
-		infos, err = v.dropDamaged(ctx, name.Name, entries)
+		read = v.readMetadataAndEmptyDamaged
 	}
+	all, err := read(ctx, a.Name, m.Entries)
 	if err != nil {
 		return err
 	}
-	for i, about := range infos {
-		name.Versions = append(name.Versions, backup.Version{Version: about.Version, Stored: entries[i].Stored, Salt: about.Salt})
+	name := backup.Name{Archive: a, Current: m.Current}
+	for i, meta := range all {
+		version := backup.Version{Version: meta.Version, Stored: m.Entries[i].Stored, Salt: meta.Salt}
+		name.Versions = append(name.Versions, version)
 	}
 	err = file.Name(name)
+	if err != nil {
+		return err
+	}
 	for i, version := range name.Versions {
-		if err == nil && version.Stored > 0 {
-			err = file.Content(version, v.storedBytes(ctx, entries[i].blob, infos[i]))
+		if version.Stored <= 0 {
+			continue
+		}
+		err = file.Content(version, v.openBlob(ctx, m.Entries[i].blob, all[i]))
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// dropDamaged describes the entries, and leaves those that do not read to their end with no content.
-func (v *Vault) dropDamaged(ctx context.Context, name string, entries []entry) (infos []info, err error) {
+// readMetadataAndEmptyDamaged reads each entry's metadata and blob. It sets Stored to zero in the entries that are
+// damaged, so that the backup lists them with no content.
+func (v *Vault) readMetadataAndEmptyDamaged(ctx context.Context, name string, entries []entry) ([]metadata, error) {
+	var all []metadata
 	for i, e := range entries {
-		about, err := v.describeOrSketch(ctx, name, e)
+		meta, err := v.readMetadataOrPartial(ctx, name, e)
 		if err == nil {
-			_, err = io.Copy(io.Discard, v.storedBytes(ctx, e.blob, about))
+			_, err = io.Copy(io.Discard, v.openBlob(ctx, e.blob, meta))
 		}
 		if errors.Is(err, ErrDamaged) {
 			entries[i].Stored = 0
 		} else if err != nil {
 			return nil, err
 		}
-		infos = append(infos, about)
+		all = append(all, meta)
 	}
-	return infos, nil
+	return all, nil
 }

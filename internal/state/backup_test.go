@@ -76,7 +76,8 @@ func (w world) everything() (e everything) {
 	w.ok(err)
 	for _, v := range e.Versions.Versions {
 		var content strings.Builder
-		if err := w.send(v.Number, &content); !v.Deleted {
+		err := w.send(v.Number, &content)
+		if !v.Deleted {
 			w.ok(err)
 		}
 		e.Contents = append(e.Contents, content.String())
@@ -93,7 +94,8 @@ func (w world) wantSameAs(source world) {
 	w.Helper()
 	reader := w.peer(oldKey)
 	defer reader.leases.Close()
-	if got, want := reader.everything(), source.everything(); !reflect.DeepEqual(got, want) {
+	got, want := reader.everything(), source.everything()
+	if !reflect.DeepEqual(got, want) {
 		w.Errorf("restored\n%.2000q\nfrom\n%.2000q", fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
@@ -106,7 +108,8 @@ func (w world) wantNothingServed() {
 		_, acquireErr := w.leases.Acquire(w.Context(), name, lease.Request{}, lease.Owner{})
 		_, writeErr := w.Write(w.Context(), name, lease.Claim{}, strings.NewReader("x"))
 		_, listErr := w.List(w.Context(), "", "", 1, func(string) bool { return true })
-		for call, err := range []error{findErr, statusErr, acquireErr, writeErr, listErr, w.Backup(w.Context(), io.Discard, false)} {
+		backupErr := w.Backup(w.Context(), io.Discard, false)
+		for call, err := range []error{findErr, statusErr, acquireErr, writeErr, listErr, backupErr} {
 			if err == nil || !strings.Contains(err.Error(), "lockd restore") {
 				w.Fatalf("on a half-restored store, call %d on %s gave %v", call, name, err)
 			}
@@ -121,7 +124,8 @@ func TestRestoreBringsBackEverythingWithNoKey(t *testing.T) {
 		w.ok(target.restore(w.backUp()))
 		target.wantSameAs(w)
 		target.wantNoLeak()
-		if _, err := target.Find(w.Context(), "unused", 0); !errors.Is(err, ErrSettings) {
+		_, err := target.Find(w.Context(), "unused", 0)
+		if !errors.Is(err, ErrSettings) {
 			w.Errorf("a daemon with no key finds %v", err)
 		}
 		again := w.elsewhere(LocalLimits)
@@ -145,11 +149,13 @@ func TestRestoreEndsEveryLeaseAndLiftsEveryToken(t *testing.T) {
 			w.ok(w.restore(file))
 
 			_, err := w.leases.Renew(w.Context(), name, held.Secret)
-			if gone, ok := errors.AsType[*lease.GoneError](err); !ok || gone.Lease.End != lease.EndRevoked {
+			gone, ok := errors.AsType[*lease.GoneError](err)
+			if !ok || gone.Lease.End != lease.EndRevoked {
 				w.Errorf("renewing gave %v", err)
 			}
 			for _, secret := range []string{held.Secret, later[name].Secret} {
-				if _, err := w.put(lease.Claim{Run: secret}, []byte("stale")); err == nil {
+				_, err := w.put(lease.Claim{Run: secret}, []byte("stale"))
+				if err == nil {
 					w.Error("a lease of the old store has written")
 				}
 			}
@@ -157,7 +163,8 @@ func TestRestoreEndsEveryLeaseAndLiftsEveryToken(t *testing.T) {
 			w.ok(err)
 			for name, old := range later {
 				g := w.acquire(name, lease.Request{})
-				if w.release(g); g.Token <= old.Token || g.Token >= 1<<53 || (g.Previous != nil) != (name == held.Name) {
+				w.release(g)
+				if g.Token <= old.Token || g.Token >= 1<<53 || (g.Previous != nil) != (name == held.Name) {
 					w.Errorf("generation %d: %s gave %+v after token %d", generation, name, g, old.Token)
 				}
 			}
@@ -179,7 +186,8 @@ func TestStoreThatIsLostAndRestoredUnderARunningDaemon(t *testing.T) {
 		}
 		w.wantNothingServed()
 		w.ok(w.restore(file))
-		if g := w.acquire("new", lease.Request{}); g.Token <= later.Token || !reflect.DeepEqual(w.everything(), want) {
+		g := w.acquire("new", lease.Request{})
+		if g.Token <= later.Token || !reflect.DeepEqual(w.everything(), want) {
 			w.Errorf("token %d follows %d, or the state has changed", g.Token, later.Token)
 		}
 	})
@@ -198,7 +206,9 @@ func TestStoreInUseRefusesARestoreUntouched(t *testing.T) {
 				target := w.elsewhere(LocalLimits)
 				do(target)
 				before := target.keys("")
-				if err := target.restore(w.backUp()); err == nil || !strings.Contains(err.Error(), "in use") || !reflect.DeepEqual(target.keys(""), before) {
+				err := target.restore(w.backUp())
+				untouched := reflect.DeepEqual(target.keys(""), before)
+				if err == nil || !strings.Contains(err.Error(), "in use") || !untouched {
 					w.Errorf("got %v, or the store has changed", err)
 				}
 			})
@@ -209,11 +219,13 @@ func TestStoreInUseRefusesARestoreUntouched(t *testing.T) {
 // before runs meanwhile just ahead of the store's nth commit from now, and fails that commit with its error.
 func (w world) before(nth int, meanwhile func() error) {
 	hook := func(_ backend.Txn, commit func() error) error {
-		if nth--; nth >= 0 {
+		nth--
+		if nth >= 0 {
 			return commit()
 		}
 		w.store.OnCommit.Store(nil)
-		if err := meanwhile(); err != nil {
+		err := meanwhile()
+		if err != nil {
 			return err
 		}
 		return commit()
@@ -228,7 +240,8 @@ func TestFirstLeaseAndRestoreNeverBothSucceed(t *testing.T) {
 		target := w.elsewhere(LocalLimits)
 		var g lease.Grant
 		target.before(0, func() error { g = target.acquire(name, lease.Request{}); return nil })
-		if err := target.restore(file); err == nil || !strings.Contains(err.Error(), "in use") {
+		err := target.restore(file)
+		if err == nil || !strings.Contains(err.Error(), "in use") {
 			w.Errorf("the restore gave %v", err)
 		}
 		target.release(g)
@@ -237,7 +250,8 @@ func TestFirstLeaseAndRestoreNeverBothSucceed(t *testing.T) {
 		target = w.elsewhere(LocalLimits)
 		target.before(0, func() error { return target.restore(file) })
 		floor := uint64(time.Now().UnixMicro())
-		if g := target.acquire("new", lease.Request{}); g.Token <= floor {
+		g = target.acquire("new", lease.Request{})
+		if g.Token <= floor {
 			w.Errorf("a grant that a restore overtook has token %d", g.Token)
 		}
 	})
@@ -249,7 +263,8 @@ func TestRestoreInterruptedAtAnyCommitServesNothingAndCanBeRunAgain(t *testing.T
 		file, cut := w.backUp(), func() error { return faulty.ErrDown }
 		for nth := 1; ; nth++ {
 			target := w.elsewhere(LocalLimits)
-			if target.before(nth, cut); target.restore(file) == nil {
+			target.before(nth, cut)
+			if target.restore(file) == nil {
 				if nth < 20 {
 					w.Errorf("a restore took only %d commits", nth)
 				}
@@ -257,7 +272,8 @@ func TestRestoreInterruptedAtAnyCommitServesNothingAndCanBeRunAgain(t *testing.T
 			}
 			target.wantNothingServed()
 			// The second try is cut off too, at some point of clearing the first away.
-			if target.before(nth/3, cut); !errors.Is(target.restore(file), faulty.ErrDown) {
+			target.before(nth/3, cut)
+			if !errors.Is(target.restore(file), faulty.ErrDown) {
 				w.Fatal("the second try was not cut off")
 			}
 			target.wantNothingServed()
@@ -277,7 +293,8 @@ func TestLaterRestoreTakesOverAndLeavesNothingOfTheFirst(t *testing.T) {
 		for nth := 1; ; nth++ {
 			target := w.elsewhere(LocalLimits)
 			target.before(nth, func() error { return target.restore(other.backUp()) })
-			if err := target.restore(w.backUp()); target.store.OnCommit.Load() != nil {
+			err := target.restore(w.backUp())
+			if target.store.OnCommit.Load() != nil {
 				return
 			} else if err == nil || !strings.Contains(err.Error(), "another restore") {
 				w.Fatalf("overtaken at commit %d, it gave %v", nth, err)
@@ -285,7 +302,8 @@ func TestLaterRestoreTakesOverAndLeavesNothingOfTheFirst(t *testing.T) {
 			target.wantSameAs(other)
 			target.wantNoLeak()
 			target.leases.Close()
-			if records := target.keys("idle/"); len(records) != 1 {
+			records := target.keys("idle/")
+			if len(records) != 1 {
 				w.Errorf("overtaken at commit %d, it left %d names", nth, len(records))
 			}
 		}
@@ -306,7 +324,8 @@ func TestRestoreThatCannotFinishSaysWhy(t *testing.T) {
 			"version 1 of prod/network:": {Limits{Stored: 1000}, file},
 		} {
 			target := w.elsewhere(try.limits)
-			if err := target.restore(try.file); err == nil || !strings.Contains(err.Error(), want) {
+			err := target.restore(try.file)
+			if err == nil || !strings.Contains(err.Error(), want) {
 				w.Errorf("got %v, want %q", err, want)
 			}
 			target.wantNothingServed()
@@ -332,7 +351,8 @@ func TestSlowBackupHasEachNameAsOfOneMoment(t *testing.T) {
 		w.wantNoLeak()
 		target := w.elsewhere(LocalLimits)
 		w.ok(target.restore(file.Bytes()))
-		if target.want(0, noise(1, 3*chunkBytes)); len(target.everything().History.Leases) > 0 {
+		target.want(0, noise(1, 3*chunkBytes))
+		if len(target.everything().History.Leases) > 0 {
 			w.Error("the history is newer than the state")
 		}
 	})
@@ -349,18 +369,21 @@ func TestDamagedVersionFailsABackupUnlessItIsSkipped(t *testing.T) {
 				_, _ = w.put(lease.Claim{Lock: "unknown"}, []byte("sound"))
 				var failed, file bytes.Buffer
 				err = w.Backup(w.Context(), &failed, false)
-				if _, told := backup.Verify(&failed); !errors.Is(err, ErrDamaged) || told == nil || !strings.Contains(told.Error(), "version 1 of "+name) {
+				_, told := backup.Verify(&failed)
+				if !errors.Is(err, ErrDamaged) || told == nil || !strings.Contains(told.Error(), "version 1 of "+name) {
 					w.Errorf("the backup gave %v, and its reader %v", err, told)
 				}
 
 				w.ok(w.Backup(w.Context(), &file, true))
 				summary, err := backup.Verify(bytes.NewReader(file.Bytes()))
-				if w.ok(err); len(summary.Damaged) != 1 || summary.Damaged[0].Version != 1 {
+				w.ok(err)
+				if len(summary.Damaged) != 1 || summary.Damaged[0].Version != 1 {
 					w.Errorf("the summary is %+v", summary)
 				}
 				target := w.elsewhere(LocalLimits).peer(oldKey)
 				w.ok(target.restore(file.Bytes()))
-				if target.want(2, []byte("sound")); !errors.Is(target.send(0, io.Discard), ErrDamaged) {
+				target.want(2, []byte("sound"))
+				if !errors.Is(target.send(0, io.Discard), ErrDamaged) {
 					w.Errorf("the damaged state reads as %v", target.send(0, io.Discard))
 				}
 			})
@@ -370,7 +393,11 @@ func TestDamagedVersionFailsABackupUnlessItIsSkipped(t *testing.T) {
 
 func TestLongestHistoryOfTheLongestTextsIsRestored(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
-		wordy := lease.Request{Who: strings.Repeat("\x01", lease.MaxWho), Reason: strings.Repeat("\x01", lease.MaxReason), URL: strings.Repeat("\x01", lease.MaxURL)}
+		wordy := lease.Request{
+			Who:    strings.Repeat("\x01", lease.MaxWho),
+			Reason: strings.Repeat("\x01", lease.MaxReason),
+			URL:    strings.Repeat("\x01", lease.MaxURL),
+		}
 		for i := range 1001 {
 			if i == 60 {
 				wordy = lease.Request{}

@@ -30,12 +30,8 @@ func (b blob) chunkSize() int64 {
 
 func (b blob) chunks() int { return int((b.Stored + b.chunkSize() - 1) / b.chunkSize()) }
 
-func (b blob) infoKey() string       { return "blob/" + b.ID + "/info" }
-func (b blob) markKey() string       { return garbagePrefix + b.ID }
-func (b blob) chunkKey(n int) string { return fmt.Sprintf("blob/%s/%d", b.ID, n) }
-
-// chunk returns nil for one that is missing.
-func (v *Vault) chunk(ctx context.Context, b blob, n int) ([]byte, error) {
+// readChunk returns nil for a chunk that is missing.
+func (v *Vault) readChunk(ctx context.Context, b blob, n int) ([]byte, error) {
 	if b.S3 {
 		folder, err := v.folder(ctx)
 		if err != nil {
@@ -50,23 +46,25 @@ func (v *Vault) chunk(ctx context.Context, b blob, n int) ([]byte, error) {
 	return items[0].Value, nil
 }
 
-// storedBytes reads a version as it is stored, which needs no key. It ends cleanly only if the blob is whole.
-func (v *Vault) storedBytes(ctx context.Context, b blob, about info) *joiner {
+// openBlob reads a blob as it is stored, which needs no key. It returns io.EOF only if the blob is intact.
+func (v *Vault) openBlob(ctx context.Context, b blob, meta metadata) *joinReader {
 	var n int
 	var sum uint32
-	return &joiner{next: func() ([]byte, error) {
+	return &joinReader{next: func() ([]byte, error) {
 		if n == b.chunks() {
 			return nil, io.EOF
 		}
-		chunk, err := v.chunk(ctx, b, n)
+		chunk, err := v.readChunk(ctx, b, n)
 		if err != nil {
 			return nil, err
 		}
 		if int64(len(chunk)) != min(b.chunkSize(), b.Stored-int64(n)*b.chunkSize()) {
-			return nil, about.damaged(fmt.Errorf("chunk %d is missing, or has another length", n))
+			return nil, meta.damaged(fmt.Errorf("chunk %d is missing, or has another length", n))
 		}
-		if n, sum = n+1, crc32.Update(sum, crc32.IEEETable, chunk); n == b.chunks() && sum != about.CRC {
-			return nil, about.damaged(errChecksum)
+		sum = crc32.Update(sum, crc32.IEEETable, chunk)
+		n++
+		if n == b.chunks() && sum != meta.CRC {
+			return nil, meta.damaged(errChecksum)
 		}
 		return chunk, nil
 	}}

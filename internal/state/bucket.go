@@ -27,15 +27,18 @@ type Bucket struct {
 	name, prefix string
 }
 
-// OpenBucket takes s3://BUCKET or s3://BUCKET/PREFIX, and all else from where the AWS tools do. It calls nobody.
+// OpenBucket takes s3://BUCKET or s3://BUCKET/PREFIX. It finds the region, endpoint and credentials as the AWS tools
+// do, and makes no request.
 func OpenBucket(ctx context.Context, address string) (*Bucket, error) {
 	scheme, rest, _ := strings.Cut(address, "://")
 	name, prefix, _ := strings.Cut(rest, "/")
-	if !strings.EqualFold(scheme, "s3") || name == "" || strings.ContainsAny(name, ": ") || strings.ContainsAny(rest, "@?#") {
+	badName := name == "" || strings.ContainsAny(name, ": ")
+	if !strings.EqualFold(scheme, "s3") || badName || strings.ContainsAny(rest, "@?#") {
 		return nil, errors.New("--state-s3 must be s3://BUCKET or s3://BUCKET/PREFIX; " +
 			"the endpoint and credentials come from AWS_ENDPOINT_URL_S3 and the other AWS_… variables")
 	}
-	if prefix = strings.Trim(prefix, "/"); prefix != "" {
+	prefix = strings.Trim(prefix, "/")
+	if prefix != "" {
 		prefix += "/"
 	}
 	err := awsclient.CheckEnvironment(ctx)
@@ -45,12 +48,12 @@ func OpenBucket(ctx context.Context, address string) (*Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Bucket{awsclient.Standalone(""), name, prefix}, nil
+	return &Bucket{clients: awsclient.Standalone(""), name: name, prefix: prefix}, nil
 }
 
 func (b *Bucket) String() string { return strings.TrimSuffix("s3://"+b.name+"/"+b.prefix, "/") }
 
-func (b *Bucket) failed(err error) error {
+func (b *Bucket) wrapError(err error) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", b, err)
 	}
@@ -62,13 +65,16 @@ func (b *Bucket) put(ctx context.Context, key string, data []byte) error {
 	defer cancel()
 	client, err := b.clients.S3(ctx)
 	if err != nil {
-		return b.failed(err)
+		return b.wrapError(err)
 	}
 	sum := md5.Sum(data)
 	_, err = client.PutObject(ctx, &s3.PutObjectInput{
-		Bucket: &b.name, Key: new(b.prefix + key), Body: bytes.NewReader(data), ContentMD5: new(base64.StdEncoding.EncodeToString(sum[:])),
+		Bucket:     &b.name,
+		Key:        new(b.prefix + key),
+		Body:       bytes.NewReader(data),
+		ContentMD5: new(base64.StdEncoding.EncodeToString(sum[:])),
 	})
-	return b.failed(err)
+	return b.wrapError(err)
 }
 
 // get returns nil for an object that is missing.
@@ -77,18 +83,22 @@ func (b *Bucket) get(ctx context.Context, key string) ([]byte, error) {
 	defer cancel()
 	client, err := b.clients.S3(ctx)
 	if err != nil {
-		return nil, b.failed(err)
+		return nil, b.wrapError(err)
 	}
 	object, err := client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
-	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
+	_, missing := errors.AsType[*types.NoSuchKey](err)
+	if missing {
 		return nil, nil
-	} else if err != nil {
-		return nil, b.failed(err)
+	}
+	if err != nil {
+		return nil, b.wrapError(err)
 	}
 	defer object.Body.Close()
-	data := bytes.NewBuffer(make([]byte, 0, min(max(aws.ToInt64(object.ContentLength), 0), objectBytes)+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(object.Body, objectBytes+1)); err != nil {
-		return nil, b.failed(err)
+	expected := min(max(aws.ToInt64(object.ContentLength), 0), objectBytes)
+	data := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
+	_, err = data.ReadFrom(io.LimitReader(object.Body, objectBytes+1))
+	if err != nil {
+		return nil, b.wrapError(err)
 	}
 	return data.Bytes(), nil
 }
@@ -98,11 +108,12 @@ func (b *Bucket) delete(ctx context.Context, key string) error {
 	defer cancel()
 	client, err := b.clients.S3(ctx)
 	if err != nil {
-		return b.failed(err)
+		return b.wrapError(err)
 	}
 	_, err = client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: new(b.prefix + key)})
-	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
+	_, missing := errors.AsType[*types.NoSuchKey](err)
+	if missing {
 		return nil
 	}
-	return b.failed(err)
+	return b.wrapError(err)
 }

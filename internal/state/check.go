@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
 
-	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -28,19 +26,22 @@ type DamagedVersion struct {
 
 // Check reads every name's history and versions, and changes nothing. It needs no key: it checks the stored bytes.
 func (v *Vault) Check(ctx context.Context, report func(Checked)) error {
-	return v.eachName(ctx, func(a lease.Archive, h head, lost error) error {
+	return v.eachName(ctx, func(a lease.Archive, m manifest, manifestErr error) error {
 		result := Checked{Name: a.Name, Damaged: []DamagedVersion{}}
-		if lost != nil {
-			result.Damaged = append(result.Damaged, DamagedVersion{Current: true, Cause: lost.Error()})
+		if manifestErr != nil {
+			result.Damaged = append(result.Damaged, DamagedVersion{Current: true, Cause: manifestErr.Error()})
 		}
-		defer v.pin(ctx, groupOf(a.Name))()
-		for _, e := range h.Entries {
-			err := v.checkVersion(ctx, a.Name, e, e.Number == h.Current)
+		unpin := v.pin(ctx, groupOf(a.Name))
+		defer unpin()
+		for _, e := range m.Entries {
+			current := e.Number == m.Current
+			err := v.checkVersion(ctx, a.Name, e, current)
 			switch {
 			case err == nil:
 				result.Whole++
 			case errors.Is(err, ErrDamaged):
-				result.Damaged = append(result.Damaged, DamagedVersion{e.Number, e.Number == h.Current, err.Error()})
+				damaged := DamagedVersion{Number: e.Number, Current: current, Cause: err.Error()}
+				result.Damaged = append(result.Damaged, damaged)
 			default:
 				return err
 			}
@@ -51,63 +52,13 @@ func (v *Vault) Check(ctx context.Context, report func(Checked)) error {
 }
 
 func (v *Vault) checkVersion(ctx context.Context, name string, e entry, current bool) error {
-	infos, err := v.describe(ctx, name, []entry{e})
+	meta, err := v.readMetadata(ctx, name, e)
 	if err != nil {
 		return err
 	}
-	if e.Stored == 0 && (current || !infos[0].Deleted) {
-		return infos[0].damaged(errors.New("the backup that it came from had no content for it"))
+	if e.Stored == 0 && (current || !meta.Deleted) {
+		return meta.damaged(errors.New("the backup that it came from had no content for it"))
 	}
-	_, err = io.Copy(io.Discard, v.storedBytes(ctx, e.blob, infos[0]))
+	_, err = io.Copy(io.Discard, v.openBlob(ctx, e.blob, meta))
 	return err
-}
-
-// eachName visits every name in byte order, with its archive and head as of one moment. Damage may have taken
-// either of the two, and the name must not then pass for one with no state: lost is set if the head is gone.
-func (v *Vault) eachName(ctx context.Context, visit func(a lease.Archive, h head, lost error) error) error {
-	var unvisited []string
-	for item, err := range v.items(ctx, headPrefix) {
-		if err != nil {
-			return err
-		}
-		unvisited = append(unvisited, strings.TrimPrefix(item.Key, headPrefix))
-	}
-	visitItem := func(a lease.Archive, item backend.Item) error {
-		h, lost := decode[head](item)
-		if lost == nil && a.HasState && !item.Exists() {
-			lost = lostHead(a.Name)
-		}
-		if lost != nil {
-			h = head{}
-		}
-		a.HasState = a.HasState || h.Current != 0
-		return visit(a, h, lost)
-	}
-	// visitOrphans visits the names that have a head and no archive, up to one that has both.
-	visitOrphans := func(upTo func(string) bool) error {
-		for ; len(unvisited) > 0 && upTo(unvisited[0]); unvisited = unvisited[1:] {
-			items, err := v.get(ctx, headKey(unvisited[0]))
-			if err == nil {
-				err = visitItem(lease.Archive{Name: unvisited[0]}, items[0])
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	err := lease.Export(ctx, v.backend, headKey, func(a lease.Archive, item backend.Item) error {
-		err := visitOrphans(func(name string) bool { return name < a.Name })
-		if err != nil {
-			return err
-		}
-		if len(unvisited) > 0 && unvisited[0] == a.Name {
-			unvisited = unvisited[1:]
-		}
-		return visitItem(a, item)
-	})
-	if err != nil {
-		return err
-	}
-	return visitOrphans(func(string) bool { return true })
 }

@@ -12,18 +12,15 @@ import (
 	"github.com/lockd/lockd/pkg/backend"
 )
 
-const (
-	garbagePrefix = "garbage/" // BLOB: the blob is not, or no longer, a version
-	pinPrefix     = "pinned/"  // BLOB or GROUP: a pulse kept by someone who is slow to read or write it
+// gracePeriod is how long the collector leaves a new tombstone alone. A transfer that takes longer needs a pin.
+const gracePeriod = time.Minute
 
-	// garbageGrace is how long a blob is left alone without a pin.
-	garbageGrace = time.Minute
-)
-
-type garbage struct {
+// tombstone tells the garbage collector of a blob that no manifest lists.
+type tombstone struct {
 	blob
-	// Group is the same for all blobs of a name, so that one pin can keep them all.
-	Group string    `json:"group"`
+	// Group is the same for all blobs of a name, so that one pin can protect them all.
+	Group string `json:"group"`
+	// After is when the grace period ends.
 	After time.Time `json:"after,omitzero"`
 }
 
@@ -32,21 +29,130 @@ func groupOf(name string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// mark makes a blob garbage, once the grace is over.
-func (b blob) mark(name string) backend.Put {
-	return put(b.markKey(), garbage{b, groupOf(name), time.Now().Add(garbageGrace)})
+// putTombstone returns the put that has the blob collected once the grace period is over.
+func (b blob) putTombstone(name string) backend.Put {
+	return put(b.tombstoneKey(), tombstone{blob: b, Group: groupOf(name), After: time.Now().Add(gracePeriod)})
 }
 
-// pin keeps a blob or a group from being collected until done is called. Work that ends well within the grace writes nothing.
-func (v *Vault) pin(ctx context.Context, id string) (done func()) {
+// decodeTombstone refuses one that does not describe the blob in its key: collecting it could delete a live blob.
+func decodeTombstone(item backend.Item) (tombstone, error) {
+	t, err := decode[tombstone](item)
+	if err == nil && (t.tombstoneKey() != item.Key || t.Stored > LocalLimits.Stored+objectBytes) {
+		return t, fmt.Errorf("%w: key %q does not describe its blob", ErrDamaged, item.Key)
+	}
+	return t, err
+}
+
+// pin protects a blob or a group from the collector until unpin is called.
+// It first writes after a quarter of the grace period, so a quick transfer costs no commit.
+func (v *Vault) pin(ctx context.Context, id string) (unpin func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	go every(ctx, garbageGrace/4, func() {
-		_, err := v.backend.Commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + id, TTL: garbageGrace}}})
-		if !errors.Is(err, errors.ErrUnsupported) { // nothing collects in a store that is only being read
+	go every(ctx, gracePeriod/4, func() {
+		_, err := v.backend.Commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + id, TTL: gracePeriod}}})
+		if !errors.Is(err, errors.ErrUnsupported) { // a read-only store has no collector
 			v.warn(ctx, "cannot protect state that is in transfer", err)
 		}
 	})
 	return cancel
+}
+
+// Collect deletes the chunks of failed writes and pruned versions, until ctx ends.
+func (v *Vault) Collect(ctx context.Context) {
+	every(ctx, gracePeriod/2, func() {
+		err := v.collectDue(ctx)
+		v.warn(ctx, "cannot collect unused state", err)
+	})
+}
+
+// collectDue collects every blob whose grace period is over. It goes on past a failure, and returns the first.
+func (v *Vault) collectDue(ctx context.Context) error {
+	var first error
+	for item, err := range v.items(ctx, tombstonePrefix) {
+		if err != nil {
+			return err
+		}
+		t, err := decodeTombstone(item)
+		if err == nil && time.Now().After(t.After) {
+			err = v.collect(ctx, item, t)
+		}
+		if err != nil && first == nil {
+			first = fmt.Errorf("%s: %w", item.Key, err)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return first
+}
+
+// discard collects a blob without waiting for its grace period. It is safe after a commit of unknown outcome:
+// if the blob became a version after all, its tombstone is gone.
+func (v *Vault) discard(ctx context.Context, tombstoneKey string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	items, err := v.get(ctx, tombstoneKey)
+	if err != nil || !items[0].Exists() {
+		return // the next collection gets whatever is left
+	}
+	t, err := decodeTombstone(items[0])
+	if err == nil {
+		err = v.collect(ctx, items[0], t)
+	}
+	v.warn(ctx, "cannot discard unused state yet", err)
+}
+
+// collect deletes a blob, unless it is pinned. It first rewrites the tombstone. An upload adds to its blob and
+// publishes it only while the tombstone is unchanged, so only one of the two can win, and no version loses a chunk.
+func (v *Vault) collect(ctx context.Context, item backend.Item, t tombstone) error {
+	t.After = time.Time{}
+	_, err := v.backend.Commit(ctx, backend.Txn{
+		If:   []backend.Condition{item.Unchanged(), {Key: pinPrefix + t.ID}, {Key: pinPrefix + t.Group}},
+		Puts: []backend.Put{put(item.Key, t)},
+	})
+	if errors.Is(err, backend.ErrConflict) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return v.deleteBlob(ctx, t.blob)
+}
+
+// deleteBlob deletes the tombstone last, so that the next collection finishes the job if this one is interrupted.
+func (v *Vault) deleteBlob(ctx context.Context, b blob) error {
+	keys := []string{b.metadataKey()}
+	for n := range b.chunks() {
+		if !b.S3 {
+			keys = append(keys, b.chunkKey(n))
+			continue
+		}
+		err := v.deleteObject(ctx, b.chunkKey(n))
+		if err != nil {
+			return err
+		}
+	}
+	keys = append(keys, b.tombstoneKey())
+	for batch := range slices.Chunk(keys, backend.MaxOperations) {
+		_, err := v.backend.Commit(ctx, backend.Txn{Deletes: batch})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *Vault) deleteObject(ctx context.Context, key string) error {
+	folder, err := v.folder(ctx)
+	if err != nil {
+		return err
+	}
+	return v.bucket.delete(ctx, folder+key)
+}
+
+func (v *Vault) warn(ctx context.Context, message string, err error) {
+	if err != nil && ctx.Err() == nil {
+		v.log.Warn(message, "error", err)
+	}
 }
 
 func every(ctx context.Context, interval time.Duration, work func()) {
@@ -60,95 +166,4 @@ func every(ctx context.Context, interval time.Duration, work func()) {
 			return
 		}
 	}
-}
-
-func (v *Vault) warn(ctx context.Context, message string, err error) {
-	if err != nil && ctx.Err() == nil {
-		v.log.Warn(message, "error", err)
-	}
-}
-
-// Collect deletes the chunks of failed writes and pruned versions, until ctx ends.
-func (v *Vault) Collect(ctx context.Context) {
-	every(ctx, garbageGrace/2, func() { v.warn(ctx, "cannot collect unused state", v.collectDue(ctx)) })
-}
-
-// collectDue goes on past a blob that it cannot collect, and returns the first such failure.
-func (v *Vault) collectDue(ctx context.Context) error {
-	var first error
-	for mark, err := range v.items(ctx, garbagePrefix) {
-		if err != nil {
-			return err
-		}
-		g, err := decodeMark(mark)
-		if err == nil && time.Now().After(g.After) {
-			err = v.collect(ctx, mark, g)
-		}
-		if err != nil && first == nil {
-			first = fmt.Errorf("%s: %w", mark.Key, err)
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-	}
-	return first
-}
-
-// decodeMark refuses a mark that does not describe its own blob, by which another's chunks could be deleted.
-func decodeMark(mark backend.Item) (garbage, error) {
-	g, err := decode[garbage](mark)
-	if err == nil && (g.markKey() != mark.Key || g.Stored > LocalLimits.Stored+objectBytes) {
-		return g, fmt.Errorf("%w: key %q does not describe its blob", ErrDamaged, mark.Key)
-	}
-	return g, err
-}
-
-// discard collects a blob at once, without its grace. If an upload became a version after all, its mark is gone.
-func (v *Vault) discard(ctx context.Context, markKey string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	marks, err := v.get(ctx, markKey)
-	if err != nil || !marks[0].Exists() {
-		return // the next collection gets whatever is left
-	}
-	g, err := decodeMark(marks[0])
-	if err == nil {
-		err = v.collect(ctx, marks[0], g)
-	}
-	v.warn(ctx, "cannot discard unused state yet", err)
-}
-
-// collect first rewrites the mark. An upload adds to its blob and publishes it only while the mark is unchanged,
-// so one of the two wins, and no version ever loses a chunk.
-func (v *Vault) collect(ctx context.Context, mark backend.Item, g garbage) error {
-	g.After = time.Time{}
-	_, err := v.backend.Commit(ctx, backend.Txn{
-		If:   []backend.Condition{mark.Unchanged(), {Key: pinPrefix + g.ID}, {Key: pinPrefix + g.Group}},
-		Puts: []backend.Put{put(mark.Key, g)},
-	})
-	if errors.Is(err, backend.ErrConflict) {
-		return nil
-	}
-	keys := []string{g.infoKey()}
-	for n := 0; n < g.chunks() && err == nil; n++ {
-		if g.S3 {
-			err = v.deleteObject(ctx, g.chunkKey(n))
-		} else {
-			keys = append(keys, g.chunkKey(n))
-		}
-	}
-	for batch := range slices.Chunk(append(keys, mark.Key), backend.MaxOperations) {
-		if err == nil {
-			_, err = v.backend.Commit(ctx, backend.Txn{Deletes: batch})
-		}
-	}
-	return err
-}
-
-func (v *Vault) deleteObject(ctx context.Context, key string) error {
-	folder, err := v.folder(ctx)
-	if err != nil {
-		return err
-	}
-	return v.bucket.delete(ctx, folder+key)
 }

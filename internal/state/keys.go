@@ -29,12 +29,13 @@ type Keys struct {
 	// ids has the ID of each line's key, in order, and an empty one for "none".
 	ids  []string
 	byID map[string]key
+	// lost has the IDs of the keys that the file declares lost, so that the daemon may work without them.
 	lost []string
 }
 
 type key []byte
 
-// derive returns a key for one purpose, which says nothing of k or of the keys for others.
+// derive returns a key for one purpose, which reveals neither k nor the keys for other purposes.
 func (k key) derive(salt, purpose string) []byte {
 	derived, err := hkdf.Key(sha256.New, k, []byte(salt), "lockd "+purpose, keyBytes)
 	if err != nil {
@@ -48,34 +49,37 @@ func (k key) id() string { return hex.EncodeToString(k.derive("", "key id")[:key
 // IDs returns the public names of the keys, in the file's order.
 func (k *Keys) IDs() []string {
 	ids := slices.Clone(k.ids)
-	if i := slices.Index(ids, ""); i >= 0 {
+	i := slices.Index(ids, "")
+	if i >= 0 {
 		ids[i] = noKey
 	}
 	return ids
 }
 
-// writing returns the ID of the key for new versions, or nothing if they are not encrypted.
-func (k *Keys) writing() string {
+// activeID returns the ID of the key for new versions, or "" if they are not encrypted.
+func (k *Keys) activeID() string {
 	if len(k.ids) == 0 {
 		return ""
 	}
 	return k.ids[0]
 }
 
-// lacking is the error for something that is encrypted with a key which is not here.
-func (k *Keys) lacking(what, id string) error {
+// missingKeyError reports that what is encrypted with a key that k does not have.
+func (k *Keys) missingKeyError(what, id string) error {
 	if len(k.byID) == 0 {
-		return fmt.Errorf("%w: %s is encrypted with key %s, and this daemon has no key; give it --state-key-file", ErrSettings, what, id)
+		return fmt.Errorf("%w: %s is encrypted with key %s, and this daemon has no key; give it --state-key-file",
+			ErrSettings, what, id)
 	}
-	return fmt.Errorf("%w: %s is encrypted with key %s, and this daemon's --state-key-file has only %s; add that key to the file",
-		ErrSettings, what, id, strings.Join(k.IDs(), ", "))
+	return fmt.Errorf("%w: %s is encrypted with key %s, and this daemon's --state-key-file has only %s; "+
+		"add that key to the file", ErrSettings, what, id, strings.Join(k.IDs(), ", "))
 }
 
-// LoadKeys reads a key file. Its errors quote nothing of it.
+// LoadKeys reads a key file. Its errors never quote the content.
 func LoadKeys(path string) (*Keys, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		if _, isKey := parseKey(path); isKey {
+		_, isKey := parseKey(path)
+		if isKey {
 			err = errors.New("--state-key-file takes the path of a file, not a key")
 		}
 		return nil, fmt.Errorf("reading the key file: %w", err)
@@ -94,7 +98,8 @@ func LoadKeys(path string) (*Keys, error) {
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data))
 	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if err := keys.add(strings.Fields(line)); err != nil {
+		err := keys.addLine(strings.Fields(line))
+		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
 		}
 	}
@@ -106,7 +111,8 @@ func LoadKeys(path string) (*Keys, error) {
 
 const howToMakeKey = "`openssl rand -base64 32` makes a key"
 
-func (k *Keys) add(words []string) error {
+// addLine takes the words of one line of a key file.
+func (k *Keys) addLine(words []string) error {
 	switch {
 	case len(words) == 0:
 	case strings.EqualFold(words[0], "lost"):
@@ -122,7 +128,8 @@ func (k *Keys) add(words []string) error {
 		if !ok || len(words) > 1 {
 			return fmt.Errorf("this line is not one key of %d bytes, in base64 or hex; %s", keyBytes, howToMakeKey)
 		}
-		k.ids, k.byID[parsed.id()] = append(k.ids, parsed.id()), parsed
+		k.ids = append(k.ids, parsed.id())
+		k.byID[parsed.id()] = parsed
 	}
 	return nil
 }

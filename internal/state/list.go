@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -21,22 +20,22 @@ func (s *Store) List(
 		return nil, err
 	}
 	var states []lease.State
-	for item, err := range storeutil.Items(ctx, s.backend, headKey(prefix), headKey(after), pageSize) {
+	for item, err := range storeutil.Items(ctx, s.backend, manifestKey(prefix), manifestKey(after), pageSize) {
 		if err != nil {
 			return nil, err
 		}
-		name := strings.TrimPrefix(item.Key, headPrefix)
+		name := strings.TrimPrefix(item.Key, manifestPrefix)
 		if !wanted(name) {
 			continue
 		}
-		h, err := decode[head](item)
+		m, err := decode[manifest](item)
 		if err != nil {
 			return nil, err
 		}
-		if len(h.Entries) == 0 {
+		if len(m.Entries) == 0 {
 			continue // all were purged
 		}
-		state, err := s.summarise(ctx, name, h)
+		state, err := s.summarise(ctx, name, m)
 		states = append(states, state)
 		if err != nil || len(states) == limit {
 			return states, err
@@ -45,30 +44,38 @@ func (s *Store) List(
 	return states, nil
 }
 
-func (v *Vault) summarise(ctx context.Context, name string, h head) (lease.State, error) {
-	state := lease.State{Name: name, Versions: len(h.Entries), Keys: []string{}}
-	for _, e := range slices.Backward(h.Entries) {
-		if key := cmp.Or(e.Key, noKey); e.Stored > 0 && !slices.Contains(state.Keys, key) {
-			state.Keys = append(state.Keys, key)
+func (v *Vault) summarise(ctx context.Context, name string, m manifest) (lease.State, error) {
+	state := lease.State{Name: name, Versions: len(m.Entries), Keys: []string{}}
+	for _, e := range slices.Backward(m.Entries) {
+		keyID := cmp.Or(e.Key, noKey)
+		if e.Stored > 0 && !slices.Contains(state.Keys, keyID) {
+			state.Keys = append(state.Keys, keyID)
 		}
-		if e.Number == h.Current {
-			about, err := v.describeOrSketch(ctx, name, e)
+		if e.Number == m.Current {
+			meta, err := v.readMetadataOrPartial(ctx, name, e)
 			if err != nil {
 				return state, err
 			}
-			state.Current = &about.Version
+			state.Current = &meta.Version
 		}
 	}
 	return state, nil
 }
 
-// describeOrSketch is for work on all names, which one damaged description must not stop.
-func (v *Vault) describeOrSketch(ctx context.Context, name string, e entry) (info, error) {
-	infos, err := v.describe(ctx, name, []entry{e})
-	if errors.Is(err, ErrDamaged) {
-		return e.sketch(name), nil
-	} else if err != nil {
-		return info{}, err
+// Versions lists a name's versions, newest first: all of them, or limit if that is not zero.
+func (s *Store) Versions(ctx context.Context, name string, limit int) (lease.Versions, error) {
+	m, _, err := s.readManifest(ctx, name)
+	if err != nil {
+		return lease.Versions{}, err
 	}
-	return infos[0], nil
+	slices.Reverse(m.Entries)
+	if limit > 0 {
+		m.Entries = m.Entries[:min(limit, len(m.Entries))]
+	}
+	all, err := s.readAllMetadata(ctx, name, m.Entries)
+	list := lease.Versions{Current: m.Current, Versions: []lease.Version{}}
+	for _, meta := range all {
+		list.Versions = append(list.Versions, meta.Version)
+	}
+	return list, err
 }

@@ -15,10 +15,10 @@ import (
 
 func (w world) wantKept(want ...uint64) {
 	w.Helper()
-	h, _, err := w.head(w.Context(), name)
+	m, _, err := w.readManifest(w.Context(), name)
 	w.ok(err)
-	if !slices.EqualFunc(h.Entries, want, func(e entry, number uint64) bool { return e.Number == number }) {
-		w.Fatalf("the versions are %+v, want %v", h.Entries, want)
+	if !slices.EqualFunc(m.Entries, want, func(e entry, number uint64) bool { return e.Number == number }) {
+		w.Fatalf("the versions are %+v, want %v", m.Entries, want)
 	}
 }
 
@@ -78,21 +78,21 @@ func TestPurgeOfADeletedStateLeavesNothing(t *testing.T) {
 func TestBadBlobStopsOnlyItsOwnCollection(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		w.mustPut([]byte("the state"))
-		h, _, err := w.head(w.Context(), name)
+		m, _, err := w.readManifest(w.Context(), name)
 		w.ok(err)
 		// The first three sort before the good one: unreadable, in a bucket that is not there, and naming a live blob.
 		good := blob{ID: "Z", Stored: 1}
 		_, err = w.store.Commit(w.Context(), backend.Txn{Puts: []backend.Put{
-			{Key: garbagePrefix + "0", Value: []byte("{")},
-			blob{ID: "1", Stored: 1, S3: true}.mark(name),
-			{Key: garbagePrefix + "2", Value: h.Entries[0].mark(name).Value},
-			good.mark(name), {Key: good.chunkKey(0), Value: []byte("x")},
+			{Key: tombstonePrefix + "0", Value: []byte("{")},
+			blob{ID: "1", Stored: 1, S3: true}.putTombstone(name),
+			{Key: tombstonePrefix + "2", Value: m.Entries[0].putTombstone(name).Value},
+			good.putTombstone(name), {Key: good.chunkKey(0), Value: []byte("x")},
 		}})
 		w.ok(err)
-		time.Sleep(3 * garbageGrace)
+		time.Sleep(3 * gracePeriod)
 		synctest.Wait()
-		if len(w.keys(good.chunkKey(0))) != 0 || len(w.keys(garbagePrefix)) != 3 {
-			w.Errorf("the marks left are %v", w.keys(garbagePrefix))
+		if len(w.keys(good.chunkKey(0))) != 0 || len(w.keys(tombstonePrefix)) != 3 {
+			w.Errorf("the tombstones left are %v", w.keys(tombstonePrefix))
 		}
 		w.want(0, []byte("the state"))
 	})

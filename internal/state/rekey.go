@@ -9,21 +9,24 @@ import (
 	"github.com/lockd/lockd/pkg/backend"
 )
 
-// Rekey stores each of a name's versions as a new one would be: under the first key, and in the bucket if there is
-// one. It changes no content, so it needs no lease. It returns how many it stored anew, and goes on past those that
-// it cannot read.
+// Rekey rewrites each of a name's versions as a new one would be stored: under the active key, and in the bucket if
+// there is one. It changes no content, so it needs no lease. It returns how many it rewrote. It skips those that it
+// cannot read, and returns the first such error.
 func (s *Store) Rekey(ctx context.Context, name string) (count int, err error) {
-	defer s.pin(ctx, groupOf(name))()
-	h, err := s.usableHead(ctx, name)
+	unpin := s.pin(ctx, groupOf(name))
+	defer unpin()
+	m, err := s.readManifestIfWritable(ctx, name)
 	if err != nil {
 		return 0, err
 	}
 	var unreadable error
-	for _, e := range slices.Backward(h.Entries) {
-		if e.Stored == 0 || e.Key == s.keys.Load().writing() && e.S3 == (s.bucket != nil) {
+	for _, e := range slices.Backward(m.Entries) {
+		upToDate := e.Key == s.keys.Load().activeID() && e.S3 == (s.bucket != nil)
+		if upToDate || e.Stored == 0 {
 			continue
 		}
-		switch err := s.rekey(ctx, name, e); {
+		err := s.rekeyVersion(ctx, name, e)
+		switch {
 		case err == nil:
 			count++
 		case errors.Is(err, ErrDamaged), errors.Is(err, ErrSettings):
@@ -35,44 +38,51 @@ func (s *Store) Rekey(ctx context.Context, name string) (count int, err error) {
 	return count, unreadable
 }
 
-func (s *Store) rekey(ctx context.Context, name string, old entry) error {
+func (s *Store) rekeyVersion(ctx context.Context, name string, old entry) error {
 	content, err := s.content(ctx, name, old)
 	if err != nil {
 		return err
 	}
 	u := s.newUpload(ctx, name)
-	defer s.discard(ctx, u.marked.Key)
-	if err := u.fill(content.open(ctx)); err != nil {
+	defer s.discard(ctx, u.tombstoneKey())
+	err = u.fill(content.open(ctx))
+	if err != nil {
 		return err
 	}
 	for {
-		if err := u.replace(old, content.info); !errors.Is(err, backend.ErrConflict) {
+		err = u.replace(old, content.metadata)
+		if !errors.Is(err, backend.ErrConflict) {
 			return err
 		}
 	}
 }
 
 // replace puts the upload in the place of old, unless that has been pruned or replaced meanwhile.
-func (u *upload) replace(old entry, about info) error {
-	items, err := u.vault.get(u.ctx, headKey(u.name), usageKey(shardOf(u.name)), u.marked.Key)
+func (u *upload) replace(old entry, oldMeta metadata) error {
+	items, err := u.vault.get(u.ctx, manifestKey(u.name), usageKey(shardOf(u.name)), u.tombstoneKey())
 	if err != nil {
 		return err
 	}
-	h, err := decode[head](items[0])
-	i := slices.IndexFunc(h.Entries, func(e entry) bool { return e.ID == old.ID })
-	if err != nil || i < 0 {
+	manifestItem, shard, tombstoneItem := items[0], items[1], items[2]
+	m, err := decode[manifest](manifestItem)
+	if err != nil {
 		return err
 	}
-	if items[2].Revision != u.marked.Revision {
+	i := slices.IndexFunc(m.Entries, func(e entry) bool { return e.ID == old.ID })
+	if i < 0 {
+		return nil
+	}
+	if u.collected(tombstoneItem) {
 		return errStalled
 	}
-	h.Entries[i], about = u.entry(about.Version)
-	txn, err := replaceHead(items[0], h, items[1], u.Stored-old.Stored)
+	replacement, meta := u.describe(oldMeta.Version)
+	m.Entries[i] = replacement
+	txn, err := replaceManifest(manifestItem, m, shard, u.Stored-old.Stored)
 	if err != nil {
 		return err
 	}
-	u.publish(&txn, about)
-	txn.Puts = append(txn.Puts, old.mark(u.name))
+	u.publish(&txn, meta)
+	txn.Puts = append(txn.Puts, old.putTombstone(u.name))
 	_, err = u.vault.backend.Commit(u.ctx, txn)
 	return err
 }

@@ -21,33 +21,38 @@ func (v *Vault) Restore(ctx context.Context, from io.Reader) error {
 	}
 	return lease.Import(ctx, v.backend, func(add func(lease.Archive) error, commit func(backend.Txn) error) error {
 		r := &restoration{Vault: v, ctx: ctx, file: file, commit: commit}
-		if err := r.run(add); err != nil {
+		err := r.run(add)
+		if err != nil {
 			return fmt.Errorf("%w; the store serves nothing until a restore has finished", err)
 		}
 		return nil
 	})
 }
 
+// restoration is one restore in progress.
 type restoration struct {
 	*Vault
 	ctx  context.Context
 	file *backup.Reader
-	// commit fails once another restore has taken over. Chunks need none of that: no two uploads share a blob.
+	// commit fails once another restore has taken over. Chunks can bypass it, since no two uploads share a blob.
 	commit func(backend.Txn) error
-	used   int64
+	// used counts the bytes restored so far.
+	used int64
 }
 
 func (r *restoration) run(add func(lease.Archive) error) error {
-	if err := r.CheckBucket(r.ctx); err != nil {
+	err := r.CheckBucket(r.ctx)
+	if err != nil {
 		return err
 	}
-	if err := r.clear(); err != nil {
+	err = r.clear()
+	if err != nil {
 		return err
 	}
 	for {
 		name, err := r.file.Next()
 		if err == io.EOF { //nolint:errorlint // a broken connection wraps EOF too
-			return errors.Join(r.addFreezes(), r.noteKey())
+			return errors.Join(r.addFreezes(), r.requireKey())
 		}
 		if err == nil {
 			err = r.addVersions(name)
@@ -61,9 +66,9 @@ func (r *restoration) run(add func(lease.Archive) error) error {
 	}
 }
 
-// clear removes what an earlier try has left, so that the store need not have room for both.
+// clear removes what an earlier restore has left, so that the store need not have room for both.
 func (r *restoration) clear() error {
-	for item, err := range r.items(r.ctx, headPrefix) {
+	for item, err := range r.items(r.ctx, manifestPrefix) {
 		if err != nil {
 			return err
 		}
@@ -79,25 +84,25 @@ func (r *restoration) clear() error {
 	return r.collectDue(r.ctx)
 }
 
-// clearName turns all the blobs of a head into garbage. Each commit takes from the head the blobs that it makes
-// garbage, so that no blob is ever both listed and garbage, or neither.
-func (r *restoration) clearName(headItem backend.Item) error {
-	h, err := decode[head](headItem)
+// clearName gives all the blobs of a manifest tombstones. Each commit also takes its blobs off the manifest, so that
+// a blob is always either listed or has a tombstone, and never both.
+func (r *restoration) clearName(manifestItem backend.Item) error {
+	m, err := decode[manifest](manifestItem)
 	if err != nil {
 		return err
 	}
-	group := groupOf(strings.TrimPrefix(headItem.Key, headPrefix))
-	for len(h.Entries) > 0 {
+	group := groupOf(strings.TrimPrefix(manifestItem.Key, manifestPrefix))
+	for len(m.Entries) > 0 {
 		var txn backend.Txn
-		n := min(len(h.Entries), backend.MaxOperations/2)
-		for _, e := range h.Entries[:n] {
-			txn.Puts = append(txn.Puts, put(e.markKey(), garbage{blob: e.blob, Group: group}))
+		n := min(len(m.Entries), backend.MaxOperations/2)
+		for _, e := range m.Entries[:n] {
+			txn.Puts = append(txn.Puts, put(e.tombstoneKey(), tombstone{blob: e.blob, Group: group}))
 		}
-		h.Entries = h.Entries[n:]
-		if len(h.Entries) > 0 {
-			txn.Puts = append(txn.Puts, put(headItem.Key, h))
+		m.Entries = m.Entries[n:]
+		if len(m.Entries) > 0 {
+			txn.Puts = append(txn.Puts, put(manifestItem.Key, m))
 		} else {
-			txn.Deletes = []string{headItem.Key}
+			txn.Deletes = []string{manifestItem.Key}
 		}
 		err = r.commit(txn)
 		if err != nil {
@@ -112,32 +117,42 @@ const versionsPerCommit = 12
 
 // addVersions keeps every version, even past this store's limit for a name: the name's next write prunes them.
 func (r *restoration) addVersions(name backup.Name) error {
-	defer r.pin(r.ctx, groupOf(name.Name))()
-	h := head{Current: name.Current}
+	unpin := r.pin(r.ctx, groupOf(name.Name))
+	defer unpin()
+	m := manifest{Current: name.Current}
 	for batch := range slices.Chunk(name.Versions, versionsPerCommit) {
-		var published backend.Txn
-		before := h.bytes()
-		for _, version := range batch {
-			u, err := r.upload(name.Name, version)
-			if err != nil {
-				return fmt.Errorf("version %d of %s: %w", version.Number, name.Name, err)
-			}
-			h.Entries = append(h.Entries, u.listedAs(version.Version))
-			u.publish(&published, info{version.Version, name.Name, version.Salt, u.crc})
-		}
-		items, err := r.get(r.ctx, headKey(name.Name), usageKey(shardOf(name.Name)))
-		if err != nil {
-			return err
-		}
-		txn, err := replaceHead(items[0], h, items[1], h.bytes()-before)
-		if err == nil {
-			err = r.commit(backend.Txn{If: append(txn.If, published.If...), Puts: append(txn.Puts, published.Puts...), Deletes: published.Deletes})
-		}
+		err := r.addBatch(name.Name, &m, batch)
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// addBatch uploads the versions, appends them to m, and publishes them in one commit.
+func (r *restoration) addBatch(name string, m *manifest, versions []backup.Version) error {
+	var published backend.Txn
+	before := m.bytes()
+	for _, version := range versions {
+		u, err := r.upload(name, version)
+		if err != nil {
+			return fmt.Errorf("version %d of %s: %w", version.Number, name, err)
+		}
+		m.Entries = append(m.Entries, u.entryFor(version.Version))
+		u.publish(&published, metadata{Version: version.Version, Name: name, Salt: version.Salt, CRC: u.crc})
+	}
+	items, err := r.get(r.ctx, manifestKey(name), usageKey(shardOf(name)))
+	if err != nil {
+		return err
+	}
+	txn, err := replaceManifest(items[0], *m, items[1], m.bytes()-before)
+	if err != nil {
+		return err
+	}
+	txn.If = append(txn.If, published.If...)
+	txn.Puts = append(txn.Puts, published.Puts...)
+	txn.Deletes = published.Deletes
+	return r.commit(txn)
 }
 
 func (r *restoration) upload(name string, version backup.Version) (*upload, error) {
@@ -153,8 +168,9 @@ func (r *restoration) upload(name string, version backup.Version) (*upload, erro
 	if err != nil {
 		return nil, err
 	}
-	chunks := u.chunker()
-	if _, err := io.Copy(chunks, content); err != nil {
+	chunks := u.chunkWriter()
+	_, err = io.Copy(chunks, content)
+	if err != nil {
 		return nil, err
 	}
 	return u, chunks.Close()
@@ -168,12 +184,12 @@ func (r *restoration) addFreezes() error {
 	return r.commit(txn)
 }
 
-// noteKey makes daemons that lack the backup's key keep off the state, as they did in its first store.
-func (r *restoration) noteKey() error {
-	kept, item, err := r.storage(r.ctx)
+// requireKey makes a daemon that lacks the backup's key refuse the state, as it did in the store that was backed up.
+func (r *restoration) requireKey() error {
+	required, item, err := r.readSettings(r.ctx)
 	if err != nil {
 		return err
 	}
-	kept.Key = r.file.Key
-	return r.commit(backend.Txn{If: []backend.Condition{item.Unchanged()}, Puts: []backend.Put{put(storageKey, kept)}})
+	required.Key = r.file.Key
+	return r.commit(replaceSettings(item, required))
 }

@@ -28,10 +28,10 @@ func (w world) keeping(versions int) world {
 
 func (w world) wantVersions(want ...uint64) {
 	w.Helper()
-	h, _, err := w.head(w.Context(), name)
+	m, _, err := w.readManifest(w.Context(), name)
 	w.ok(err)
-	if !slices.EqualFunc(h.Entries, want, func(e entry, n uint64) bool { return e.Number == n }) {
-		w.Errorf("the versions are %+v, want %v", h.Entries, want)
+	if !slices.EqualFunc(m.Entries, want, func(e entry, n uint64) bool { return e.Number == n }) {
+		w.Errorf("the versions are %+v, want %v", m.Entries, want)
 	}
 }
 
@@ -66,12 +66,12 @@ func TestLastRefusedWriteOutlastsNewerVersionsWhenRoomIsShort(t *testing.T) {
 func TestLongestListOfVersionsFitsTheFencesShareOfACommit(t *testing.T) {
 	widest := entry{
 		Number: math.MaxUint32, blob: blob{strings.Repeat("x", 20), LocalLimits.Stored, true},
-		Refused: true, Key: idOf(oldKey), Write: writeOf(nil, "", ""), At: time.Now().UnixMicro(),
+		Refused: true, Key: idOf(oldKey), Fingerprint: fingerprint(nil, "", ""), At: time.Now().UnixMicro(),
 	}
 	long := strings.Repeat("<", 256)
-	puts := append(slices.Repeat([]backend.Put{widest.mark(long)}, prunesPerWrite),
-		put(headKey(long), head{Entries: slices.Repeat([]entry{widest}, config.MaxKeptVersions+keptRefused+2)}),
-		put(widest.infoKey(), info{Name: long, Version: lease.Version{Who: long, Identity: long}}))
+	puts := append(slices.Repeat([]backend.Put{widest.putTombstone(long)}, prunesPerWrite),
+		put(manifestKey(long), manifest{Entries: slices.Repeat([]entry{widest}, config.MaxKeptVersions+keptRefused+2)}),
+		put(widest.metadataKey(), metadata{Name: long, Version: lease.Version{Who: long, Identity: long}}))
 	size := 1 << 10
 	for _, p := range puts {
 		size += len(p.Key) + len(p.Value)
@@ -86,20 +86,24 @@ func TestRevivedVersionIsANewOneThroughTheFence(t *testing.T) {
 		w.mustPut(noise(1, 2*chunkBytes))
 		w.mustPut([]byte("bad"))
 		g := w.acquire(name, lease.Request{})
-		if _, err := w.Revive(w.Context(), name, lease.Claim{}, 1); err == nil {
+		_, err := w.Revive(w.Context(), name, lease.Claim{}, 1)
+		if err == nil {
 			w.Error("it went past the holder")
 		}
-		if _, err := w.Revive(w.Context(), name, lease.Claim{Run: g.Secret}, 9); !errors.Is(err, ErrNone) {
+		_, err = w.Revive(w.Context(), name, lease.Claim{Run: g.Secret}, 9)
+		if !errors.Is(err, ErrNone) {
 			w.Errorf("a version that never was gave %v", err)
 		}
 		for range 2 {
-			if number, err := w.Revive(w.Context(), name, lease.Claim{Run: g.Secret}, 1); number != 4 || err != nil {
+			number, err := w.Revive(w.Context(), name, lease.Claim{Run: g.Secret}, 1)
+			if number != 4 || err != nil {
 				w.Fatalf("got version %d, %v", number, err)
 			}
 		}
 		w.want(0, noise(1, 2*chunkBytes))
 		w.want(2, []byte("bad"))
-		if v := w.everything().Versions.Versions[0]; v.RestoredFrom != 1 || v.LeaseID != g.ID {
+		v := w.everything().Versions.Versions[0]
+		if v.RestoredFrom != 1 || v.LeaseID != g.ID {
 			w.Errorf("the copy is %+v", v)
 		}
 	})
@@ -114,7 +118,8 @@ func TestDamagedVersionIsNeverRevived(t *testing.T) {
 				w.mustPut([]byte("good"))
 				_, err := w.store.Commit(w.Context(), spoilt)
 				w.ok(err)
-				if _, err := w.Revive(w.Context(), name, lease.Claim{}, 1); !errors.Is(err, ErrDamaged) {
+				_, err = w.Revive(w.Context(), name, lease.Claim{}, 1)
+				if !errors.Is(err, ErrDamaged) {
 					w.Errorf("got %v", err)
 				}
 				w.want(0, []byte("good"))
@@ -132,14 +137,16 @@ func TestOutageDuringAReadIsNotCalledDamage(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		w.ok(w.tryKeys(oldKey))
 		w.mustPut(noise(1, 4*chunkBytes))
-		if err := w.send(0, failingWriter{w}); !errors.Is(err, faulty.ErrDown) || errors.Is(err, ErrDamaged) {
+		err := w.send(0, failingWriter{w})
+		if !errors.Is(err, faulty.ErrDown) || errors.Is(err, ErrDamaged) {
 			w.Errorf("midway, got %v", err)
 		}
 		w.store.Down.Store(false)
 		content, err := w.Find(w.Context(), name, 0)
 		w.ok(err)
 		w.store.Down.Store(true)
-		if err := content.Send(w.Context(), io.Discard); !errors.Is(err, faulty.ErrDown) || errors.Is(err, ErrDamaged) {
+		err = content.Send(w.Context(), io.Discard)
+		if !errors.Is(err, faulty.ErrDown) || errors.Is(err, ErrDamaged) {
 			w.Errorf("at the start, got %v", err)
 		}
 	})
@@ -156,8 +163,10 @@ func TestRefusedWriteIsPointedToUntilALaterApplyEndsCleanly(t *testing.T) {
 			want uint64
 		}{{plan, 1}, {apply, 1}, {apply, 0}} {
 			shown, g := w.everything().Refused, w.acquire(name, next.Request)
-			if w.release(g); shown != next.want || g.RefusedVersion != next.want {
-				w.Errorf("run %d: status points to %d and the grant to %d, want %d", i, shown, g.RefusedVersion, next.want)
+			w.release(g)
+			if shown != next.want || g.RefusedVersion != next.want {
+				w.Errorf("run %d: status points to %d and the grant to %d, want %d",
+					i, shown, g.RefusedVersion, next.want)
 			}
 		}
 	})
@@ -171,7 +180,8 @@ func TestPruningInterruptedAtAnyCommitLosesAndLeaksNothing(t *testing.T) {
 			w.mustPut(noise(9, size))
 			w.mustPut(noise(byte(nth), 10))
 			w.before(nth, func() error { return faulty.ErrDown })
-			if w.wantNoLeak(); w.store.OnCommit.Load() != nil {
+			w.wantNoLeak()
+			if w.store.OnCommit.Load() != nil {
 				w.Fatalf("collecting took only %d commits", nth)
 			}
 			w.want(0, noise(byte(nth), 10))

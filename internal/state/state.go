@@ -1,12 +1,15 @@
 // Package state keeps the versions of each name's state, as opaque bytes.
 //
-// A write first stores its compressed chunks as a blob that nothing refers to. One commit, through the lease
-// manager's fence, then makes the blob a version. So a reader sees a whole version or an error, and never a part.
+// A version's bytes are a blob: compressed, perhaps encrypted, and cut into chunks. A name's manifest lists its
+// versions. A write first uploads a blob that no manifest lists (upload.go). Then one commit, which the lease manager
+// fences, adds it to the manifest (publish.go). So a reader sees a whole version or an error, and never a part.
+// A blob that no manifest lists has a tombstone, by which the garbage collector finds it (garbage.go).
+//
+// The keys are listed in schema.go.
 package state
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -55,8 +58,8 @@ type Vault struct {
 	keys    atomic.Pointer[Keys]
 	// bucket is nil if chunks go to the store.
 	bucket *Bucket
-	// seenFolder is a folder that the bucket is known to have.
-	seenFolder atomic.Pointer[string]
+	// checkedFolder caches the folder that has been found in the bucket.
+	checkedFolder atomic.Pointer[string]
 }
 
 // NewVault returns a vault with no keys. The bucket may be nil.
@@ -78,48 +81,6 @@ func (v *Vault) Fenced(leases *lease.Manager) *Store { return &Store{v, leases} 
 // New returns a store that keeps its chunks in b.
 func New(b backend.Store, leases *lease.Manager, limits Limits, log *slog.Logger) *Store {
 	return NewVault(b, nil, limits, log).Fenced(leases)
-}
-
-const headPrefix = "state/"
-
-func headKey(name string) string { return headPrefix + name }
-
-// info describes a blob that has been a version.
-type info struct {
-	lease.Version
-	// Name keeps a blob from passing for another name's.
-	Name string `json:"name"`
-	// Salt makes the key of an encrypted blob its own.
-	Salt string `json:"salt,omitempty"`
-	// CRC is of the stored bytes, so that a backup finds damage with no key.
-	CRC uint32 `json:"crc,omitempty"`
-}
-
-func (i info) damaged(cause error) error {
-	return fmt.Errorf("%w: version %d of %s: %w", ErrDamaged, i.Number, i.Name, cause)
-}
-
-// stored is what this package keeps in a store, beside chunks.
-type stored interface {
-	head | info | garbage | usage | storage
-}
-
-func put[T stored](key string, value T) backend.Put {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err) // these types always encode
-	}
-	return backend.Put{Key: key, Value: data}
-}
-
-// decode returns the zero value for an absent key.
-func decode[T stored](item backend.Item) (value T, err error) {
-	if item.Exists() {
-		if err := json.Unmarshal(item.Value, &value); err != nil {
-			return value, fmt.Errorf("%w: key %q: %w", ErrDamaged, item.Key, err)
-		}
-	}
-	return value, nil
 }
 
 // get reports a damaged store as damaged state.

@@ -76,7 +76,8 @@ func (w world) send(number uint64, to io.Writer) error {
 func (w world) want(number uint64, content []byte) {
 	w.Helper()
 	var got bytes.Buffer
-	if err := w.send(number, &got); err != nil || !bytes.Equal(got.Bytes(), content) {
+	err := w.send(number, &got)
+	if err != nil || !bytes.Equal(got.Bytes(), content) {
 		w.Fatalf("version %d reads as %d bytes, want %d: %v", number, got.Len(), len(content), err)
 	}
 }
@@ -90,17 +91,18 @@ func (w world) keys(prefix string) []backend.Item {
 // wantNoLeak lets the collector run, and checks that just the listed versions are stored and counted.
 func (w world) wantNoLeak() {
 	w.Helper()
-	time.Sleep(3 * garbageGrace)
+	time.Sleep(3 * gracePeriod)
 	synctest.Wait()
-	h, _, err := w.head(w.Context(), name)
+	m, _, err := w.readManifest(w.Context(), name)
 	w.ok(err)
-	want := len(h.Entries)
-	for _, e := range h.Entries {
+	want := len(m.Entries)
+	for _, e := range m.Entries {
 		want += e.chunks()
 	}
 	used, _, err := w.Usage(w.Context())
-	if got := len(w.keys("blob/")) + len(w.keys(garbagePrefix)); err != nil || got != want || used != h.bytes() {
-		w.Errorf("%d keys and %d bytes are stored, want %d and %d: %v", got, used, want, h.bytes(), err)
+	got := len(w.keys("blob/")) + len(w.keys(tombstonePrefix))
+	if err != nil || got != want || used != m.bytes() {
+		w.Errorf("%d keys and %d bytes are stored, want %d and %d: %v", got, used, want, m.bytes(), err)
 	}
 }
 
@@ -113,14 +115,21 @@ func noise(seed byte, size int) []byte {
 
 func TestStatesComeBackByteForByte(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
-		contents := [][]byte{{0}, []byte("\ufeff{}\r\n"), noise(1, heldBack), noise(2, heldBack+1), noise(3, 3*chunkBytes)}
+		contents := [][]byte{
+			{0},
+			[]byte("\ufeff{}\r\n"),
+			noise(1, heldBack),
+			noise(2, heldBack+1),
+			noise(3, 3*chunkBytes),
+		}
 		samples, _ := filepath.Glob("../../../shared/samples/state/*.tfstate") // real states, where they are at hand
 		for _, path := range samples {
 			content, err := os.ReadFile(path)
 			w.ok(err)
 			contents = append(contents, content)
 		}
-		if err := w.send(0, io.Discard); !errors.Is(err, ErrNone) {
+		err := w.send(0, io.Discard)
+		if !errors.Is(err, ErrNone) {
 			w.Fatalf("before any write: %v", err)
 		}
 		for _, content := range contents {
@@ -147,7 +156,8 @@ func TestRefusedWriteIsKeptOnceAndChangesNothing(t *testing.T) {
 		}
 		for range 2 {
 			number, err := w.put(lease.Claim{Run: stale.Secret}, []byte("stale"))
-			if _, refused := errors.AsType[*lease.HeldError](err); !refused || number != 2 {
+			_, refused := errors.AsType[*lease.HeldError](err)
+			if !refused || number != 2 {
 				w.Fatalf("got version %d, %v", number, err)
 			}
 		}
@@ -157,7 +167,9 @@ func TestRefusedWriteIsKeptOnceAndChangesNothing(t *testing.T) {
 		w.want(0, []byte("successor"))
 		w.want(2, []byte("stale"))
 		kept, err := w.Versions(w.Context(), name, 0)
-		if w.ok(err); kept.Current != 1 || len(kept.Versions) != 2 || kept.Versions[0].Who != "stale" || kept.Versions[0].Refused == "" {
+		w.ok(err)
+		if kept.Current != 1 || len(kept.Versions) != 2 ||
+			kept.Versions[0].Who != "stale" || kept.Versions[0].Refused == "" {
 			w.Errorf("the versions are %+v", kept)
 		}
 		w.wantNoLeak()
@@ -168,11 +180,13 @@ func TestDeleteKeepsTheVersions(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		w.mustPut([]byte("one"))
 		w.ok(errors.Join(w.Delete(w.Context(), name, lease.Claim{}), w.Delete(w.Context(), name, lease.Claim{})))
-		if err := w.send(0, io.Discard); !errors.Is(err, ErrNone) {
+		err := w.send(0, io.Discard)
+		if !errors.Is(err, ErrNone) {
 			w.Errorf("after a delete: %v", err)
 		}
 		w.want(1, []byte("one"))
-		if number := w.mustPut([]byte("one")); number != 3 {
+		number := w.mustPut([]byte("one"))
+		if number != 3 {
 			w.Errorf("the next write is version %d", number)
 		}
 		w.want(0, []byte("one"))
@@ -182,16 +196,19 @@ func TestDeleteKeepsTheVersions(t *testing.T) {
 func TestBadUploadsLeaveTheStateAndNoChunks(t *testing.T) {
 	inWorld(t, Limits{Size: 2 << 20, Stored: 1 << 20, Name: 10 << 20}, func(w world) {
 		w.mustPut([]byte("good"))
+		cutOff := io.MultiReader(bytes.NewReader(noise(1, 3*chunkBytes)), iotest.ErrReader(io.ErrUnexpectedEOF))
 		for want, body := range map[string]io.Reader{
-			"unexpected EOF":          io.MultiReader(bytes.NewReader(noise(1, 3*chunkBytes)), iotest.ErrReader(io.ErrUnexpectedEOF)),
+			"unexpected EOF":          cutOff,
 			"empty":                   bytes.NewReader(nil),
 			"the limit is 2 MiB":      bytes.NewReader(make([]byte, 2<<20+1)),
 			"1 MiB after compression": bytes.NewReader(noise(2, 1<<20)),
 		} {
-			if _, err := w.Write(w.Context(), name, lease.Claim{}, body); err == nil || !strings.Contains(err.Error(), want) {
+			_, err := w.Write(w.Context(), name, lease.Claim{}, body)
+			if err == nil || !strings.Contains(err.Error(), want) {
 				w.Errorf("got %v, want %q", err, want)
 			}
-			if w.want(0, []byte("good")); len(w.keys("blob/")) != 2 {
+			w.want(0, []byte("good"))
+			if len(w.keys("blob/")) != 2 {
 				w.Errorf("%s: chunks are left", want)
 			}
 		}
@@ -202,7 +219,8 @@ func TestUploadThatLostItsStoreIsCollectedLater(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		hook := func(_ backend.Txn, commit func() error) error { w.store.Down.Store(true); return commit() }
 		w.store.OnCommit.Store(&hook)
-		if _, err := w.put(lease.Claim{}, noise(1, 2*chunkBytes)); !errors.Is(err, faulty.ErrDown) || len(w.keys("blob/")) == 0 {
+		_, err := w.put(lease.Claim{}, noise(1, 2*chunkBytes))
+		if !errors.Is(err, faulty.ErrDown) || len(w.keys("blob/")) == 0 {
 			w.Fatalf("got %v", err)
 		}
 		w.store.OnCommit.Store(nil)
@@ -216,13 +234,14 @@ func TestWriteWhoseAnswerWasLostCountsOnceEvenIfItsLeaseThenEnds(t *testing.T) {
 		other := w.daemon(w.store.Store, LocalLimits)
 		g, err := w.leases.Acquire(w.Context(), name, lease.Request{}, lease.Owner{})
 		w.ok(err)
-		publishes := func(txn backend.Txn) bool { return txn.Puts[0].Key == headKey(name) }
+		publishes := func(txn backend.Txn) bool { return txn.Puts[0].Key == manifestKey(name) }
 		w.store.LoseAnswer(publishes, func() {
 			_, err := other.leases.Revoke(w.Context(), name, lease.Intervention{})
 			_, writeErr := other.Write(w.Context(), name, lease.Claim{}, strings.NewReader("later"))
 			w.ok(errors.Join(err, writeErr))
 		})
-		if number, err := w.put(lease.Claim{Run: g.Secret}, []byte("mine")); number != 1 || err != nil {
+		number, err := w.put(lease.Claim{Run: g.Secret}, []byte("mine"))
+		if number != 1 || err != nil {
 			w.Fatalf("got version %d, %v", number, err)
 		}
 		w.wantNoLeak()
@@ -231,7 +250,7 @@ func TestWriteWhoseAnswerWasLostCountsOnceEvenIfItsLeaseThenEnds(t *testing.T) {
 	})
 }
 
-// slow takes several graces over its first call after skipping some.
+// slow takes several grace periods over its first call after skipping some.
 type slow struct {
 	io.ReadWriter
 	skip      int
@@ -239,9 +258,10 @@ type slow struct {
 }
 
 func (s *slow) stall() {
-	if s.skip--; s.skip == -1 {
+	s.skip--
+	if s.skip == -1 {
 		s.meanwhile()
-		time.Sleep(5 * garbageGrace)
+		time.Sleep(5 * gracePeriod)
 	}
 }
 
@@ -255,7 +275,8 @@ func TestCollectorWaitsForSlowWritersAndReaders(t *testing.T) {
 		w.ok(err)
 		var got bytes.Buffer
 		w.ok(w.send(1, &slow{&got, 0, func() { w.mustPut([]byte("prunes the first")) }}))
-		if err := w.send(1, io.Discard); !bytes.Equal(got.Bytes(), content) || !errors.Is(err, ErrNone) {
+		err = w.send(1, io.Discard)
+		if !bytes.Equal(got.Bytes(), content) || !errors.Is(err, ErrNone) {
 			w.Errorf("read %d bytes, and then %v", got.Len(), err)
 		}
 		w.wantNoLeak()
@@ -265,8 +286,13 @@ func TestCollectorWaitsForSlowWritersAndReaders(t *testing.T) {
 func TestStalledAttemptDoesNotUndoWhatFollowedItsRepeat(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		a, b := []byte("a"), []byte("b")
-		number, err := w.Write(w.Context(), name, lease.Claim{}, &slow{bytes.NewBuffer(a), 1, func() { w.mustPut(a); w.mustPut(b) }})
-		if w.want(0, b); number != 1 || err != nil {
+		overtake := func() {
+			w.mustPut(a)
+			w.mustPut(b)
+		}
+		number, err := w.Write(w.Context(), name, lease.Claim{}, &slow{bytes.NewBuffer(a), 1, overtake})
+		w.want(0, b)
+		if number != 1 || err != nil {
 			w.Errorf("the stalled attempt gave version %d, %v", number, err)
 		}
 		w.mustPut(a)
@@ -282,7 +308,7 @@ type stalling struct {
 }
 
 func (s *stalling) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
-	if keys[0] == headKey(name) && s.meanwhile != nil {
+	if keys[0] == manifestKey(name) && s.meanwhile != nil {
 		time.Sleep(time.Second)
 		s.meanwhile()
 		s.meanwhile = nil
@@ -294,7 +320,8 @@ func TestAttemptHeldUpByTheStoreDoesNotUndoWhatFollowedItsRepeat(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		a, b := []byte("a"), []byte("b")
 		cutOff := w.daemon(&stalling{w.store, func() { w.mustPut(a); w.mustPut(b) }}, LocalLimits)
-		if _, err := cutOff.Write(w.Context(), name, lease.Claim{}, bytes.NewReader(a)); !errors.Is(err, errStalled) {
+		_, err := cutOff.Write(w.Context(), name, lease.Claim{}, bytes.NewReader(a))
+		if !errors.Is(err, errStalled) {
 			w.Errorf("the stalled attempt gave %v", err)
 		}
 		w.want(0, b)
@@ -305,8 +332,9 @@ func TestUploadThatWasCollectedIsNeverPublished(t *testing.T) {
 	for _, readsBefore := range []int{20, 32} { // before more chunks, and before the last
 		t.Run(strconv.Itoa(readsBefore), func(t *testing.T) {
 			inWorld(t, LocalLimits, func(w world) {
-				collect := func() { w.discard(w.Context(), w.keys(garbagePrefix)[0].Key) }
-				_, err := w.Write(w.Context(), name, lease.Claim{}, &slow{bytes.NewBuffer(noise(1, 4*chunkBytes)), readsBefore, collect})
+				collect := func() { w.discard(w.Context(), w.keys(tombstonePrefix)[0].Key) }
+				body := &slow{bytes.NewBuffer(noise(1, 4*chunkBytes)), readsBefore, collect}
+				_, err := w.Write(w.Context(), name, lease.Claim{}, body)
 				if !errors.Is(err, errStalled) {
 					w.Fatalf("got %v", err)
 				}
@@ -323,7 +351,9 @@ var damages = map[string]func(chunks []backend.Item) backend.Txn{
 		c[1].Value[1000] ^= 1
 		return backend.Txn{Puts: []backend.Put{{Key: c[1].Key, Value: c[1].Value}}}
 	},
-	"a missing description": func(c []backend.Item) backend.Txn { return backend.Txn{Deletes: []string{c[len(c)-1].Key}} },
+	"a missing description": func(c []backend.Item) backend.Txn {
+		return backend.Txn{Deletes: []string{c[len(c)-1].Key}}
+	},
 }
 
 func TestDamageNeverReadsAsAWholeState(t *testing.T) {
@@ -334,7 +364,8 @@ func TestDamageNeverReadsAsAWholeState(t *testing.T) {
 				_, err := w.store.Commit(w.Context(), spoil(w.keys("blob/")))
 				w.ok(err)
 				var got bytes.Buffer
-				if err := w.send(0, &got); !errors.Is(err, ErrDamaged) || got.Len() >= 3*chunkBytes {
+				err = w.send(0, &got)
+				if !errors.Is(err, ErrDamaged) || got.Len() >= 3*chunkBytes {
 					w.Errorf("read %d bytes, and %v", got.Len(), err)
 				}
 			})
@@ -353,8 +384,10 @@ func TestRetentionIsBoundedAndSparesTheCurrentVersion(t *testing.T) {
 		}
 		kept, err := w.Versions(w.Context(), name, 0)
 		w.ok(err)
-		accepted := slices.DeleteFunc(slices.Clone(kept.Versions), func(v lease.Version) bool { return v.Refused != "" })
-		if len(kept.Versions) != keptVersions+keptRefused || len(accepted) != keptVersions || accepted[keptVersions-1].Number != 6 {
+		isRefused := func(v lease.Version) bool { return v.Refused != "" }
+		accepted := slices.DeleteFunc(slices.Clone(kept.Versions), isRefused)
+		if len(kept.Versions) != keptVersions+keptRefused ||
+			len(accepted) != keptVersions || accepted[keptVersions-1].Number != 6 {
 			w.Errorf("%d versions are kept, %d of them accepted", len(kept.Versions), len(accepted))
 		}
 		w.want(0, []byte(strconv.Itoa(keptVersions+4)))
@@ -390,7 +423,8 @@ func TestOldVersionsLeaveRoomForANewNamesState(t *testing.T) {
 			return err
 		}
 		w.ok(write(lease.Claim{}, 0))
-		if _, refused := errors.AsType[*lease.HeldError](write(lease.Claim{Lock: "unknown"}, 1)); !refused {
+		_, refused := errors.AsType[*lease.HeldError](write(lease.Claim{Lock: "unknown"}, 1))
+		if !refused {
 			w.Fatal("the fence did not refuse the write")
 		}
 		for seed := range byte(10) {
@@ -402,7 +436,8 @@ func TestOldVersionsLeaveRoomForANewNamesState(t *testing.T) {
 		for _, v := range kept.Versions {
 			numbers = append(numbers, v.Number)
 		}
-		if want := []uint64{12, 11, 10, 2}; !slices.Equal(numbers, want) {
+		want := []uint64{12, 11, 10, 2}
+		if !slices.Equal(numbers, want) {
 			w.Errorf("the new name keeps the versions %v, want %v", numbers, want)
 		}
 	})

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/rand"
@@ -11,20 +10,21 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"slices"
 
 	"github.com/lockd/lockd/pkg/backend"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// upload is a blob being written. Until it is published it is marked as garbage, so a daemon that dies leaks nothing.
+// upload is a blob being written. It has a tombstone until it is published, so a daemon that dies leaks nothing.
 type upload struct {
 	blob
 	vault *Vault
 	ctx   context.Context
 	name  string
-	// marked is the condition that no collector has begun on the blob.
-	marked backend.Condition
-	crc    uint32
+	// notCollected holds while the tombstone is as this upload last wrote it: the collector has not begun on the blob.
+	notCollected backend.Condition
+	crc          uint32
 
 	// These are set by fill.
 	keys   *Keys
@@ -33,13 +33,22 @@ type upload struct {
 	sha256 string
 }
 
+var errStalled = errors.New("the upload stalled, and was discarded; send it again")
+
 func (v *Vault) newUpload(ctx context.Context, name string) *upload {
 	b := blob{ID: rand.Text()[:20], S3: v.bucket != nil}
-	return &upload{blob: b, vault: v, ctx: ctx, name: name, marked: backend.Condition{Key: b.markKey()}, keys: &Keys{}}
+	return &upload{
+		blob:         b,
+		vault:        v,
+		ctx:          ctx,
+		name:         name,
+		notCollected: backend.Condition{Key: b.tombstoneKey()},
+		keys:         &Keys{},
+	}
 }
 
-// Queued is a body that waits for its turn before memory is spent on it. The wait is part of the write, so that
-// a repeat which overtakes it meanwhile is noticed.
+// Queued is a body that must wait in a queue before memory is spent on it. The write begins before the wait, so that
+// it notices a retry that overtakes it meanwhile.
 type Queued interface {
 	io.Reader
 	AwaitTurn() error
@@ -51,6 +60,14 @@ func (v *Vault) TransferBytes() int {
 	return compressorBytes + 2*int(blob{S3: v.bucket != nil}.chunkSize())
 }
 
+// CheckSize returns [ErrTooLarge] if no state of that size can be stored.
+func (v *Vault) CheckSize(size int64) error {
+	if size > v.limits.Size {
+		return fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, v.limits.Size>>20)
+	}
+	return nil
+}
+
 // fill compresses, encrypts and stores a state.
 func (u *upload) fill(body io.Reader) (err error) {
 	queued, mustWait := body.(Queued)
@@ -60,97 +77,124 @@ func (u *upload) fill(body io.Reader) (err error) {
 	if err != nil {
 		return err
 	}
-	if u.keys, err = u.vault.keysToWrite(u.ctx); err != nil {
+	u.keys, err = u.vault.keysToWrite(u.ctx)
+	if err != nil {
 		return err
 	}
+
 	// Each stage writes to the one before it.
-	stages := []io.WriteCloser{u.chunker()}
-	if k := u.keys.byID[u.keys.writing()]; k != nil {
+	stages := []io.WriteCloser{u.chunkWriter()}
+	k := u.keys.byID[u.keys.activeID()]
+	if k != nil {
 		u.salt = rand.Text()
-		stages = append(stages, k.segments(u.name, u.salt).encryptTo(stages[0]))
+		stages = append(stages, k.cipherFor(u.name, u.salt).encryptTo(stages[0]))
 	}
 	compressor, err := gzip.NewWriterLevel(stages[len(stages)-1], gzip.BestSpeed)
 	if err != nil {
 		return err
 	}
 	stages = append(stages, compressor)
-	digest := sha256.New()
-	u.size, err = io.Copy(io.MultiWriter(digest, compressor), io.LimitReader(body, u.vault.limits.Size+1))
-	if err = cmp.Or(err, u.vault.CheckSize(u.size)); err == nil && u.size == 0 {
-		err = &lease.InvalidError{Reason: "the state is empty, which Terraform would read as no state; use DELETE for that"}
-	}
-	u.sha256 = hex.EncodeToString(digest.Sum(nil))
-	for i := len(stages) - 1; i >= 0 && err == nil; i-- {
-		err = stages[i].Close()
-	}
-	return err
-}
 
-// CheckSize returns [ErrTooLarge] if no state of that size can be stored.
-func (v *Vault) CheckSize(size int64) error {
-	if size > v.limits.Size {
-		return fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, v.limits.Size>>20)
+	err = u.copyBody(compressor, body)
+	if err != nil {
+		return err
+	}
+	for _, stage := range slices.Backward(stages) {
+		err = stage.Close()
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// chunker takes the bytes that are to be stored.
-func (u *upload) chunker() io.WriteCloser {
-	return &cutter{size: int(u.chunkSize()), pass: func(chunk []byte, _ bool) error { return u.add(chunk) }}
+// copyBody also records the body's size and hash, and refuses one that is empty or too large.
+func (u *upload) copyBody(to io.Writer, body io.Reader) (err error) {
+	digest := sha256.New()
+	u.size, err = io.Copy(io.MultiWriter(digest, to), io.LimitReader(body, u.vault.limits.Size+1))
+	if err != nil {
+		return err
+	}
+	if u.size == 0 {
+		const reason = "the state is empty, which Terraform would read as no state; use DELETE for that"
+		return &lease.InvalidError{Reason: reason}
+	}
+	u.sha256 = hex.EncodeToString(digest.Sum(nil))
+	return u.vault.CheckSize(u.size)
 }
 
-func (u *upload) add(chunk []byte) (err error) {
+// chunkWriter stores what is written to it as the blob's chunks. Close stores the last one.
+func (u *upload) chunkWriter() io.WriteCloser {
+	return &splitWriter{
+		size: int(u.chunkSize()),
+		emit: func(chunk []byte, _ bool) error { return u.storeChunk(chunk) },
+	}
+}
+
+func (u *upload) storeChunk(chunk []byte) error {
 	key := u.chunkKey(u.chunks())
-	if u.Stored += int64(len(chunk)); u.Stored > u.vault.limits.Stored {
-		return fmt.Errorf("%w: the limit on this store is %d MiB after compression", ErrTooLarge, u.vault.limits.Stored>>20)
+	u.Stored += int64(len(chunk))
+	limit := u.vault.limits.Stored
+	if u.Stored > limit {
+		return fmt.Errorf("%w: the limit on this store is %d MiB after compression", ErrTooLarge, limit>>20)
 	}
 	u.crc = crc32.Update(u.crc, crc32.IEEETable, chunk)
 	if !u.S3 {
-		return u.markWith(backend.Put{Key: key, Value: chunk})
+		return u.updateTombstone(backend.Put{Key: key, Value: chunk})
 	}
 	folder, err := u.vault.folder(u.ctx)
 	if err != nil {
 		return err
 	}
-	// The mark counts an object before it exists, so that none is ever unknown to the store.
-	if err := u.markWith(); err != nil {
+	// The tombstone counts an object before it exists, so that a crash cannot leave one that nothing would collect.
+	err = u.updateTombstone()
+	if err != nil {
 		return err
 	}
 	return u.vault.bucket.put(u.ctx, folder+key, chunk)
 }
 
-func (u *upload) markWith(puts ...backend.Put) error {
-	txn := backend.Txn{If: []backend.Condition{u.marked}, Puts: append(puts, u.mark(u.name)), Bulk: len(puts) > 0}
-	revision, err := u.vault.backend.Commit(u.ctx, txn)
+// updateTombstone records the blob's size so far, in one commit with the given chunks.
+func (u *upload) updateTombstone(chunks ...backend.Put) error {
+	revision, err := u.vault.backend.Commit(u.ctx, backend.Txn{
+		If:   []backend.Condition{u.notCollected},
+		Puts: append(chunks, u.putTombstone(u.name)),
+		Bulk: len(chunks) > 0,
+	})
 	if errors.Is(err, backend.ErrConflict) {
 		return errStalled
 	}
 	if errors.Is(err, backend.ErrFull) {
 		return fmt.Errorf("%w; %s", err, howToPurge)
 	}
-	u.marked.Revision = revision
+	u.notCollected.Revision = revision
 	return err
 }
 
-var errStalled = errors.New("the upload stalled, and was discarded; send it again")
-
-// entry returns what lists and what describes a filled upload as that version.
-func (u *upload) entry(version lease.Version) (entry, info) {
-	if version.Key, version.SHA256 = u.keys.writing(), ""; version.Key == "" {
-		version.SHA256 = u.sha256
-	}
-	e := u.listedAs(version)
-	e.Write = writeOf(u.keys.byID[version.Key], u.sha256, version.LeaseID)
-	return e, info{version, u.name, u.salt, u.crc}
+// collected reports, from a fresh read of the tombstone, whether the collector has begun on the blob.
+func (u *upload) collected(tombstoneItem backend.Item) bool {
+	return tombstoneItem.Revision != u.notCollected.Revision
 }
 
-func (u *upload) listedAs(v lease.Version) entry {
+// describe returns the entry and the metadata that make a filled upload that version.
+func (u *upload) describe(version lease.Version) (entry, metadata) {
+	version.Key = u.keys.activeID()
+	version.SHA256 = u.sha256
+	if version.Key != "" {
+		version.SHA256 = "" // whoever can read the store could test guesses at the content with it
+	}
+	e := u.entryFor(version)
+	e.Fingerprint = fingerprint(u.keys.byID[version.Key], u.sha256, version.LeaseID)
+	return e, metadata{Version: version, Name: u.name, Salt: u.salt, CRC: u.crc}
+}
+
+func (u *upload) entryFor(v lease.Version) entry {
 	return entry{Number: v.Number, blob: u.blob, Refused: v.Refused != "", Key: v.Key, At: v.WrittenAt.UnixMicro()}
 }
 
-// publish adds to txn what makes the blob no longer garbage.
-func (u *upload) publish(txn *backend.Txn, about info) {
-	txn.If = append(txn.If, u.marked)
-	txn.Puts = append(txn.Puts, put(u.infoKey(), about))
-	txn.Deletes = append(txn.Deletes, u.marked.Key)
+// publish makes txn also store the blob's metadata and delete its tombstone, unless the collector came first.
+func (u *upload) publish(txn *backend.Txn, meta metadata) {
+	txn.If = append(txn.If, u.notCollected)
+	txn.Puts = append(txn.Puts, put(u.metadataKey(), meta))
+	txn.Deletes = append(txn.Deletes, u.tombstoneKey())
 }

@@ -11,9 +11,8 @@ import (
 // usageShards spreads the count of stored bytes over several keys, so that writes to different names seldom conflict.
 const usageShards = 16
 
+// usage is the bytes that the names of one shard take.
 type usage int64
-
-func usageKey(shard uint32) string { return fmt.Sprintf("usage/%x", shard) }
 
 func shardOf(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) % usageShards }
 

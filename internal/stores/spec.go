@@ -24,17 +24,16 @@ type location struct {
 	prefix string
 }
 
-// locate quotes nothing of spec that could be a password.
-func locate(spec string) (location, error) {
+// parseSpec never quotes in an error a part of spec that could be a password.
+func parseSpec(spec string) (location, error) {
 	scheme, rest, isURL := strings.Cut(spec, "://")
-	if scheme = strings.ToLower(scheme); !isURL || scheme != etcdScheme && scheme != consulScheme {
-		// Taking a mistyped URL for a folder would give each daemon locks of its own.
-		first, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(spec)), "/")
-		if isURL || strings.TrimSpace(spec) == "" || strings.Contains(first, ":") || first == etcdScheme || first == consulScheme {
-			return location{}, errors.New("the store must be etcd://HOST:PORT/PREFIX, consul://HOST:PORT/PREFIX or a folder; " +
-				"start a folder's name with ./ if it looks like one of the others")
-		}
+	scheme = strings.ToLower(scheme)
+	if !isURL && isFolder(spec) {
 		return location{}, nil
+	}
+	if !isURL || scheme != etcdScheme && scheme != consulScheme {
+		return location{}, errors.New("the store must be etcd://HOST:PORT/PREFIX, consul://HOST:PORT/PREFIX " +
+			"or a folder; start a folder's name with ./ if it looks like one of the others")
 	}
 	if strings.ContainsAny(rest, "@?#") {
 		return location{}, errors.New("a store's URL takes no user, password or parameters: " +
@@ -51,11 +50,19 @@ func locate(spec string) (location, error) {
 	return at, nil
 }
 
+// isFolder is false for what may be a mistyped URL. Taking that for a folder would give each daemon locks of its own.
+func isFolder(spec string) bool {
+	spec = strings.ToLower(strings.TrimSpace(spec))
+	first, _, _ := strings.Cut(spec, "/")
+	return spec != "" && !strings.Contains(first, ":") && first != etcdScheme && first != consulScheme
+}
+
 func endpointURLs(endpoints []string, scheme, port string) ([]string, error) {
 	urls := make([]string, len(endpoints))
 	for i, endpoint := range endpoints {
 		var err error
-		if urls[i], err = endpointURL(endpoint, scheme, port); err != nil {
+		urls[i], err = endpointURL(endpoint, scheme, port)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +86,7 @@ func endpointURL(endpoint, scheme, port string) (string, error) {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || !validHost(u) {
 		return "", fmt.Errorf("the store's endpoint %q is not HOST or HOST:PORT", endpoint)
 	}
-	// A URL with no port means that scheme's own to Consul, but nothing to etcd.
+	// Consul takes a URL with no port to mean port 80 or 443, while etcd always needs one.
 	if u.Port() == "" && (bare || port == etcdPort) {
 		u.Host = net.JoinHostPort(u.Hostname(), port)
 	}
@@ -87,7 +94,8 @@ func endpointURL(endpoint, scheme, port string) (string, error) {
 }
 
 func validHost(u *url.URL) bool {
-	if u.Hostname() == "" || strings.HasSuffix(u.Host, ":") || strings.Contains(u.Hostname(), ":") && u.Host[0] != '[' {
+	bareIPv6 := strings.Contains(u.Hostname(), ":") && u.Host[0] != '['
+	if u.Hostname() == "" || strings.HasSuffix(u.Host, ":") || bareIPv6 {
 		return false
 	}
 	port, err := strconv.ParseUint(u.Port(), 10, 16)

@@ -18,7 +18,7 @@ import (
 
 // Open opens the store that spec names. It does not contact etcd or Consul, so it succeeds while they are down.
 func Open(ctx context.Context, spec string) (backend.Store, error) {
-	at, err := locate(spec)
+	at, err := parseSpec(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -42,6 +42,6 @@ func Open(ctx context.Context, spec string) (backend.Store, error) {
 
 // Shared reports whether spec names a store that several daemons can use at once.
 func Shared(spec string) bool {
-	at, err := locate(spec)
+	at, err := parseSpec(spec)
 	return err == nil && at.scheme != ""
 }

@@ -9,7 +9,8 @@ import (
 // setEnv leaves only the given NAME=VALUE pairs of the variables that a store reads.
 func setEnv(t *testing.T, pairs string) {
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "ETCDCTL_") || strings.HasPrefix(name, "CONSUL_") {
+		name, _, _ := strings.Cut(pair, "=")
+		if strings.HasPrefix(name, "ETCDCTL_") || strings.HasPrefix(name, "CONSUL_") {
 			t.Setenv(name, "")
 		}
 	}
@@ -34,7 +35,7 @@ func TestSpecAndEnvironmentGiveEndpoints(t *testing.T) {
 		{"consul://mine", "CONSUL_HTTP_ADDR=https://other", "https://mine:8501", ""},
 	} {
 		setEnv(t, c.env)
-		at, err := locate(c.spec)
+		at, err := parseSpec(c.spec)
 		if err != nil || !Shared(c.spec) {
 			t.Fatalf("%s is not taken for a shared store: %v", c.spec, err)
 		}
@@ -44,7 +45,8 @@ func TestSpecAndEnvironmentGiveEndpoints(t *testing.T) {
 			forConsul, consulErr := consulOptions(at)
 			endpoints, err = forConsul.Endpoints, consulErr
 		}
-		if got := strings.Join(endpoints, " "); err != nil || got != c.endpoints || at.prefix != c.prefix {
+		got := strings.Join(endpoints, " ")
+		if err != nil || got != c.endpoints || at.prefix != c.prefix {
 			t.Errorf("%s with %q: got %q under %q, and %v", c.spec, c.env, got, at.prefix, err)
 		}
 	}
@@ -82,11 +84,13 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		{"consul://a", "CONSUL_HTTP_TOKEN_FILE=missing.token", "missing.token"},
 	} {
 		setEnv(t, c.env)
-		if _, err := Open(t.Context(), c.spec); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := Open(t.Context(), c.spec)
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q with %q: got %v, want %q and no password", c.spec, c.env, err, c.want)
 		}
 	}
-	if made, err := os.ReadDir("."); err != nil || len(made) > 0 {
+	made, err := os.ReadDir(".")
+	if err != nil || len(made) > 0 {
 		t.Errorf("a refused spec left %v behind (%v)", made, err)
 	}
 }
@@ -99,7 +103,8 @@ func TestAnythingElseIsAFolder(t *testing.T) {
 			t.Fatal(err)
 		}
 		s.Close()
-		if files, err := os.ReadDir(dir); err != nil || len(files) == 0 || Shared(dir) {
+		files, err := os.ReadDir(dir)
+		if err != nil || len(files) == 0 || Shared(dir) {
 			t.Errorf("%s holds %v (%v); shared: %v", dir, files, err, Shared(dir))
 		}
 	}

@@ -4,15 +4,12 @@ package tfstate
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 	"unicode"
 )
@@ -45,25 +42,33 @@ func (e *FormatError) Error() string { return e.reason }
 
 var errNotState = &FormatError{"it is not the JSON of a Terraform state"}
 
-// Read holds one resource in memory at a time. An error is a [*FormatError], or r's own.
+// Read lists the resources of a state. It holds one resource in memory at a time.
+// An error is a [*FormatError], or r's own.
 func Read(r io.Reader) (Resources, error) {
 	source := bufio.NewReader(r)
 	start, _ := source.Peek(3) // the decoder meets the same error
-	if bytes.HasPrefix(start, []byte("\ufeff")) || bytes.HasPrefix(start, []byte("\xff\xfe")) || bytes.HasPrefix(start, []byte("\xfe\xff")) {
-		return nil, &FormatError{"it starts with a byte order mark, which Terraform cannot read; save it as plain UTF-8"}
+	if hasByteOrderMark(string(start)) {
+		return nil, &FormatError{"it starts with a byte order mark, which Terraform cannot read; " +
+			"save it as plain UTF-8"}
 	}
 	found := Resources{}
 	err := found.read(json.NewDecoder(source))
 	_, badSyntax := errors.AsType[*json.SyntaxError](err)
 	_, badType := errors.AsType[*json.UnmarshalTypeError](err)
-	if badSyntax || badType || err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one is r's own
+	cutShort := err == io.EOF || err == io.ErrUnexpectedEOF //nolint:errorlint // a wrapped one is r's own
+	if badSyntax || badType || cutShort {
 		err = errNotState
 	}
 	return found, err
 }
 
+func hasByteOrderMark(s string) bool {
+	return strings.HasPrefix(s, "\ufeff") || strings.HasPrefix(s, "\xff\xfe") || strings.HasPrefix(s, "\xfe\xff")
+}
+
 func (found Resources) read(d *json.Decoder) error {
-	if err := expect(d, '{'); err != nil {
+	err := expect(d, '{')
+	if err != nil {
 		return err
 	}
 	var format int
@@ -84,16 +89,19 @@ func (found Resources) read(d *json.Decoder) error {
 			return err
 		}
 	}
-	if err := expect(d, '}'); err != nil {
+	err = expect(d, '}')
+	if err != nil {
 		return err
 	}
-	switch _, err := d.Token(); {
+	_, err = d.Token()
+	switch {
 	case err != io.EOF:
 		return cmp.Or[error](err, errNotState)
 	case format == 0:
 		return errNotState
 	case format != stateFormat:
-		return &FormatError{fmt.Sprintf("it is a state of format %d, and lockd reads only format %d, of Terraform 0.12 and later", format, stateFormat)}
+		return &FormatError{fmt.Sprintf("it is a state of format %d, and lockd reads only format %d, "+
+			"of Terraform 0.12 and later", format, stateFormat)}
 	}
 	return nil
 }
@@ -107,20 +115,25 @@ func expect(d *json.Decoder, want json.Delim) error {
 }
 
 func (found Resources) readList(d *json.Decoder) error {
-	if token, err := d.Token(); err != nil || token == nil {
+	token, err := d.Token()
+	if err != nil || token == nil {
 		return err
-	} else if token != json.Delim('[') {
+	}
+	if token != json.Delim('[') {
 		return errNotState
 	}
 	for d.More() {
 		var r resource
-		if err := d.Decode(&r); err != nil {
+		err := d.Decode(&r)
+		if err != nil {
 			return err
 		}
+		if r.Mode != "managed" {
+			continue
+		}
 		for _, i := range r.Instances {
-			if address := r.address(i); r.Mode == "managed" {
-				found[address] = append(found[address], sha256.Sum256(i.Attributes.ID))
-			}
+			address := r.address(i)
+			found[address] = append(found[address], sha256.Sum256(i.Attributes.ID))
 		}
 	}
 	return expect(d, ']')
@@ -131,20 +144,22 @@ func (r resource) address(i instance) string {
 	if r.Module != "" {
 		address = r.Module + "." + address
 	}
-	var key string
-	switch {
-	case i.IndexKey == nil || string(i.IndexKey) == "null":
+	if i.IndexKey == nil || string(i.IndexKey) == "null" {
 		return address
-	case json.Unmarshal(i.IndexKey, &key) == nil:
-		return fmt.Sprintf("%s[%s]", address, quote(key))
 	}
-	return fmt.Sprintf("%s[%s]", address, i.IndexKey)
+	var key string
+	err := json.Unmarshal(i.IndexKey, &key)
+	if err != nil { // it is a number, from count
+		return fmt.Sprintf("%s[%s]", address, i.IndexKey)
+	}
+	return fmt.Sprintf("%s[%s]", address, quote(key))
 }
 
 // quote writes a string as HCL does.
 func quote(s string) string {
 	var quoted strings.Builder
-	for _, r := range strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "${", "$${", "%{", "%%{").Replace(s) {
+	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "${", "$${", "%{", "%%{")
+	for _, r := range escaper.Replace(s) {
 		switch {
 		case unicode.IsPrint(r):
 			quoted.WriteRune(r)
@@ -155,33 +170,4 @@ func quote(s string) string {
 		}
 	}
 	return `"` + quoted.String() + `"`
-}
-
-// Difference compares a version with the current state. Each list holds addresses, in order.
-type Difference struct {
-	// Missing is listed only by the version.
-	Missing []string `json:"missing"`
-	// Different is listed by both, and the version has an object there whose id the current state does not.
-	Different []string `json:"different"`
-	// Extra is listed only by the current state.
-	Extra []string `json:"extra"`
-}
-
-// Compare says how version differs from current.
-func Compare(version, current Resources) Difference {
-	d := Difference{Missing: []string{}, Different: []string{}, Extra: []string{}}
-	for _, address := range slices.Sorted(maps.Keys(version)) {
-		unknown := func(o object) bool { return !slices.Contains(current[address], o) }
-		if current[address] == nil {
-			d.Missing = append(d.Missing, address)
-		} else if slices.ContainsFunc(version[address], unknown) {
-			d.Different = append(d.Different, address)
-		}
-	}
-	for _, address := range slices.Sorted(maps.Keys(current)) {
-		if version[address] == nil {
-			d.Extra = append(d.Extra, address)
-		}
-	}
-	return d
 }

@@ -30,7 +30,8 @@ func idOf(text string) string {
 
 func loadKeys(t *testing.T, text string) (*Keys, error) {
 	path := filepath.Join(t.TempDir(), "keys")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	err := os.WriteFile(path, []byte(text), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return LoadKeys(path)
@@ -45,7 +46,8 @@ func (w world) tryKeys(lines ...string) error {
 // peer is another daemon on the same store, with these lines in its key file, or with none.
 func (w world) peer(lines ...string) world {
 	w.Helper()
-	if w.Store = w.daemon(w.store, w.limits); len(lines) > 0 {
+	w.Store = w.daemon(w.store, w.limits)
+	if len(lines) > 0 {
 		w.ok(w.tryKeys(lines...))
 	}
 	return w
@@ -54,12 +56,16 @@ func (w world) peer(lines ...string) world {
 func TestKeyFileReadsAsPeopleSaveIt(t *testing.T) {
 	asHex := hex.EncodeToString(noise(2, keyBytes))
 	for _, text := range []string{
-		newKey + "\n" + oldKey, "\ufeff" + newKey + "\r\n" + oldKey + "\r\n", newKey + "\r" + oldKey, strings.ToUpper(asHex) + "\n" + oldKey,
+		newKey + "\n" + oldKey,
+		"\ufeff" + newKey + "\r\n" + oldKey + "\r\n",
+		newKey + "\r" + oldKey,
+		strings.ToUpper(asHex) + "\n" + oldKey,
 		`"` + newKey + "\"\n'" + oldKey + "'",
 		strings.NewReplacer("=", "", "+", "-", "/", "_").Replace(newKey + "\n" + oldKey),
 		"# keys\n\n\t" + newKey + "\u00a0 # since May\n\n" + oldKey + "  \nLOST 0A0b0c0d\n",
 	} {
-		if keys, err := loadKeys(t, text); err != nil || !slices.Equal(keys.IDs(), []string{idOf(newKey), idOf(oldKey)}) {
+		keys, err := loadKeys(t, text)
+		if err != nil || !slices.Equal(keys.IDs(), []string{idOf(newKey), idOf(oldKey)}) {
 			t.Errorf("%q: got %v, %v", text, keys, err)
 		}
 	}
@@ -67,24 +73,32 @@ func TestKeyFileReadsAsPeopleSaveIt(t *testing.T) {
 
 func TestBadKeyFileIsRefusedAndNeverQuoted(t *testing.T) {
 	for text, want := range map[string]string{
-		"": "holds no key", "# " + newKey: "holds no key", "lost 0a0b0c0d": "holds no key",
-		newKey[:40]: "keys:1: this line is not one key", oldKey + "\n" + newKey + " " + oldKey: "keys:2:",
-		`"` + newKey:     "keys:1:",
-		"lost " + newKey: "takes the ID", "\xff\xfea\x00": "UTF-16", strings.Repeat(newKey+"\n", 2000): "at most 64 KiB",
+		"":                                    "holds no key",
+		"# " + newKey:                         "holds no key",
+		"lost 0a0b0c0d":                       "holds no key",
+		newKey[:40]:                           "keys:1: this line is not one key",
+		oldKey + "\n" + newKey + " " + oldKey: "keys:2:",
+		`"` + newKey:                          "keys:1:",
+		"lost " + newKey:                      "takes the ID",
+		"\xff\xfea\x00":                       "UTF-16",
+		strings.Repeat(newKey+"\n", 2000):     "at most 64 KiB",
 	} {
-		if _, err := loadKeys(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), newKey[:8]) {
+		_, err := loadKeys(t, text)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), newKey[:8]) {
 			t.Errorf("%.60q: got %v, want %q", text, err, want)
 		}
 	}
-	if _, err := LoadKeys(newKey); err == nil || strings.Contains(err.Error(), newKey[:8]) {
+	_, err := LoadKeys(newKey)
+	if err == nil || strings.Contains(err.Error(), newKey[:8]) {
 		t.Errorf("a key in place of a path: %v", err)
 	}
 }
 
-func sealed(t *testing.T, s *segments, plain []byte) []byte {
+func encrypted(t *testing.T, s *streamCipher, plain []byte) []byte {
 	var out bytes.Buffer
 	w := s.encryptTo(&out)
-	if _, err := w.Write(plain); err != nil || w.Close() != nil {
+	_, err := w.Write(plain)
+	if err != nil || w.Close() != nil {
 		t.Fatal(err)
 	}
 	return out.Bytes()
@@ -93,27 +107,30 @@ func sealed(t *testing.T, s *segments, plain []byte) []byte {
 func TestSegmentsOpenOnlyWhereTheyWereWritten(t *testing.T) {
 	const whole = segmentBytes + tagBytes
 	k := key(noise(1, keyBytes))
-	open := func(s *segments, blob []byte) ([]byte, error) {
+	open := func(s *streamCipher, blob []byte) ([]byte, error) {
 		return io.ReadAll(s.decrypt(bytes.NewReader(blob), int64(len(blob))))
 	}
 	for _, size := range []int{1, segmentBytes - 1, segmentBytes, segmentBytes + 1, 3 * segmentBytes} {
-		if got, err := open(k.segments("a", "salt"), sealed(t, k.segments("a", "salt"), noise(2, size))); err != nil || !bytes.Equal(got, noise(2, size)) {
+		got, err := open(k.cipherFor("a", "salt"), encrypted(t, k.cipherFor("a", "salt"), noise(2, size)))
+		if err != nil || !bytes.Equal(got, noise(2, size)) {
 			t.Errorf("%d bytes come back as %d: %v", size, len(got), err)
 		}
 	}
 	plain := noise(2, 3*segmentBytes)
-	blob := sealed(t, k.segments("a", "salt"), plain)
+	blob := encrypted(t, k.cipherFor("a", "salt"), plain)
+	otherSalt := encrypted(t, k.cipherFor("a", "pepper"), plain)
 	for harm, harmed := range map[string][]byte{
-		"another key's":            sealed(t, key(noise(2, keyBytes)).segments("a", "salt"), plain),
-		"another name's":           sealed(t, k.segments("b", "salt"), plain),
-		"a segment of another":     slices.Concat(blob[:whole], sealed(t, k.segments("a", "pepper"), plain)[whole:2*whole], blob[2*whole:]),
+		"another key's":            encrypted(t, key(noise(2, keyBytes)).cipherFor("a", "salt"), plain),
+		"another name's":           encrypted(t, k.cipherFor("b", "salt"), plain),
+		"a segment of another":     slices.Concat(blob[:whole], otherSalt[whole:2*whole], blob[2*whole:]),
 		"swapped segments":         slices.Concat(blob[whole:2*whole], blob[:whole], blob[2*whole:]),
 		"a dropped segment":        slices.Concat(blob[:whole], blob[2*whole:]),
 		"cut at a segment's end":   blob[:2*whole],
 		"cut within a tag":         blob[:2*whole+3],
 		"a segment after the last": slices.Concat(blob, blob[2*whole:]),
 	} {
-		if got, err := open(k.segments("a", "salt"), harmed); err == nil || !bytes.HasPrefix(plain, got) {
+		got, err := open(k.cipherFor("a", "salt"), harmed)
+		if err == nil || !bytes.HasPrefix(plain, got) {
 			t.Errorf("%s: read %d bytes, and %v", harm, len(got), err)
 		}
 	}
@@ -124,7 +141,8 @@ func TestEncryptedStoreShowsNothingOfTheState(t *testing.T) {
 		w.ok(w.tryKeys(oldKey))
 		content := noise(3, chunkBytes+segmentBytes) // gzip stores noise as it is
 		for range 2 {
-			if number := w.mustPut(content); number != 1 {
+			number := w.mustPut(content)
+			if number != 1 {
 				w.Errorf("a repeat became version %d", number)
 			}
 		}
@@ -137,7 +155,7 @@ func TestEncryptedStoreShowsNothingOfTheState(t *testing.T) {
 		for _, item := range append(w.keys(""), backend.Item{Key: "the backup", Value: backup.Bytes()}) {
 			for what, trace := range map[string]string{
 				"content": string(content[100:120]), "hash": hex.EncodeToString(digest[:]), "key": oldKey,
-				"unkeyed mark of a repeat": writeOf(nil, hex.EncodeToString(digest[:]), ""),
+				"unkeyed fingerprint": fingerprint(nil, hex.EncodeToString(digest[:]), ""),
 			} {
 				if bytes.Contains(item.Value, []byte(trace)) {
 					w.Errorf("%s holds the %s", item.Key, what)
@@ -149,39 +167,43 @@ func TestEncryptedStoreShowsNothingOfTheState(t *testing.T) {
 }
 
 // forge rewrites a name's current version as someone could who has the store and no key, checksum included.
-func (w world) forge(name string, edit func(chunk []byte, about *info) []byte) {
-	h, _, err := w.head(w.Context(), name)
+func (w world) forge(name string, edit func(chunk []byte, meta *metadata) []byte) {
+	m, _, err := w.readManifest(w.Context(), name)
 	w.ok(err)
-	e := &h.Entries[len(h.Entries)-1]
-	chunk, about := w.stored(name)
-	chunk = edit(chunk, &about)
-	e.Stored, about.CRC = int64(len(chunk)), crc32.ChecksumIEEE(chunk)
-	_, err = w.backend.Commit(w.Context(), backend.Txn{Puts: []backend.Put{put(headKey(name), h), put(e.infoKey(), about), {Key: e.chunkKey(0), Value: chunk}}})
+	e := &m.Entries[len(m.Entries)-1]
+	chunk, meta := w.stored(name)
+	chunk = edit(chunk, &meta)
+	e.Stored, meta.CRC = int64(len(chunk)), crc32.ChecksumIEEE(chunk)
+	_, err = w.backend.Commit(w.Context(), backend.Txn{Puts: []backend.Put{
+		put(manifestKey(name), m),
+		put(e.metadataKey(), meta),
+		{Key: e.chunkKey(0), Value: chunk},
+	}})
 	w.ok(err)
 }
 
-func (w world) stored(name string) ([]byte, info) {
+func (w world) stored(name string) ([]byte, metadata) {
 	content, err := w.Find(w.Context(), name, 0)
 	w.ok(err)
-	chunk, err := w.chunk(w.Context(), content.entry.blob, 0)
+	chunk, err := w.readChunk(w.Context(), content.entry.blob, 0)
 	w.ok(err)
-	return chunk, content.info
+	return chunk, content.metadata
 }
 
 func TestForgedVersionNeverReadsAsAState(t *testing.T) {
-	for forgery, edit := range map[string]func(w world, chunk []byte, about *info) []byte{
-		"another name's blob": func(w world, _ []byte, about *info) []byte {
+	for forgery, edit := range map[string]func(w world, chunk []byte, meta *metadata) []byte{
+		"another name's blob": func(w world, _ []byte, meta *metadata) []byte {
 			chunk, other := w.stored("other")
-			about.Salt = other.Salt
+			meta.Salt = other.Salt
 			return chunk
 		},
-		"its first segment alone": func(_ world, chunk []byte, about *info) []byte {
-			about.Size = segmentBytes / 2
+		"its first segment alone": func(_ world, chunk []byte, meta *metadata) []byte {
+			meta.Size = segmentBytes / 2
 			return chunk[:segmentBytes+tagBytes]
 		},
-		"a smaller size": func(_ world, chunk []byte, about *info) []byte { about.Size--; return chunk },
-		"a larger size":  func(_ world, chunk []byte, about *info) []byte { about.Size++; return chunk },
-		"no size":        func(_ world, chunk []byte, about *info) []byte { about.Size = 0; return chunk },
+		"a smaller size": func(_ world, chunk []byte, meta *metadata) []byte { meta.Size--; return chunk },
+		"a larger size":  func(_ world, chunk []byte, meta *metadata) []byte { meta.Size++; return chunk },
+		"no size":        func(_ world, chunk []byte, meta *metadata) []byte { meta.Size = 0; return chunk },
 	} {
 		t.Run(forgery, func(t *testing.T) {
 			inWorld(t, LocalLimits, func(w world) {
@@ -189,11 +211,12 @@ func TestForgedVersionNeverReadsAsAState(t *testing.T) {
 				w.mustPut(noise(1, 2*segmentBytes))
 				_, err := w.Write(w.Context(), "other", lease.Claim{}, bytes.NewReader(noise(2, 2*segmentBytes)))
 				w.ok(err)
-				w.forge(name, func(chunk []byte, _ *info) []byte { return chunk })
+				w.forge(name, func(chunk []byte, _ *metadata) []byte { return chunk })
 				w.want(0, noise(1, 2*segmentBytes))
-				w.forge(name, func(chunk []byte, about *info) []byte { return edit(w, chunk, about) })
+				w.forge(name, func(chunk []byte, meta *metadata) []byte { return edit(w, chunk, meta) })
 				var got bytes.Buffer
-				if err := w.send(0, &got); !errors.Is(err, ErrDamaged) || got.Len() > 0 {
+				err = w.send(0, &got)
+				if !errors.Is(err, ErrDamaged) || got.Len() > 0 {
 					w.Errorf("read %d bytes, and %v", got.Len(), err)
 				}
 			})
@@ -211,14 +234,18 @@ func TestDaemonThatLacksTheKeyTouchesNoState(t *testing.T) {
 			_, unusedErr := s.Find(w.Context(), "unused", 0)
 			_, writeErr := s.Write(w.Context(), "unused", lease.Claim{}, strings.NewReader("in the clear"))
 			_, rekeyErr := s.Rekey(w.Context(), name)
-			for call, err := range []error{s.send(0, io.Discard), unusedErr, writeErr, rekeyErr, s.Delete(w.Context(), name, lease.Claim{}), s.tryKeys(newKey)} {
+			sendErr := s.send(0, io.Discard)
+			deleteErr := s.Delete(w.Context(), name, lease.Claim{})
+			keysErr := s.tryKeys(newKey)
+			for call, err := range []error{sendErr, unusedErr, writeErr, rekeyErr, deleteErr, keysErr} {
 				if !errors.Is(err, ErrSettings) || !strings.Contains(err.Error(), idOf(oldKey)) {
 					w.Errorf("call %d gave %v", call, err)
 				}
 			}
 			w.ok(s.Backup(w.Context(), io.Discard, false))
 		}
-		if w.want(0, []byte("secret")); len(w.keys("")) != before {
+		w.want(0, []byte("secret"))
+		if len(w.keys("")) != before {
 			w.Error("a stranger has written")
 		}
 	})
@@ -227,7 +254,8 @@ func TestDaemonThatLacksTheKeyTouchesNoState(t *testing.T) {
 func (w world) wantKeys(want ...string) {
 	w.Helper()
 	states, err := w.List(w.Context(), "", "", 10, func(string) bool { return true })
-	if w.ok(err); !slices.Equal(states[0].Keys, want) {
+	w.ok(err)
+	if !slices.Equal(states[0].Keys, want) {
 		w.Errorf("the keys in use are %q, want %q", states[0].Keys, want)
 	}
 }
@@ -239,7 +267,8 @@ func TestRotationKeepsEveryVersionReadable(t *testing.T) {
 		behind, ahead := w.peer(oldKey, newKey), w.peer(newKey, oldKey)
 		behind.mustPut(contents[1])
 		ahead.mustPut(contents[2])
-		if number := behind.mustPut(contents[2]); number != 3 {
+		number := behind.mustPut(contents[2])
+		if number != 3 {
 			w.Errorf("a repeat under the other key became version %d", number)
 		}
 		w.wantKeys(idOf(newKey), idOf(oldKey), noKey)
@@ -247,7 +276,8 @@ func TestRotationKeepsEveryVersionReadable(t *testing.T) {
 		w.ok(err)
 
 		for _, want := range []int{2, 0} {
-			if count, err := ahead.Rekey(w.Context(), name); count != want || err != nil {
+			count, err := ahead.Rekey(w.Context(), name)
+			if count != want || err != nil {
 				w.Errorf("rekeyed %d, want %d: %v", count, want, err)
 			}
 		}
@@ -256,7 +286,8 @@ func TestRotationKeepsEveryVersionReadable(t *testing.T) {
 		after, err := w.Versions(w.Context(), name, 0)
 		w.ok(err)
 		for i, v := range before.Versions {
-			if v.Key, v.SHA256 = idOf(newKey), ""; after.Versions[i] != v {
+			v.Key, v.SHA256 = idOf(newKey), ""
+			if after.Versions[i] != v {
 				w.Errorf("rekeying made %+v of %+v", after.Versions[i], v)
 			}
 			w.peer(newKey).want(v.Number, contents[v.Number-1])
@@ -273,11 +304,13 @@ func TestLostKeyCostsOnlyItsOwnVersions(t *testing.T) {
 		w.mustPut([]byte("plain"))
 		w.peer(oldKey).mustPut([]byte("lost"))
 		w = w.peer(newKey, "lost "+idOf(oldKey))
-		if err := w.send(0, io.Discard); !errors.Is(err, ErrSettings) {
+		err := w.send(0, io.Discard)
+		if !errors.Is(err, ErrSettings) {
 			w.Errorf("the lost state reads as %v", err)
 		}
 		w.mustPut([]byte("from a copy"))
-		if count, err := w.Rekey(w.Context(), name); count != 1 || !errors.Is(err, ErrSettings) {
+		count, err := w.Rekey(w.Context(), name)
+		if count != 1 || !errors.Is(err, ErrSettings) {
 			w.Errorf("rekeyed %d, and %v", count, err)
 		}
 		w.peer(newKey).want(0, []byte("from a copy"))
@@ -289,7 +322,7 @@ func TestRekeyDoesNotUndoAWriteOrReviveAPrunedVersion(t *testing.T) {
 		w.mustPut([]byte("old"))
 		w.ok(w.tryKeys(newKey))
 		hook := func(txn backend.Txn, commit func() error) error {
-			if txn.Puts[0].Key == headKey(name) {
+			if txn.Puts[0].Key == manifestKey(name) {
 				w.store.OnCommit.Store(nil)
 				w.mustPut([]byte("new"))
 			}
@@ -298,7 +331,8 @@ func TestRekeyDoesNotUndoAWriteOrReviveAPrunedVersion(t *testing.T) {
 		w.store.OnCommit.Store(&hook)
 		_, err := w.Rekey(w.Context(), name)
 		w.ok(err)
-		if w.want(0, []byte("new")); !errors.Is(w.send(1, io.Discard), ErrNone) {
+		w.want(0, []byte("new"))
+		if !errors.Is(w.send(1, io.Discard), ErrNone) {
 			w.Error("the pruned version is back")
 		}
 		w.wantNoLeak()
