@@ -17,6 +17,7 @@ require (
 	github.com/hashicorp/aws-sdk-go-base/v2 v2.0.0-beta.74
 	github.com/hashicorp/consul/api v1.34.5
 	github.com/hashicorp/go-azure-sdk/sdk v0.20250131.1134653
+	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/hashicorp/hcl/v2 v2.25.0
 	github.com/lib/pq v1.12.3
 	github.com/mattn/go-shellwords v1.0.17

@@ -1,8 +1,9 @@
 // Package backend is the interface between lockd and the store that it keeps everything in.
 //
-// A store knows nothing of locks. It holds keys, commits changes to several of them at once if others are
-// unchanged, and reports changes. A key written with a TTL is a pulse: it vanishes unless it is renewed.
-// A pulse may vanish late, and an outage of the store may prolong it, but it never vanishes early.
+// A store knows nothing of locks. It is a key/value map with conditional transactions and watches.
+//
+// A key that is written with a TTL is called a pulse. The store deletes it (it lapses) unless it is renewed in time.
+// A pulse may lapse late, and an outage of the store may prolong it, but it never lapses early.
 //
 // The limits here are those of the tightest store, so what works on one works on all.
 // Package backendtest holds the suite that every store passes.

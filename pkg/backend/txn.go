@@ -24,7 +24,7 @@ type Txn struct {
 	If      []Condition
 	Puts    []Put
 	Deletes []string // an absent key is no error
-	// Bulk marks puts that a store which is nearly full refuses whatever their size, to keep its room for locks.
+	// Bulk lets a nearly full store refuse the puts even if they are small, to keep its last room for locks.
 	Bulk bool
 }
 

@@ -15,10 +15,11 @@ import (
 	"github.com/lockd/lockd/pkg/backend"
 )
 
-func absentKeyHasNoRevision(s subject) {
+func absentKeyHasNoRevision(s storeTest) {
 	s.write(put("a/b", "x"))
 	s.commit(backend.Txn{Deletes: []string{"a"}})
-	if item := s.get("a"); item.Exists() || len(item.Value) != 0 {
+	item := s.get("a")
+	if item.Exists() || len(item.Value) != 0 {
 		s.Errorf("got %+v for a key that was never written", item)
 	}
 	if !s.get("a/b").Exists() {
@@ -26,8 +27,11 @@ func absentKeyHasNoRevision(s subject) {
 	}
 }
 
-func keysAndValuesComeBackUnchanged(s subject) {
-	keys := []string{"k/a//b", "k/a/b", "k/A/b", "k/a/", "k/é 東京 ", "k/%2F?x=1&y#z+", `k/a\b"`, "k/../x", "k/a", "k/a$", "k/a~24", "k/<&>", "k/" + strings.Repeat("é", 255)}
+func keysAndValuesComeBackUnchanged(s storeTest) {
+	keys := []string{
+		"k/a//b", "k/a/b", "k/A/b", "k/a/", "k/é 東京 ", "k/%2F?x=1&y#z+", `k/a\b"`, "k/../x",
+		"k/a", "k/a$", "k/a~24", "k/<&>", "k/" + strings.Repeat("é", 255),
+	}
 	values := []string{"", "\x00\xff\r\n", `{"a":1}`}
 	for i, key := range keys {
 		s.write(put(key, values[i%len(values)]))
@@ -41,34 +45,43 @@ func keysAndValuesComeBackUnchanged(s subject) {
 			s.Errorf("%q came back as %+v", keys[i], item)
 		}
 	}
-	if got, want := s.list("k/", 4), slices.Sorted(slices.Values(keys)); !slices.Equal(got, want) {
+	got, want := s.list("k/", 4), slices.Sorted(slices.Values(keys))
+	if !slices.Equal(got, want) {
 		s.Errorf("List = %q, want %q", got, want)
 	}
-	if got := s.list("k/..", 4); !slices.Equal(got, []string{"k/../x"}) {
+	got = s.list("k/..", 4)
+	if !slices.Equal(got, []string{"k/../x"}) {
 		s.Errorf("List under two dots = %q", got)
 	}
-	if got := s.list("k/a//", 4); !slices.Equal(got, keys[:1]) {
+	got = s.list("k/a//", 4)
+	if !slices.Equal(got, keys[:1]) {
 		s.Errorf("List under a doubled slash = %q", got)
 	}
 }
 
-func revisionsRiseEvenAfterADelete(s subject) {
+func revisionsRiseEvenAfterADelete(s storeTest) {
 	first := s.write(put("k", "same"))
 	second := s.write(put("k", "same"))
-	if got := s.get("k").Revision; second <= first || got != second {
+	got := s.get("k").Revision
+	if second <= first || got != second {
 		s.Errorf("two writes of one value gave revisions %d and %d, and Get gives %d", first, second, got)
 	}
 	s.commit(backend.Txn{Deletes: []string{"k"}})
-	if third := s.write(put("k", "same")); third <= second {
+	third := s.write(put("k", "same"))
+	if third <= second {
 		s.Errorf("revision %d after a delete, %d before", third, second)
 	}
 }
 
-func staleRevisionWritesNothing(s subject) {
+func staleRevisionWritesNothing(s storeTest) {
 	old := s.write(put("guard", "1"), put("victim", "kept"))
 	current := s.write(put("guard", "2"))
 	holds := backend.Condition{Key: "guard", Revision: current}
-	for _, stale := range []backend.Condition{{Key: "guard", Revision: old}, {Key: "guard"}, {Key: "absent", Revision: current}} {
+	for _, stale := range []backend.Condition{
+		{Key: "guard", Revision: old},
+		{Key: "guard"},
+		{Key: "absent", Revision: current},
+	} {
 		_, err := s.store.Commit(s.Context(), backend.Txn{
 			If: []backend.Condition{holds, stale}, Puts: []backend.Put{put("new", "x")}, Deletes: []string{"victim"},
 		})
@@ -76,27 +89,33 @@ func staleRevisionWritesNothing(s subject) {
 			s.Errorf("a commit on condition %+v gave %v, or wrote something", stale, err)
 		}
 	}
-	s.commit(backend.Txn{If: []backend.Condition{holds, {Key: "new"}}, Puts: []backend.Put{put("new", "x")}, Deletes: []string{"victim"}})
+	s.commit(backend.Txn{
+		If:      []backend.Condition{holds, {Key: "new"}},
+		Puts:    []backend.Put{put("new", "x")},
+		Deletes: []string{"victim"},
+	})
 	if !s.get("new").Exists() || s.get("victim").Exists() {
 		s.Error("a commit whose conditions held was not applied")
 	}
 }
 
-func conditionsAloneAreChecked(s subject) {
+func conditionsAloneAreChecked(s storeTest) {
 	revision := s.write(put("k", ""))
 	s.commit(backend.Txn{})
 	s.commit(backend.Txn{If: []backend.Condition{{Key: "k", Revision: revision}, {Key: "absent"}}})
-	if _, err := s.store.Commit(s.Context(), backend.Txn{If: []backend.Condition{{Key: "k"}}}); !errors.Is(err, backend.ErrConflict) {
+	_, err := s.store.Commit(s.Context(), backend.Txn{If: []backend.Condition{{Key: "k"}}})
+	if !errors.Is(err, backend.ErrConflict) {
 		s.Errorf("a commit of one false condition gave %v", err)
 	}
 }
 
-func burstOfCallsSucceeds(s subject) {
+func burstOfCallsSucceeds(s storeTest) {
 	s.write(put("k", "v"))
 	var callers sync.WaitGroup
 	for range 300 { // more than the connections that Consul allows a client
 		callers.Go(func() {
-			if items, err := s.store.Get(s.Context(), "k"); (err != nil || !items[0].Exists()) && !s.Failed() {
+			items, err := s.store.Get(s.Context(), "k")
+			if (err != nil || !items[0].Exists()) && !s.Failed() {
 				s.Errorf("Get = %v, %v", items, err)
 			}
 		})
@@ -104,14 +123,18 @@ func burstOfCallsSucceeds(s subject) {
 	callers.Wait()
 }
 
-func commitsInABurstAreJudgedApart(s subject) {
+func commitsInABurstAreJudgedApart(s storeTest) {
 	var callers sync.WaitGroup
 	for i := range 60 {
 		callers.Go(func() {
 			key, stale := "k"+strconv.Itoa(i), backend.Revision(i%2)
-			revision, err := s.store.Commit(s.Context(), backend.Txn{If: []backend.Condition{{Key: key, Revision: stale}}, Puts: []backend.Put{put(key, key)}})
+			revision, err := s.store.Commit(s.Context(), backend.Txn{
+				If:   []backend.Condition{{Key: key, Revision: stale}},
+				Puts: []backend.Put{put(key, key)},
+			})
 			items, getErr := s.store.Get(s.Context(), key)
-			if getErr != nil || errors.Is(err, backend.ErrConflict) != (stale != 0) || items[0].Revision != revision || items[0].Exists() != (stale == 0) {
+			if getErr != nil || errors.Is(err, backend.ErrConflict) != (stale != 0) ||
+				items[0].Revision != revision || items[0].Exists() != (stale == 0) {
 				s.Errorf("%s: Commit = %d, %v; then Get = %v, %v", key, revision, err, items, getErr)
 			}
 		})
@@ -119,7 +142,7 @@ func commitsInABurstAreJudgedApart(s subject) {
 	callers.Wait()
 }
 
-func oneOfManyRacersWins(s subject) {
+func oneOfManyRacersWins(s storeTest) {
 	for round := range 5 {
 		unchanged := s.get("prize").Unchanged()
 		var winners atomic.Int32
@@ -137,7 +160,8 @@ func oneOfManyRacersWins(s subject) {
 			})
 		}
 		racers.Wait()
-		if n := winners.Load(); n != 1 {
+		n := winners.Load()
+		if n != 1 {
 			s.Errorf("round %d had %d winners", round, n)
 		}
 	}
@@ -146,12 +170,14 @@ func oneOfManyRacersWins(s subject) {
 const lastPair = "60"
 
 // writePairs keeps w/a and w/b equal while it counts them up to lastPair.
-func (s subject) writePairs() (wait func()) {
+func (s storeTest) writePairs() (wait func()) {
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		for i, value := 1, ""; value != lastPair; i++ {
 			value = strconv.Itoa(i)
-			if _, err := s.store.Commit(s.Context(), backend.Txn{Puts: []backend.Put{put("w/a", value), put("w/b", value)}}); err != nil {
+			pair := []backend.Put{put("w/a", value), put("w/b", value)}
+			_, err := s.store.Commit(s.Context(), backend.Txn{Puts: pair})
+			if err != nil {
 				s.Errorf("Commit: %v", err)
 				return
 			}
@@ -160,7 +186,7 @@ func (s subject) writePairs() (wait func()) {
 	return writer.Wait
 }
 
-func readsNeverSeeHalfACommit(s subject) {
+func readsNeverSeeHalfACommit(s storeTest) {
 	defer s.writePairs()()
 	for !s.Failed() {
 		items, err := s.store.Get(s.Context(), "w/a", "w/absent", "w/b")
@@ -173,7 +199,7 @@ func readsNeverSeeHalfACommit(s subject) {
 	}
 }
 
-func (s subject) list(prefix string, pageSize int) (keys []string) {
+func (s storeTest) list(prefix string, pageSize int) (keys []string) {
 	s.Helper()
 	for after := ""; ; after = keys[len(keys)-1] {
 		page, err := s.store.List(s.Context(), prefix, after, pageSize)
@@ -181,7 +207,8 @@ func (s subject) list(prefix string, pageSize int) (keys []string) {
 			s.Fatalf("List gave %d items for a limit of %d, and %v", len(page), pageSize, err)
 		}
 		for _, item := range page {
-			if stored := s.get(item.Key); item.Revision != stored.Revision || !bytes.Equal(item.Value, stored.Value) {
+			stored := s.get(item.Key)
+			if item.Revision != stored.Revision || !bytes.Equal(item.Value, stored.Value) {
 				s.Errorf("List gave %+v, Get %+v", item, stored)
 			}
 			keys = append(keys, item.Key)
@@ -192,7 +219,7 @@ func (s subject) list(prefix string, pageSize int) (keys []string) {
 	}
 }
 
-func listIsOrderedAndPaged(s subject) {
+func listIsOrderedAndPaged(s storeTest) {
 	var want []string
 	for i := range 150 {
 		want = append(want, fmt.Sprintf("p/%03d", i))
@@ -202,20 +229,25 @@ func listIsOrderedAndPaged(s subject) {
 	}
 	s.write(put("p", ""), put("p0", ""), put("o/1", ""))
 	for _, pageSize := range []int{7, 75, 1000} {
-		if got := s.list("p/", pageSize); !slices.Equal(got, want) {
+		got := s.list("p/", pageSize)
+		if !slices.Equal(got, want) {
 			s.Errorf("in pages of %d: got %q", pageSize, got)
 		}
 	}
-	if got := s.list("p/14", 100); !slices.Equal(got, want[140:]) {
+	got := s.list("p/14", 100)
+	if !slices.Equal(got, want[140:]) {
 		s.Errorf("under part of a segment: got %q", got)
 	}
-	if page, err := s.store.List(s.Context(), "p/", "", 0); err != nil || len(page) != 0 {
+	page, err := s.store.List(s.Context(), "p/", "", 0)
+	if err != nil || len(page) != 0 {
 		s.Errorf("with a limit of 0: got %d items and %v", len(page), err)
 	}
-	if page, err := s.store.List(s.Context(), "p/", "z", 1000); err != nil || len(page) != 0 {
+	page, err = s.store.List(s.Context(), "p/", "z", 1000)
+	if err != nil || len(page) != 0 {
 		s.Errorf("after a key beyond the prefix: got %d items and %v", len(page), err)
 	}
-	if got := s.list("q/", 10); len(got) != 0 {
+	got = s.list("q/", 10)
+	if len(got) != 0 {
 		s.Errorf("under an unused prefix: got %q", got)
 	}
 }
@@ -234,7 +266,7 @@ func largestTxn() backend.Txn {
 	return txn
 }
 
-func commitsAtTheLimitsFit(s subject) {
+func commitsAtTheLimitsFit(s storeTest) {
 	txn := largestTxn()
 	s.commit(txn)
 	s.commit(txn) // replacing pulses may take more room than starting them
@@ -247,13 +279,14 @@ func commitsAtTheLimitsFit(s subject) {
 		s.Fatalf("the largest commit did not read back: %v", err)
 	}
 	s.write(put(keys[0], "small"))
-	if got := s.get(keys[0]).Value; string(got) != "small" {
+	got := s.get(keys[0]).Value
+	if string(got) != "small" {
 		s.Errorf("a large value replaced by a small one reads as %d bytes", len(got))
 	}
 }
 
-func commitsPastTheLimitsAreRefused(s subject) {
-	for name, spoil := range map[string]func(*backend.Txn){
+func commitsPastTheLimitsAreRefused(s storeTest) {
+	for name, exceed := range map[string]func(*backend.Txn){
 		"a byte too many":       func(txn *backend.Txn) { txn.Puts[1].Value = []byte{0} },
 		"an operation too many": func(txn *backend.Txn) { txn.Puts[0].Value, txn.Deletes = nil, []string{"x"} },
 		"a pulse too many":      func(txn *backend.Txn) { txn.Puts[0].TTL = time.Hour },
@@ -262,39 +295,45 @@ func commitsPastTheLimitsAreRefused(s subject) {
 		"a key written twice":   func(txn *backend.Txn) { txn.Puts[0].Key = txn.Puts[1].Key },
 	} {
 		txn := largestTxn()
-		spoil(&txn)
-		if _, err := s.store.Commit(s.Context(), txn); !errors.Is(err, backend.ErrInvalid) || s.get(txn.Puts[2].Key).Exists() {
+		exceed(&txn)
+		_, err := s.store.Commit(s.Context(), txn)
+		if !errors.Is(err, backend.ErrInvalid) || s.get(txn.Puts[2].Key).Exists() {
 			s.Errorf("%s: got %v, or something was written", name, err)
 		}
 	}
 }
 
-func endedContextIsAnError(s subject) {
+func endedContextIsAnError(s storeTest) {
 	ctx, cancel := context.WithCancel(s.Context())
 	cancel()
 	s.wantNoAnswers(ctx)
 }
 
-func closedStoreNeverSaysAbsent(s subject) {
+func closedStoreNeverSaysAbsent(s storeTest) {
 	m := s.watch(s.Context())
-	if err := s.store.Close(); err != nil {
+	err := s.store.Close()
+	if err != nil {
 		s.Fatalf("Close: %v", err)
 	}
 	m.awaitEnd()
 	s.wantNoAnswers(s.Context())
 }
 
-func (s subject) wantNoAnswers(ctx context.Context) {
-	if _, err := s.store.Get(ctx, "k"); err == nil {
+func (s storeTest) wantNoAnswers(ctx context.Context) {
+	_, err := s.store.Get(ctx, "k")
+	if err == nil {
 		s.Error("Get answered")
 	}
-	if _, err := s.store.List(ctx, "k", "", 1); err == nil {
+	_, err = s.store.List(ctx, "k", "", 1)
+	if err == nil {
 		s.Error("List answered")
 	}
-	if _, err := s.store.Commit(ctx, backend.Txn{Puts: []backend.Put{put("k", "")}}); err == nil || errors.Is(err, backend.ErrConflict) {
+	_, err = s.store.Commit(ctx, backend.Txn{Puts: []backend.Put{put("k", "")}})
+	if err == nil || errors.Is(err, backend.ErrConflict) {
 		s.Errorf("Commit gave %v", err)
 	}
-	if err := s.store.Renew(ctx, "k"); err == nil || errors.Is(err, backend.ErrLapsed) {
+	err = s.store.Renew(ctx, "k")
+	if err == nil || errors.Is(err, backend.ErrLapsed) {
 		s.Errorf("Renew gave %v", err)
 	}
 }

@@ -9,63 +9,72 @@ import (
 )
 
 // shortTTL leaves a busy test machine time to act before a pulse lapses.
-func (s subject) shortTTL() time.Duration { return s.store.RoundTTL(3 * time.Second) }
+func (s storeTest) shortTTL() time.Duration { return s.store.RoundTTL(3 * time.Second) }
 
 func pulse(key string, ttl time.Duration) backend.Put {
 	return backend.Put{Key: key, Value: []byte("beat"), TTL: ttl}
 }
 
-func pulseLapsesButNeverEarly(s subject) {
+func pulseLapsesButNeverEarly(s storeTest) {
 	for _, asked := range []time.Duration{1, 2500 * time.Millisecond, time.Hour + 1} {
-		if got := s.store.RoundTTL(asked); got < asked || s.store.RoundTTL(got) != got {
+		got := s.store.RoundTTL(asked)
+		if got < asked || s.store.RoundTTL(got) != got {
 			s.Errorf("RoundTTL(%v) = %v", asked, got)
 		}
 	}
 	ttl, start := s.shortTTL(), time.Now()
 	s.write(pulse("w/pulse", ttl), put("w/plain", "stays"))
 	// A store that counts whole seconds may be one short.
-	if item := s.get("w/pulse"); item.Expires.Before(start.Add(ttl-time.Second)) || item.Expires.After(time.Now().Add(ttl)) {
+	item := s.get("w/pulse")
+	if item.Expires.Before(start.Add(ttl-time.Second)) || item.Expires.After(time.Now().Add(ttl)) {
 		s.Errorf("a pulse of %v is said to expire after %v", ttl, item.Expires.Sub(start))
 	}
 	s.watch(s.Context()).awaitGone("w/pulse")
-	if lived := time.Since(start); lived < ttl {
+	lived := time.Since(start)
+	if lived < ttl {
 		s.Errorf("a pulse of %v lapsed after %v", ttl, lived)
 	}
-	if plain := s.get("w/plain"); s.get("w/pulse").Exists() || !plain.Exists() || !plain.Expires.IsZero() {
+	plain := s.get("w/plain")
+	if s.get("w/pulse").Exists() || !plain.Exists() || !plain.Expires.IsZero() {
 		s.Error("the pulse, and only the pulse, should be gone")
 	}
-	if err := s.store.Renew(s.Context(), "w/pulse"); !errors.Is(err, backend.ErrLapsed) {
+	err := s.store.Renew(s.Context(), "w/pulse")
+	if !errors.Is(err, backend.ErrLapsed) {
 		s.Errorf("renewing a lapsed pulse gave %v", err)
 	}
 }
 
-func renewedPulseOutlivesItsTTL(s subject) {
+func renewedPulseOutlivesItsTTL(s storeTest) {
 	ttl := s.shortTTL()
 	s.write(pulse("w/pulse", ttl))
 	m := s.watch(s.Context()) // a store may end the pulses that it watches
 	var renewed time.Time
-	pace := time.NewTicker(ttl / 4)
-	defer pace.Stop()
+	ticker := time.NewTicker(ttl / 4)
+	defer ticker.Stop()
 	for range 6 {
-		renewed = m.followUntil(pace.C)
-		if err := s.store.Renew(s.Context(), "w/pulse"); err != nil {
+		renewed = m.followUntil(ticker.C)
+		err := s.store.Renew(s.Context(), "w/pulse")
+		if err != nil {
 			s.Fatalf("Renew: %v", err)
 		}
 	}
-	if item := s.get("w/pulse"); string(item.Value) != "beat" || item.Expires.Before(renewed.Add(ttl-time.Second)) {
+	item := s.get("w/pulse")
+	if string(item.Value) != "beat" || item.Expires.Before(renewed.Add(ttl-time.Second)) {
 		s.Errorf("after a renewal at %v the pulse is %+v", renewed, item)
 	}
 	m.awaitGone("w/pulse")
-	if lived := time.Since(renewed); lived < ttl {
+	lived := time.Since(renewed)
+	if lived < ttl {
 		s.Errorf("a pulse of %v lapsed %v after a renewal", ttl, lived)
 	}
 }
 
-func onlyALivePulseRenews(s subject) {
+func onlyALivePulseRenews(s storeTest) {
 	s.write(pulse("deleted", time.Hour), pulse("live", time.Hour), put("plain", ""))
 	s.commit(backend.Txn{Deletes: []string{"deleted"}})
 	for _, key := range []string{"deleted", "plain", "absent"} {
-		if err := s.store.Renew(s.Context(), key); !errors.Is(err, backend.ErrLapsed) {
+		err := s.store.Renew(s.Context(), key)
+		if !errors.Is(err, backend.ErrLapsed) {
 			s.Errorf("renewing %q gave %v", key, err)
 		}
 	}
@@ -77,28 +86,29 @@ func onlyALivePulseRenews(s subject) {
 		go func() { results <- s.store.Renew(s.Context(), "live") }()
 	}
 	for range cap(results) {
-		if err := <-results; err != nil {
+		err := <-results
+		if err != nil {
 			s.Errorf("one of several renewals at once gave %v", err)
 		}
 	}
 }
 
-// outwait returns when a pulse of the short TTL, started now, has lapsed.
-func (s subject) outwait() {
+// awaitShortTTL returns when a pulse of the short TTL, started now, has lapsed.
+func (s storeTest) awaitShortTTL() {
 	s.write(pulse("w/clock", s.shortTTL()+time.Second))
 	s.watch(s.Context()).awaitGone("w/clock")
 }
 
-func putReplacesAPulse(s subject) {
+func putReplacesAPulse(s storeTest) {
 	s.write(pulse("w/longer", s.shortTTL()), pulse("w/durable", s.shortTTL()))
 	s.write(pulse("w/longer", time.Hour), put("w/durable", ""))
-	s.outwait()
+	s.awaitShortTTL()
 	if !s.get("w/longer").Exists() || !s.get("w/durable").Exists() {
 		s.Error("a key lapsed with the pulse that it had replaced")
 	}
 }
 
-func plainPutsReplaceManyPulses(s subject) {
+func plainPutsReplaceManyPulses(s storeTest) {
 	var plain []backend.Put
 	for i := range backend.MaxOperations {
 		key := strconv.Itoa(i)
@@ -107,13 +117,14 @@ func plainPutsReplaceManyPulses(s subject) {
 	}
 	revision := s.write(plain...)
 	for _, p := range plain {
-		if err := s.store.Renew(s.Context(), p.Key); !errors.Is(err, backend.ErrLapsed) || s.get(p.Key).Revision != revision {
+		err := s.store.Renew(s.Context(), p.Key)
+		if !errors.Is(err, backend.ErrLapsed) || s.get(p.Key).Revision != revision {
 			s.Errorf("%q is %+v, and renewing it gave %v", p.Key, s.get(p.Key), err)
 		}
 	}
 }
 
-func refusedCommitStartsNoPulse(s subject) {
+func refusedCommitStartsNoPulse(s storeTest) {
 	s.write(put("w/key", "durable"))
 	_, err := s.store.Commit(s.Context(), backend.Txn{
 		If: []backend.Condition{{Key: "w/key"}}, Puts: []backend.Put{pulse("w/key", s.shortTTL())},
@@ -121,8 +132,9 @@ func refusedCommitStartsNoPulse(s subject) {
 	if !errors.Is(err, backend.ErrConflict) {
 		s.Fatalf("Commit gave %v", err)
 	}
-	s.outwait()
-	if got := s.get("w/key").Value; string(got) != "durable" {
+	s.awaitShortTTL()
+	got := s.get("w/key").Value
+	if string(got) != "durable" {
 		s.Errorf("the key is now %q", got)
 	}
 }

@@ -33,23 +33,25 @@ type Options struct {
 }
 
 type store struct {
-	names   names
-	agents  []*agent
-	pool    *remote.Pool[*agent]
-	seen    remote.Hints[entry]
+	names  names
+	agents []*agent
+	pool   *remote.Pool[*agent]
+	// hints caches the entry of each key, so that a commit or a renewal seldom has to read it first.
+	hints   remote.Hints[entry]
 	commits remote.Batcher[*request]
 }
 
 // Open returns the store without contacting Consul, so it succeeds while Consul is down.
 func Open(ctx context.Context, options Options) (backend.Store, error) {
 	root, err := remote.Root(options.Prefix)
-	if err := errors.Join(err, ctx.Err()); err != nil {
+	err = errors.Join(err, ctx.Err())
+	if err != nil {
 		return nil, err
 	}
 	if len(options.Endpoints) == 0 {
 		return nil, errors.New("no Consul endpoint was given")
 	}
-	s := &store{names: names{root}}
+	s := &store{names: names{root}, hints: remote.NewHints[entry]()}
 	for _, endpoint := range options.Endpoints {
 		a, err := newAgent(endpoint, s.names, options)
 		if err != nil {

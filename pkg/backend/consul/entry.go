@@ -9,7 +9,7 @@ import (
 )
 
 // ttlBits of a pulse's flags hold its TTL in seconds. The bits above hold when it expires, in Unix milliseconds
-// on its last renewer's clock; no lapse is ever decided by that.
+// on its last renewer's clock; that time never decides a lapse.
 const ttlBits = 17
 
 // entry is a key as Consul holds it. The zero entry is an absent key.
@@ -21,7 +21,12 @@ type entry struct {
 }
 
 func entryOf(pair *api.KVPair) entry {
-	return entry{pair.Value, backend.Revision(pair.ModifyIndex), pair.Session, pair.Flags}
+	return entry{
+		value:    pair.Value,
+		revision: backend.Revision(pair.ModifyIndex),
+		session:  pair.Session,
+		flags:    pair.Flags,
+	}
 }
 
 func pulseFlags(ttl time.Duration) uint64 {
@@ -44,21 +49,22 @@ func (e entry) item(key string) backend.Item {
 func (n names) entries(pairs api.KVPairs) map[string]entry {
 	entries := make(map[string]entry, len(pairs))
 	for _, pair := range pairs {
-		if key, ok := n.key(pair.Key); ok {
+		key, ok := n.decode(pair.Key)
+		if ok {
 			entries[key] = entryOf(pair)
 		}
 	}
 	return entries
 }
 
-// remember keeps what a later write of key needs to know. Only a renewal needs the value.
+// remember updates a key's hint. It keeps the value only of a pulse, which a renewal has to write again.
 func (s *store) remember(key string, e entry) {
 	if e.revision == 0 {
-		s.seen.Forget(key)
+		s.hints.Forget(key)
 		return
 	}
 	if !e.isPulse() {
 		e.value = nil
 	}
-	s.seen.Set(key, e)
+	s.hints.Set(key, e)
 }

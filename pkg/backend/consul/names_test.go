@@ -13,11 +13,13 @@ func FuzzNamesKeepKeysApartAndSurviveAURL(f *testing.F) {
 	}
 	n := names{"lockd/@/"}
 	f.Fuzz(func(t *testing.T, a, b string) {
-		if key, ok := n.key(n.of(a)); !ok || key != a || path.Clean(n.of(a)) != n.of(a) {
-			t.Errorf("%q is named %q, which reads as %q", a, n.of(a), key)
+		key, ok := n.decode(n.encode(a))
+		if !ok || key != a || path.Clean(n.encode(a)) != n.encode(a) {
+			t.Errorf("%q is named %q, which reads as %q", a, n.encode(a), key)
 		}
-		if strings.HasPrefix(n.of(b), n.of(a)) != (a == b) || strings.HasPrefix(n.of(b), n.prefix(a)) != strings.HasPrefix(b, a) {
-			t.Errorf("%q and %q are named %q and %q", a, b, n.of(a), n.of(b))
+		if strings.HasPrefix(n.encode(b), n.encode(a)) != (a == b) ||
+			strings.HasPrefix(n.encode(b), n.encodePrefix(a)) != strings.HasPrefix(b, a) {
+			t.Errorf("%q and %q are named %q and %q", a, b, n.encode(a), n.encode(b))
 		}
 	})
 }

@@ -13,7 +13,8 @@ import (
 )
 
 func (s *store) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
-	if err := remote.CheckGet(keys); err != nil {
+	err := remote.CheckGet(keys)
+	if err != nil {
 		return nil, err
 	}
 	entries, err := s.fetch(ctx, keys...)
@@ -39,7 +40,7 @@ func (s *store) fetch(ctx context.Context, keys ...string) (map[string]entry, er
 	// The reads come first, so they are all in one transaction even if the checks need another.
 	ops := make([]api.KVTxnOp, 2*len(keys))
 	for i, key := range keys {
-		ops[i] = api.KVTxnOp{Verb: api.KVGetTree, Key: s.names.of(key)}
+		ops[i] = api.KVTxnOp{Verb: api.KVGetTree, Key: s.names.encode(key)}
 		ops[len(keys)+i] = s.names.accessCheck(key)
 	}
 	entries, err := s.read(ctx, ops...)
@@ -53,7 +54,9 @@ func (s *store) fetch(ctx context.Context, keys ...string) (map[string]entry, er
 }
 
 func (s *store) read(ctx context.Context, ops ...api.KVTxnOp) (map[string]entry, error) {
-	pairs, err := remote.Ask(ctx, s.pool, func(ctx context.Context, a *agent) (api.KVPairs, error) { return a.calls.read(ctx, ops) })
+	pairs, err := remote.Retry(ctx, s.pool, func(ctx context.Context, a *agent) (api.KVPairs, error) {
+		return a.calls.read(ctx, ops)
+	})
 	return s.names.entries(pairs), err
 }
 
@@ -64,7 +67,8 @@ func (c client) read(ctx context.Context, ops []api.KVTxnOp) (pairs api.KVPairs,
 			return nil, err
 		}
 		if len(o.stale) > 0 {
-			return nil, fmt.Errorf("a read failed at %q, which lockd never writes: delete that key", part[o.stale[0]].Key)
+			name := part[o.stale[0]].Key
+			return nil, fmt.Errorf("a read failed at %q, which lockd never writes: delete that key", name)
 		}
 		pairs = append(pairs, o.pairs...)
 	}
@@ -73,12 +77,15 @@ func (c client) read(ctx context.Context, ops []api.KVTxnOp) (pairs api.KVPairs,
 
 // List reads names first and then the values of one page, since Consul cannot page and values may be large.
 func (s *store) List(ctx context.Context, prefix, after string, limit int) ([]backend.Item, error) {
-	keys, err := remote.Ask(ctx, s.pool, func(ctx context.Context, a *agent) ([]string, error) { return a.calls.keys(ctx, prefix) })
+	keys, err := remote.Retry(ctx, s.pool, func(ctx context.Context, a *agent) ([]string, error) {
+		return a.calls.keys(ctx, prefix)
+	})
 	if err != nil || len(keys) == 0 || limit <= 0 {
 		return nil, err
 	}
 	if len(keys) <= limit && after < keys[0] {
-		entries, err := s.read(ctx, api.KVTxnOp{Verb: api.KVGetTree, Key: s.names.prefix(prefix)}, s.names.accessCheck(prefix))
+		// Everything fits on this page, so one transaction reads it as of one moment.
+		entries, err := s.read(ctx, s.names.treeOps(prefix)...)
 		keys = above(after, slices.Sorted(maps.Keys(entries)))
 		return itemsOf(keys[:min(limit, len(keys))], entries), err
 	}
@@ -95,30 +102,36 @@ func (s *store) List(ctx context.Context, prefix, after string, limit int) ([]ba
 	return items, nil
 }
 
+// treeOps reads all that is under a prefix, and fails if the token may not.
+func (n names) treeOps(prefix string) []api.KVTxnOp {
+	return []api.KVTxnOp{{Verb: api.KVGetTree, Key: n.encodePrefix(prefix)}, n.accessCheck(prefix)}
+}
+
 func above(after string, sorted []string) []string {
 	first, _ := slices.BinarySearch(sorted, after+"\x00")
 	return sorted[first:]
 }
 
-// keys returns the keys under prefix in their own order, which is not that of their names.
+// keys returns the keys under prefix in byte order, which is not the order of their names in Consul.
 func (c client) keys(ctx context.Context, prefix string) (keys []string, err error) {
-	if c.strict.Load() {
-		pairs, err := c.tree(ctx, prefix)
+	if c.listsByTxn.Load() {
+		pairs, err := c.readTree(ctx, prefix)
 		return slices.Sorted(maps.Keys(c.names.entries(pairs))), err
 	}
-	listed, meta, err := c.KV().Keys(c.names.prefix(prefix), "", consistent(ctx))
-	if refusesName(err) {
-		c.strict.Store(true)
+	listed, meta, err := c.KV().Keys(c.names.encodePrefix(prefix), "", consistentQuery(ctx))
+	if isInvalidKeyName(err) {
+		c.listsByTxn.Store(true)
 		return c.keys(ctx, prefix)
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range listed {
-		if key, ok := c.names.key(name); ok {
+		key, ok := c.names.decode(name)
+		if ok {
 			keys = append(keys, key)
 		}
 	}
 	slices.Sort(keys)
-	return keys, c.trustListing(ctx, prefix, len(listed), meta)
+	return keys, c.checkListing(ctx, prefix, len(listed), meta)
 }

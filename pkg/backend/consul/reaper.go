@@ -12,8 +12,9 @@ import (
 const (
 	// probeEvery is about how late a watched pulse can lapse.
 	probeEvery = 400 * time.Millisecond
-	// maxBlink is the longest time across two probes in which the store is taken to have been up. No election is that quick.
-	maxBlink = time.Second
+	// maxProbeGap is the longest time across two probes in which Consul counts as having been up throughout.
+	// No election is that quick.
+	maxProbeGap = time.Second
 )
 
 // reaper deletes the pulses that a watch has seen stay unchanged for their whole TTL.
@@ -40,42 +41,45 @@ func newReaper(s *store, a *agent) *reaper {
 	return &reaper{store: s, agent: a, pulses: map[string]*countdown{}}
 }
 
-// observe restarts or drops the count of a key that has changed.
+// observe restarts or drops the countdown of a key that has changed.
 func (r *reaper) observe(key string, e entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e.isPulse() && e.ttl() >= minTTL {
-		r.pulses[key] = &countdown{key, e, time.Now(), e.ttl()}
+		r.pulses[key] = &countdown{key: key, pulse: e, counted: time.Now(), left: e.ttl()}
 	} else {
 		delete(r.pulses, key)
 	}
 }
 
+// tick probes the leader, and then deletes the pulses that are due.
 func (r *reaper) tick(ctx context.Context) error {
 	asked := time.Now()
-	if err := r.agent.watches.checkAccess(ctx, ""); err != nil {
+	err := r.agent.watches.checkAccess(ctx, "")
+	if err != nil {
 		return err
 	}
 	for batch := range slices.Chunk(r.advance(asked), maxTxnOps) {
 		if time.Since(asked) > probeEvery {
 			break // the rest stay due, and the next probe must not be late
 		}
-		if err := r.reap(ctx, batch); err != nil {
+		err := r.reap(ctx, batch)
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// advance accounts for the time up to the start of a probe that was just answered, and returns the pulses with none left.
+// advance runs the countdowns up to the start of a probe that was just answered, and returns those that have run out.
 func (r *reaper) advance(asked time.Time) (due []*countdown) {
-	steady := time.Since(r.lastProbe) <= maxBlink
+	wasUp := time.Since(r.lastProbe) <= maxProbeGap
 	r.lastProbe = asked
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range r.pulses {
 		if asked.After(c.counted) {
-			if steady {
+			if wasUp {
 				c.left -= asked.Sub(c.counted)
 			}
 			c.counted = asked
@@ -87,12 +91,15 @@ func (r *reaper) advance(asked time.Time) (due []*countdown) {
 	return due
 }
 
-// reap deletes each pulse only at the index at which it was timed. A renewal moves the index, so of the two, one fails.
+// reap deletes each pulse only at the index at which it was timed. A renewal moves the index, so a deletion and a
+// renewal cannot both succeed.
 func (r *reaper) reap(ctx context.Context, batch []*countdown) error {
-	for left := slices.Clone(batch); len(left) > 0; {
+	left := slices.Clone(batch)
+	for len(left) > 0 {
 		ops := make([]api.KVTxnOp, len(left))
 		for i, c := range left {
-			ops[i] = api.KVTxnOp{Verb: api.KVDeleteCAS, Key: r.store.names.of(c.key), Index: uint64(c.pulse.revision)}
+			name := r.store.names.encode(c.key)
+			ops[i] = api.KVTxnOp{Verb: api.KVDeleteCAS, Key: name, Index: uint64(c.pulse.revision)}
 		}
 		o, err := r.agent.watches.txn(ctx, ops)
 		if err != nil {
@@ -100,7 +107,7 @@ func (r *reaper) reap(ctx context.Context, batch []*countdown) error {
 		}
 		if len(o.stale) == 0 {
 			for _, c := range left {
-				r.store.destroy(c.pulse.session)
+				r.store.destroySessions(c.pulse.session)
 			}
 			break
 		}

@@ -43,7 +43,8 @@ func TestReaperCountsOnlyTimeInWhichItSawALeader(t *testing.T) {
 						break
 					}
 				}
-				if got := time.Since(start); got != c.want {
+				got := time.Since(start)
+				if got != c.want {
 					t.Errorf("due after %v, want %v", got, c.want)
 				}
 			})

@@ -12,7 +12,7 @@ import (
 	"github.com/lockd/lockd/pkg/backend/internal/remote"
 )
 
-// sessionNode is an entry in Consul's catalog that no agent stands behind. A session ends when its node leaves,
+// sessionNode is a node in Consul's catalog that has no agent. A session ends when its node leaves,
 // so on an agent's own node, a mere restart of that agent would end the pulses of live holders.
 const sessionNode = "lockd-sessions"
 
@@ -24,11 +24,11 @@ func (s *store) createSessions(ctx context.Context, puts []backend.Put) ([]strin
 			continue
 		}
 		var err error
-		sessions[i], err = remote.Send(ctx, s.pool, func(ctx context.Context, a *agent) (string, error) {
+		sessions[i], err = remote.Once(ctx, s.pool, func(ctx context.Context, a *agent) (string, error) {
 			return a.calls.createSession(ctx, s.RoundTTL(put.TTL))
 		})
 		if err != nil {
-			s.destroy(sessions...)
+			s.destroySessions(sessions...)
 			return nil, err
 		}
 	}
@@ -37,16 +37,24 @@ func (s *store) createSessions(ctx context.Context, puts []backend.Put) ([]strin
 
 func (c client) createSession(ctx context.Context, ttl time.Duration) (string, error) {
 	session := &api.SessionEntry{
-		Name: c.names.root, Node: sessionNode, TTL: ttl.String(), Behavior: api.SessionBehaviorDelete,
+		Name:      c.names.root,
+		Node:      sessionNode,
+		TTL:       ttl.String(),
+		Behavior:  api.SessionBehaviorDelete,
 		LockDelay: time.Millisecond, // zero would mean 15 s
 	}
-	id, _, err := c.Session().CreateNoChecks(session, writing(ctx))
+	id, _, err := c.Session().CreateNoChecks(session, writeOptions(ctx))
 	if err != nil && strings.Contains(err.Error(), "Missing node registration") {
-		node := &api.CatalogRegistration{Node: sessionNode, SkipNodeUpdate: true, NodeMeta: map[string]string{"external-node": "true"}}
-		if _, err := c.Catalog().Register(node, writing(ctx)); err != nil {
+		node := &api.CatalogRegistration{
+			Node:           sessionNode,
+			SkipNodeUpdate: true,
+			NodeMeta:       map[string]string{"external-node": "true"},
+		}
+		_, err = c.Catalog().Register(node, writeOptions(ctx))
+		if err != nil {
 			return "", fmt.Errorf("registering the node %q: %w", sessionNode, err)
 		}
-		id, _, err = c.Session().CreateNoChecks(session, writing(ctx))
+		id, _, err = c.Session().CreateNoChecks(session, writeOptions(ctx))
 	}
 	if err != nil {
 		return "", fmt.Errorf("creating a session on the node %q: %w", sessionNode, err)
@@ -54,14 +62,14 @@ func (c client) createSession(ctx context.Context, ttl time.Duration) (string, e
 	return id, nil
 }
 
-// destroy frees sessions that hold no key, and cannot come to hold one.
-func (s *store) destroy(sessions ...string) {
+// destroySessions frees sessions in the background. They must hold no key, and not be about to get one.
+func (s *store) destroySessions(sessions ...string) {
 	for _, id := range sessions {
 		if id == "" {
 			continue
 		}
-		s.pool.Later(func(ctx context.Context, a *agent) error {
-			_, err := a.calls.Session().Destroy(id, writing(ctx))
+		s.pool.CleanUp(func(ctx context.Context, a *agent) error {
+			_, err := a.calls.Session().Destroy(id, writeOptions(ctx))
 			return err
 		})
 	}

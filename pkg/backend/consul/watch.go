@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// blockFor bounds how long one lost connection can hide changes, and how long Consul holds an abandoned query.
-	blockFor = 10 * time.Second
+	// maxQueryWait bounds how long one lost connection can hide changes, and how long Consul holds an abandoned query.
+	maxQueryWait = 10 * time.Second
 	// Every reply holds all the keys, so queries start no closer together than queryGap, plus gapPerKey for each.
 	// While changes keep coming, the gap grows to busyGap.
 	queryGap  = 5 * time.Millisecond
@@ -20,20 +20,22 @@ const (
 	gapPerKey = 20 * time.Microsecond
 )
 
-// view is all that is under a prefix at one moment.
-type view struct {
+// snapshot is all that is under a prefix at one moment.
+type snapshot struct {
 	from    *agent
 	entries map[string]entry
 	index   uint64
 }
 
 func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.Item)) error {
-	last, err := remote.Ask(ctx, s.pool, func(ctx context.Context, a *agent) (view, error) { return a.view(ctx, prefix, 0) })
+	last, err := remote.Retry(ctx, s.pool, func(ctx context.Context, a *agent) (snapshot, error) {
+		return a.snapshot(ctx, prefix, 0)
+	})
 	if err != nil {
 		return err
 	}
 	a, r := last.from, newReaper(s, last.from)
-	deliver := func(keys []string, v view) {
+	deliver := func(keys []string, v snapshot) {
 		for _, key := range keys {
 			s.remember(key, v.entries[key])
 			r.observe(key, v.entries[key])
@@ -41,45 +43,53 @@ func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.I
 		apply(itemsOf(keys, v.entries))
 	}
 	deliver(slices.Sorted(maps.Keys(last.entries)), last)
-	return s.pool.Follow(ctx, a, probeEvery, r.tick, func(ctx context.Context) error {
-		for gap := queryGap; ; {
+	return s.pool.Watch(ctx, a, probeEvery, r.tick, func(ctx context.Context) error {
+		gap := queryGap
+		for {
 			asked := time.Now()
-			next, err := a.view(ctx, prefix, last.index)
+			next, err := a.snapshot(ctx, prefix, last.index)
 			if err != nil {
 				return err
 			}
-			if keys := changedKeys(last.entries, next.entries); len(keys) > 0 {
-				deliver(keys, next)
+			changed := changedKeys(last.entries, next.entries)
+			if len(changed) > 0 {
+				deliver(changed, next)
 			}
-			if last, gap = next, min(gap+queryGap, busyGap); time.Since(asked) > busyGap {
+			last = next
+
+			gap = min(gap+queryGap, busyGap)
+			if time.Since(asked) > busyGap { // the query had to wait, so the store is quiet
 				gap = queryGap
 			}
-			if err := remote.Sleep(ctx, gap+time.Duration(len(next.entries))*gapPerKey-time.Since(asked)); err != nil {
+			pause := gap + time.Duration(len(next.entries))*gapPerKey - time.Since(asked)
+			err = remote.Sleep(ctx, pause)
+			if err != nil {
 				return err
 			}
 		}
 	})
 }
 
-// view waits a while for something under prefix to change after index, unless that is zero.
-// Views are compared whole, so an index that goes backwards does no harm.
-func (a *agent) view(ctx context.Context, prefix string, index uint64) (view, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*blockFor)
+// snapshot waits a while for something under prefix to change after index, unless that is zero.
+// Snapshots are compared whole, so an index that goes backwards does no harm.
+func (a *agent) snapshot(ctx context.Context, prefix string, index uint64) (snapshot, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*maxQueryWait)
 	defer cancel()
-	c, query := a.watches, consistent(ctx)
-	if c.strict.Load() {
-		return a.strictView(ctx, prefix, index)
+	c, query := a.watches, consistentQuery(ctx)
+	if c.listsByTxn.Load() {
+		return a.snapshotByTxn(ctx, prefix, index)
 	}
-	query.WaitIndex, query.WaitTime = index, blockFor
-	pairs, meta, err := c.KV().List(c.names.prefix(prefix), query)
-	if refusesName(err) {
-		c.strict.Store(true)
-		return a.strictView(ctx, prefix, index)
+	query.WaitIndex, query.WaitTime = index, maxQueryWait
+	pairs, meta, err := c.KV().List(c.names.encodePrefix(prefix), query)
+	if isInvalidKeyName(err) {
+		c.listsByTxn.Store(true)
+		return a.snapshotByTxn(ctx, prefix, index)
 	}
 	if err != nil {
-		return view{}, err
+		return snapshot{}, err
 	}
-	return view{a, c.names.entries(pairs), max(1, meta.LastIndex)}, c.trustListing(ctx, prefix, len(pairs), meta)
+	err = c.checkListing(ctx, prefix, len(pairs), meta)
+	return snapshot{from: a, entries: c.names.entries(pairs), index: max(1, meta.LastIndex)}, err
 }
 
 func changedKeys(before, after map[string]entry) (keys []string) {
@@ -89,7 +99,8 @@ func changedKeys(before, after map[string]entry) (keys []string) {
 		}
 	}
 	for key := range before {
-		if _, there := after[key]; !there {
+		_, there := after[key]
+		if !there {
 			keys = append(keys, key)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// A group takes no further commit from maxGroupBytes on, so that it fits the journal, as do maxLapses deletes.
+	// These keep a group of commits, and a deletion of lapsed pulses, small enough for an empty journal.
 	maxGroupBytes = journalBytes / 4
 	maxLapses     = journalBytes / 2 / backend.MaxKeyBytes
 	// lapseRetry is the pause after lapsed pulses could not be deleted.
@@ -25,17 +25,19 @@ type commit struct {
 }
 
 func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, error) {
-	if err := errors.Join(txn.Validate(), s.usable(ctx)); err != nil {
+	err := errors.Join(txn.Validate(), s.usable(ctx))
+	if err != nil {
 		return 0, err
 	}
-	if err := s.checkRoom(txn); err != nil {
+	err = s.checkDiskSpace(txn)
+	if err != nil {
 		return 0, err
 	}
 	c := &commit{txn: txn, done: make(chan struct{})}
 	select {
 	case s.commits <- c:
-	case <-s.life.Done():
-		return 0, context.Cause(s.life)
+	case <-s.lifetime.Done():
+		return 0, context.Cause(s.lifetime)
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
@@ -47,12 +49,12 @@ func (s *store) Commit(ctx context.Context, txn backend.Txn) (backend.Revision, 
 	}
 }
 
-// write is the one goroutine that changes the files, so pulses and watches follow it in the same order.
-func (s *store) write() {
+// runWriter makes every commit, one group at a time, so pulses and watches see them in the order of the journal.
+func (s *store) runWriter() {
 	var retry <-chan time.Time
 	for {
 		select {
-		case <-s.life.Done():
+		case <-s.lifetime.Done():
 			return
 		case first := <-s.commits:
 			group := s.gather(first)
@@ -64,23 +66,34 @@ func (s *store) write() {
 		case <-s.pulses.anyLapsed:
 		case <-retry:
 		}
-		if lapse := (&commit{txn: backend.Txn{Deletes: s.pulses.lapsedKeys(maxLapses)}}); len(lapse.txn.Deletes) > 0 {
-			if s.commitGroup([]*commit{lapse}); lapse.err != nil {
-				retry = time.After(lapseRetry)
-			} else {
-				signal(s.pulses.anyLapsed) // there may be more
-			}
+		err := s.deleteLapsed()
+		if err != nil {
+			retry = time.After(lapseRetry)
 		}
 	}
 }
 
+func (s *store) deleteLapsed() error {
+	keys := s.pulses.lapsedKeys(maxLapses)
+	if len(keys) == 0 {
+		return nil
+	}
+	deletion := &commit{txn: backend.Txn{Deletes: keys}}
+	s.commitGroup([]*commit{deletion})
+	if deletion.err == nil {
+		signal(s.pulses.anyLapsed) // there may be more
+	}
+	return deletion.err
+}
+
 // gather adds the commits that arrived during the last flush. It never waits for more.
 func (s *store) gather(first *commit) []*commit {
-	group := []*commit{first}
-	for size := encodedSize(first.txn); size < maxGroupBytes; {
+	group, size := []*commit{first}, encodedSize(first.txn)
+	for size < maxGroupBytes {
 		select {
 		case next := <-s.commits:
-			group, size = append(group, next), size+encodedSize(next.txn)
+			group = append(group, next)
+			size += encodedSize(next.txn)
 		default:
 			return group
 		}
@@ -88,15 +101,18 @@ func (s *store) gather(first *commit) []*commit {
 	return group
 }
 
+// commitGroup gives each commit its outcome. If the group fails, it tries each alone: one large write that does not
+// fit the disk must not fail the release of a lock.
 func (s *store) commitGroup(group []*commit) {
-	switch err := s.flush(group); {
-	case err == nil:
-	case len(group) > 1:
-		// One large write that does not fit must not take a release down with it.
-		for _, c := range group {
-			s.commitGroup([]*commit{c})
-		}
-	default:
+	err := s.flush(group)
+	if err == nil {
+		return
+	}
+	if len(group) == 1 {
 		group[0].err = err
+		return
+	}
+	for _, c := range group {
+		s.commitGroup([]*commit{c})
 	}
 }

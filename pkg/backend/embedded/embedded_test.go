@@ -34,7 +34,8 @@ func TestReopeningGivesEveryPulseAWholeTTL(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		s := mustOpen(t, dir)
-		if _, err := s.Commit(t.Context(), backend.Txn{Puts: []backend.Put{{Key: "pulse", TTL: time.Minute}}}); err != nil {
+		_, err := s.Commit(t.Context(), backend.Txn{Puts: []backend.Put{{Key: "pulse", TTL: time.Minute}}})
+		if err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(59 * time.Second)
@@ -48,7 +49,8 @@ func TestReopeningGivesEveryPulseAWholeTTL(t *testing.T) {
 		}{{time.Minute - 1, true}, {1, false}} {
 			time.Sleep(step.after)
 			synctest.Wait()
-			if items, err := s.Get(t.Context(), "pulse"); err != nil || items[0].Exists() != step.alive {
+			items, err := s.Get(t.Context(), "pulse")
+			if err != nil || items[0].Exists() != step.alive {
 				t.Errorf("want alive=%v, got %+v, %v", step.alive, items, err)
 			}
 		}
@@ -58,7 +60,8 @@ func TestReopeningGivesEveryPulseAWholeTTL(t *testing.T) {
 func TestSecondOpenerIsToldWhy(t *testing.T) {
 	dir := t.TempDir()
 	mustOpen(t, dir)
-	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "in use by another process") {
+	_, err := Open(dir)
+	if err == nil || !strings.Contains(err.Error(), "in use by another process") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -67,7 +70,8 @@ func TestClosedStoreNeverSaysAbsent(t *testing.T) {
 	s := mustOpen(t, t.TempDir())
 	s.Close()
 	_, err := s.Get(t.Context(), "k")
-	if renewErr := s.Renew(t.Context(), "k"); !errors.Is(err, errClosed) || !errors.Is(renewErr, errClosed) {
+	renewErr := s.Renew(t.Context(), "k")
+	if !errors.Is(err, errClosed) || !errors.Is(renewErr, errClosed) {
 		t.Errorf("Get gave %v, Renew %v", err, renewErr)
 	}
 }
@@ -89,17 +93,22 @@ func TestForeignFilesAreRefusedUntouched(t *testing.T) {
 	for want, create := range map[string]func(string) error{
 		"has format 3":      withKey(metaBucket, "3"),
 		"not a lockd store": withKey([]byte("other"), "1"),
-		"invalid database":  func(path string) error { return os.WriteFile(path, bytes.Repeat([]byte("text"), 9000), 0o600) },
+		"invalid database": func(path string) error {
+			return os.WriteFile(path, bytes.Repeat([]byte("text"), 9000), 0o600)
+		},
 	} {
 		path := filepath.Join(t.TempDir(), fileName)
-		if err := create(path); err != nil {
+		err := create(path)
+		if err != nil {
 			t.Fatal(err)
 		}
 		before, _ := os.ReadFile(path)
-		if _, err := Open(filepath.Dir(path)); err == nil || !strings.Contains(err.Error(), want) {
+		_, err = Open(filepath.Dir(path))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-		if after, err := os.ReadFile(path); err != nil || !bytes.Equal(before, after) {
+		after, err := os.ReadFile(path)
+		if err != nil || !bytes.Equal(before, after) {
 			t.Errorf("%s: the file was changed (%v)", want, err)
 		}
 	}

@@ -31,7 +31,7 @@ func revisionOf(entry []byte) backend.Revision {
 	if entry == nil {
 		return 0
 	}
-	return backend.Revision(order.Uint64(entry))
+	return backend.Revision(bigEndian.Uint64(entry))
 }
 
 func isLarge(entry []byte) bool {
@@ -43,9 +43,9 @@ func encodeEntry(key []byte, w write) []byte {
 	if len(w.value) >= largeValue {
 		flags, small = flagChecked|flagLarge, nil
 	}
-	entry := order.AppendUint64(make([]byte, 0, headerBytes+crc32.Size+len(small)), uint64(w.revision))
+	entry := bigEndian.AppendUint64(make([]byte, 0, headerBytes+crc32.Size+len(small)), uint64(w.revision))
 	entry = append(entry, flags)
-	entry = order.AppendUint32(entry, checksum(key, entry, w.value))
+	entry = bigEndian.AppendUint32(entry, checksum(key, entry, w.value))
 	return append(entry, small...)
 }
 
@@ -63,7 +63,7 @@ func decodeEntry(key, entry, large []byte) ([]byte, error) {
 	if isLarge(entry) {
 		rest = large
 	}
-	if checked && (sum == nil || order.Uint32(sum) != checksum(key, header, rest)) {
+	if checked && (sum == nil || bigEndian.Uint32(sum) != checksum(key, header, rest)) {
 		return nil, damagedValue(key)
 	}
 	return rest, nil
@@ -73,18 +73,19 @@ func damagedValue(key []byte) error {
 	return fmt.Errorf("%w: the value of %.300q is not what was written", backend.ErrDamaged, key)
 }
 
-// total adds up the checksums of all entries and pulses. Unlike an entry's own, it shows one that is missing or old.
-type total uint64
+// contentSum adds up the checksums of all entries and pulses. Unlike an entry's own checksum, it also detects an entry
+// that is missing or old.
+type contentSum uint64
 
-func totalOf(key, value []byte) total {
+func sumOf(key, value []byte) contentSum {
 	if value == nil {
 		return 0
 	}
-	return total(len(key))<<32 | total(checksum(key, value))
+	return contentSum(len(key))<<32 | contentSum(checksum(key, value))
 }
 
-// seal is what a checkpoint stores of its total. It also covers all else that opening the store relies on.
-func (t total) seal(id, mark []byte, revision backend.Revision) []byte {
-	sum := checksum(id, mark, order.AppendUint64(nil, uint64(revision)))
-	return order.AppendUint32(order.AppendUint64(nil, uint64(t)), sum)
+// digest is what a checkpoint stores: the sum, and a checksum of all else that opening the store relies on.
+func (c contentSum) digest(id, epoch []byte, revision backend.Revision) []byte {
+	sum := checksum(id, epoch, bigEndian.AppendUint64(nil, uint64(revision)))
+	return bigEndian.AppendUint32(bigEndian.AppendUint64(nil, uint64(c)), sum)
 }

@@ -2,40 +2,31 @@ package embedded
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"syscall"
 
-	bolt "go.etcd.io/bbolt"
-
 	"github.com/lockd/lockd/pkg/backend"
 )
 
-// flush commits those of a group whose conditions hold, each after the one before it.
+// flush writes to the journal, with one flush of the disk, those commits of a group whose conditions hold.
+// It gives each commit its outcome, unless it returns an error.
 func (s *store) flush(group []*commit) error {
-	s.flushing.Lock()
-	defer s.flushing.Unlock()
+	s.flushMu.Lock()
+	defer s.flushMu.Unlock()
 	changed, revision, size := make(writes, 3*len(group)), s.revision, 0
-	err := s.view(context.Background(), func(f file) error {
-		stale := func(c backend.Condition) bool {
-			w, ok := changed[c.Key]
-			if !ok {
-				w, ok = s.recent[c.Key]
-			}
-			if !ok {
-				w.revision = revisionOf(f.keys.Get([]byte(c.Key)))
-			}
-			return w.revision != c.Revision
-		}
+	err := s.view(context.Background(), func(b buckets) error {
+		stale := func(c backend.Condition) bool { return s.latestRevision(c.Key, changed, b) != c.Revision }
 		for _, c := range group {
-			if c.err = backend.ErrConflict; !slices.ContainsFunc(c.txn.If, stale) {
-				revision++
-				c.revision, c.err, size = revision, nil, size+encodedSize(c.txn)
-				changed.add(c.txn, revision)
+			if slices.ContainsFunc(c.txn.If, stale) {
+				c.err = backend.ErrConflict
+				continue
 			}
+			revision++
+			c.revision, c.err = revision, nil
+			size += encodedSize(c.txn)
+			changed.add(c.txn, revision)
 		}
 		return nil
 	})
@@ -43,12 +34,13 @@ func (s *store) flush(group []*commit) error {
 		return err
 	}
 	if !s.journal.hasRoom(size) {
-		if err := s.checkpoint(newMark()); err != nil {
+		err = s.checkpoint(newEpoch())
+		if err != nil {
 			return explainFull(err)
 		}
 	}
 	err = s.journal.append(changed, revision)
-	if s.journal.unflushed {
+	if s.journal.flushFailed {
 		s.stop(err)
 		return err
 	}
@@ -56,71 +48,36 @@ func (s *store) flush(group []*commit) error {
 		return explainFull(err)
 	}
 	s.revision = revision
-	_ = receipt{s.id, revision}.writeTo(s.receipt) // one that is behind shows less, but nothing false
+	_ = receipt{s.id, revision}.writeTo(s.receipt) // a receipt that is behind detects less, but raises no false alarm
 	s.publish(changed)
 	return nil
 }
 
+// latestRevision looks for a key in the group's earlier commits, then in the memtable, and then in the database.
+func (s *store) latestRevision(key string, changed writes, b buckets) backend.Revision {
+	w, found := changed[key]
+	if !found {
+		w, found = s.memtable[key]
+	}
+	if !found {
+		return revisionOf(b.keys.Get([]byte(key)))
+	}
+	return w.revision
+}
+
 // publish lets readers, renewers and watches see writes that are on disk.
 func (s *store) publish(changed writes) {
-	s.reading.Lock()
+	s.memtableMu.Lock()
 	for key, w := range changed {
-		s.recent[key] = w
+		s.memtable[key] = w
 		s.pulses.set(key, w.ttl)
 	}
-	s.reading.Unlock()
+	s.memtableMu.Unlock()
 	s.watches.send(changed)
 }
 
-// checkpoint moves the recent writes into the database. It starts the journal afresh under mark, or ends it if that
-// is nil.
-func (s *store) checkpoint(mark []byte) error {
-	err := s.journal.open()
-	if err != nil {
-		return err
-	}
-	var id int
-	sum := s.total
-	err = s.guarded(func() error {
-		return s.db.Update(func(tx *bolt.Tx) error {
-			id = tx.ID()
-			f := fileOf(tx)
-			for _, key := range slices.Sorted(maps.Keys(s.recent)) {
-				growth, err := f.store([]byte(key), s.recent[key])
-				if err != nil {
-					return err
-				}
-				sum += growth
-			}
-			sealErr := tx.Bucket(metaBucket).Put(sealKey, sum.seal(s.id, mark, s.revision))
-			return errors.Join(sealErr, f.keys.SetSequence(uint64(s.revision)), setMark(tx, mark))
-		})
-	})
-	if err != nil {
-		// If the transaction shows in memory all the same, its last flush failed, and nobody knows which mark is on disk.
-		if !errors.Is(err, backend.ErrDamaged) && (!s.isBefore(id) || errors.Is(err, syscall.EIO)) {
-			s.stop(fmt.Errorf("%w: %w", errUnflushed, err))
-		}
-		return err
-	}
-	s.total = sum
-	s.journal.mark, s.journal.end = mark, 0
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	clear(s.recent)
-	return nil
-}
-
-// isBefore reports whether the database surely lacks that transaction.
-func (s *store) isBefore(transaction int) (before bool) {
-	err := s.db.View(func(tx *bolt.Tx) error {
-		before = tx.ID() < transaction
-		return nil
-	})
-	return err == nil && before
-}
-
-// explainFull compares by text, since bbolt flattens the error of growing its file.
+// explainFull wraps [backend.ErrFull] around the error of a full disk. It compares text, since bbolt does not wrap the
+// error of growing its file.
 func explainFull(cause error) error {
 	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
 		if strings.Contains(cause.Error(), full.Error()) {

@@ -15,20 +15,20 @@ import (
 
 // Inspect reads all of the store in dir, changes nothing, and returns what is wrong with it.
 //
-// The store that it returns has the keys that are still whole, and refuses to change them with
+// The store that it returns has the keys that are still intact, and refuses to change them with
 // [errors.ErrUnsupported]. If there are faults, any key may be missing from it or be old, so it must not be served.
-func Inspect(dir string) (whole backend.Store, faults []error, err error) {
+func Inspect(dir string) (intact backend.Store, faults []error, err error) {
 	database, err := openDatabase(dir, os.O_RDONLY)
 	if err != nil {
 		return nil, nil, err
 	}
-	found := newSurvey(dir)
+	found := newScan(dir)
 	found.entries, found.large = map[string]extent{}, map[string]extent{}
 	err = found.read(database)
 	if err != nil {
 		return nil, nil, errors.Join(err, database.Close())
 	}
-	s := &inspected{found: found}
+	s := &readOnlyStore{found: found}
 	for _, key := range slices.Sorted(maps.Keys(found.entries)) {
 		_, err := s.item(key)
 		if err != nil {
@@ -42,14 +42,14 @@ func Inspect(dir string) (whole backend.Store, faults []error, err error) {
 	return s, found.faults, nil
 }
 
-// inspected reads values from where a survey found them, since bbolt cannot be trusted with a damaged file.
-type inspected struct {
-	found *survey
+// readOnlyStore reads values from where a scan found them, since bbolt cannot be trusted with a damaged file.
+type readOnlyStore struct {
+	found *scan
 	// keys is in order, and includes those that the journal deletes.
 	keys []string
 }
 
-func (s *inspected) item(key string) (backend.Item, error) {
+func (s *readOnlyStore) item(key string) (backend.Item, error) {
 	w, changed := s.found.replayed[key]
 	place, stored := s.found.entries[key]
 	if changed || !stored {
@@ -65,7 +65,7 @@ func (s *inspected) item(key string) (backend.Item, error) {
 	return backend.Item{Key: key, Value: value, Revision: revisionOf(entry)}, nil
 }
 
-func (s *inspected) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
+func (s *readOnlyStore) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
 	items := make([]backend.Item, len(keys))
 	for i, key := range keys {
 		var err error
@@ -77,7 +77,7 @@ func (s *inspected) Get(ctx context.Context, keys ...string) ([]backend.Item, er
 	return items, ctx.Err()
 }
 
-func (s *inspected) List(ctx context.Context, prefix, after string, limit int) ([]backend.Item, error) {
+func (s *readOnlyStore) List(ctx context.Context, prefix, after string, limit int) ([]backend.Item, error) {
 	var items []backend.Item
 	first, _ := slices.BinarySearch(s.keys, max(prefix, after+"\x00"))
 	for _, key := range s.keys[first:] {
@@ -95,12 +95,12 @@ func (s *inspected) List(ctx context.Context, prefix, after string, limit int) (
 	return items, ctx.Err()
 }
 
-var errInspected = fmt.Errorf("the store is open only to be read: %w", errors.ErrUnsupported)
+var errReadOnly = fmt.Errorf("the store is open only to be read: %w", errors.ErrUnsupported)
 
-func (*inspected) Commit(context.Context, backend.Txn) (backend.Revision, error) {
-	return 0, errInspected
+func (*readOnlyStore) Commit(context.Context, backend.Txn) (backend.Revision, error) {
+	return 0, errReadOnly
 }
-func (*inspected) Renew(context.Context, string) error                       { return errInspected }
-func (*inspected) Watch(context.Context, string, func([]backend.Item)) error { return errInspected }
-func (*inspected) RoundTTL(ttl time.Duration) time.Duration                  { return max(ttl, minTTL) }
-func (s *inspected) Close() error                                            { return s.found.pages.file.Close() }
+func (*readOnlyStore) Renew(context.Context, string) error                       { return errReadOnly }
+func (*readOnlyStore) Watch(context.Context, string, func([]backend.Item)) error { return errReadOnly }
+func (*readOnlyStore) RoundTTL(ttl time.Duration) time.Duration                  { return max(ttl, minTTL) }
+func (s *readOnlyStore) Close() error                                            { return s.found.pages.file.Close() }

@@ -68,12 +68,17 @@ func TestStoreMatchesAMapThroughCheckpointsAndCrashes(t *testing.T) {
 			Value: bytes.Repeat([]byte{byte(step)}, []int{0, 10, 300, 120 << 10}[random.IntN(4)]),
 		}
 		revision, err := s.Commit(t.Context(), backend.Txn{
-			If: []backend.Condition{{Key: key, Revision: model[key].Revision}}, Puts: []backend.Put{put}, Deletes: []string{other},
+			If:      []backend.Condition{{Key: key, Revision: model[key].Revision}},
+			Puts:    []backend.Put{put},
+			Deletes: []string{other},
 		})
-		if must(t, err); revision <= last {
+		must(t, err)
+		if revision <= last {
 			t.Fatalf("step %d: revision %d follows %d", step, revision, last)
 		}
-		last, model[key], pulses[key], pulses[other] = revision, backend.Item{Key: key, Value: put.Value, Revision: revision}, put.TTL > 0, false
+		last = revision
+		model[key] = backend.Item{Key: key, Value: put.Value, Revision: revision}
+		pulses[key], pulses[other] = put.TTL > 0, false
 		delete(model, other)
 
 		switch random.IntN(40) {
@@ -87,12 +92,14 @@ func TestStoreMatchesAMapThroughCheckpointsAndCrashes(t *testing.T) {
 		after, limit := fmt.Sprint("k", random.IntN(60)), 1+random.IntN(30)
 		want := slices.DeleteFunc(slices.Sorted(maps.Keys(model)), func(key string) bool { return key <= after })
 		got, err := s.List(t.Context(), "k", after, limit)
-		if must(t, err); !slices.EqualFunc(got, want[:min(limit, len(want))], func(item backend.Item, key string) bool {
+		must(t, err)
+		if !slices.EqualFunc(got, want[:min(limit, len(want))], func(item backend.Item, key string) bool {
 			return item.Key == key && item.Revision == model[key].Revision && bytes.Equal(item.Value, model[key].Value)
 		}) {
 			t.Fatalf("step %d: the %d items after %s are not those of %q", step, len(got), after, want)
 		}
-		if err := s.Renew(t.Context(), after); (err == nil) != pulses[after] {
+		err = s.Renew(t.Context(), after)
+		if (err == nil) != pulses[after] {
 			t.Fatalf("step %d: renewing %s gave %v", step, after, err)
 		}
 	}
@@ -120,14 +127,19 @@ func TestJournalThatLacksAcknowledgedCommitsIsRefused(t *testing.T) {
 	putAll(t, mustOpen(t, source), "a", "b", "c")
 	for want, harm := range map[string]func(dir string){
 		"is damaged at byte": func(dir string) {
-			editJournal(t, dir, func(data []byte) []byte { return bytes.Replace(data, []byte("of b"), []byte("of x"), 1) })
+			editJournal(t, dir, func(data []byte) []byte {
+				return bytes.Replace(data, []byte("of b"), []byte("of x"), 1)
+			})
 		},
-		"has 100 of its":                   func(dir string) { editJournal(t, dir, func(data []byte) []byte { return data[:100] }) },
+		"has 100 of its": func(dir string) {
+			editJournal(t, dir, func(data []byte) []byte { return data[:100] })
+		},
 		"keep the folder's files together": func(dir string) { must(t, os.Remove(filepath.Join(dir, journalName))) },
 	} {
 		dir := crashed(t, source)
 		harm(dir)
-		if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Open(dir)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// openWait covers a predecessor that was killed a moment ago and still holds the file's lock.
+// openWait is how long to wait for the file's lock, which a process that was just killed may still hold.
 const openWait = time.Second
 
-// openDatabase opens the file of a store that exists, and takes the lock on it that bbolt would.
+// openDatabase opens the database's file, and takes the lock on it that bbolt would.
 func openDatabase(dir string, flag int) (*os.File, error) {
 	file, err := os.OpenFile(filepath.Join(dir, fileName), flag, 0o600)
-	if errors.Is(err, fs.ErrNotExist) && hasCompanions(dir) {
+	if errors.Is(err, fs.ErrNotExist) && hasJournalOrReceipt(dir) {
 		return nil, damaged(dir, fmt.Errorf("%s is missing, and the store's other files are there", fileName))
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 // pulses times the keys that have a TTL. A lapsed one refuses renewals at once, and the writer then deletes it.
 type pulses struct {
+	// anyLapsed wakes the writer.
 	anyLapsed chan struct{}
 
 	mu     sync.Mutex
@@ -30,7 +31,8 @@ func newPulses() *pulses {
 func (ps *pulses) set(key string, ttl time.Duration) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if old := ps.live[key]; old != nil {
+	old := ps.live[key]
+	if old != nil {
 		old.timer.Stop()
 	}
 	delete(ps.live, key)
@@ -50,7 +52,8 @@ func (ps *pulses) lapseIfDue(key string, p *pulse) {
 	if ps.live[key] != p {
 		return
 	}
-	if left := time.Until(p.expires); left > 0 {
+	left := time.Until(p.expires)
+	if left > 0 {
 		p.timer.Reset(left)
 		return
 	}
@@ -73,7 +76,8 @@ func (ps *pulses) renew(key string) error {
 func (ps *pulses) expiry(key string) time.Time {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if p := ps.live[key]; p != nil {
+	p := ps.live[key]
+	if p != nil {
 		return p.expires
 	}
 	return time.Time{}
@@ -83,7 +87,8 @@ func (ps *pulses) lapsedKeys(limit int) (keys []string) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	for key := range ps.lapsed {
-		if keys = append(keys, key); len(keys) == limit {
+		keys = append(keys, key)
+		if len(keys) == limit {
 			break
 		}
 	}
@@ -99,7 +104,7 @@ func (ps *pulses) stopAll() {
 	clear(ps.live)
 }
 
-// signal leaves a mark in a channel of capacity one, unless one is there.
+// signal wakes the receiver of a channel of capacity one, and never blocks.
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

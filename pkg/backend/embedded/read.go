@@ -13,13 +13,13 @@ import (
 
 func (s *store) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
 	items := make([]backend.Item, len(keys))
-	err := s.view(ctx, func(f file) (err error) {
+	err := s.view(ctx, func(b buckets) (err error) {
 		for i, key := range keys {
-			w, changed := s.recent[key]
+			w, changed := s.memtable[key]
 			if changed {
 				items[i] = w.item(key)
 			} else {
-				items[i], err = f.item([]byte(key), f.keys.Get([]byte(key)))
+				items[i], err = b.item([]byte(key), b.keys.Get([]byte(key)))
 			}
 			if err != nil {
 				return err
@@ -32,21 +32,21 @@ func (s *store) Get(ctx context.Context, keys ...string) ([]backend.Item, error)
 }
 
 func (s *store) List(ctx context.Context, prefix, after string, limit int) (items []backend.Item, err error) {
-	err = s.view(ctx, func(f file) error {
-		cursor := f.keys.Cursor()
+	err = s.view(ctx, func(b buckets) error {
+		cursor := b.keys.Cursor()
 		key, entry := cursor.Seek([]byte(max(prefix, after+"\x00")))
 		for ; key != nil && bytes.HasPrefix(key, []byte(prefix)) && len(items) < limit; key, entry = cursor.Next() {
-			_, changed := s.recent[string(key)]
+			_, changed := s.memtable[string(key)]
 			if changed {
 				continue
 			}
-			item, err := f.item(key, entry)
+			item, err := b.item(key, entry)
 			if err != nil {
 				return err
 			}
 			items = append(items, item)
 		}
-		for key, w := range s.recent {
+		for key, w := range s.memtable {
 			if w.revision != 0 && key > after && strings.HasPrefix(key, prefix) {
 				items = append(items, w.item(key))
 			}
@@ -57,15 +57,16 @@ func (s *store) List(ctx context.Context, prefix, after string, limit int) (item
 	return items[:max(0, min(limit, len(items)))], err
 }
 
-// view shows the database and s.recent as of one moment. A checkpoint only copies s.recent, so it may go on meanwhile.
-func (s *store) view(ctx context.Context, read func(file) error) error {
+// view lets read see the database and the memtable as of one moment. A checkpoint may write to the database meanwhile,
+// since it only copies what the memtable has, and clears that only once the readers are done.
+func (s *store) view(ctx context.Context, read func(buckets) error) error {
 	err := s.usable(ctx)
 	if err != nil {
 		return err
 	}
-	s.reading.RLock()
-	defer s.reading.RUnlock()
-	return s.guarded(func() error {
-		return s.db.View(func(tx *bolt.Tx) error { return read(fileOf(tx)) })
+	s.memtableMu.RLock()
+	defer s.memtableMu.RUnlock()
+	return s.catchDamage(func() error {
+		return s.db.View(func(tx *bolt.Tx) error { return read(bucketsOf(tx)) })
 	})
 }

@@ -16,7 +16,7 @@ import (
 // kill, and after a power cut it may be behind but never ahead. It is small enough that no write tears it.
 const (
 	receiptName  = "lockd.receipt"
-	idBytes      = markBytes
+	idBytes      = 8
 	receiptBytes = idBytes + 8 + crc32.Size
 )
 
@@ -31,16 +31,16 @@ func readReceipt(path string) (receipt, error) {
 		return receipt{}, err
 	}
 	const checked = receiptBytes - crc32.Size
-	if len(data) != receiptBytes || order.Uint32(data[checked:]) != checksum(data[:checked]) {
+	if len(data) != receiptBytes || bigEndian.Uint32(data[checked:]) != checksum(data[:checked]) {
 		return receipt{}, fmt.Errorf("%s is unreadable", receiptName)
 	}
-	return receipt{data[:idBytes:idBytes], backend.Revision(order.Uint64(data[idBytes:]))}, nil
+	return receipt{data[:idBytes:idBytes], backend.Revision(bigEndian.Uint64(data[idBytes:]))}, nil
 }
 
 func (r receipt) writeTo(file *os.File) error {
 	data := append(make([]byte, 0, receiptBytes), r.id...)
-	data = order.AppendUint64(data, uint64(r.revision))
-	_, err := file.WriteAt(order.AppendUint32(data, checksum(data)), 0)
+	data = bigEndian.AppendUint64(data, uint64(r.revision))
+	_, err := file.WriteAt(bigEndian.AppendUint32(data, checksum(data)), 0)
 	return err
 }
 

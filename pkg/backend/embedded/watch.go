@@ -26,11 +26,11 @@ type watch struct {
 func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.Item)) error {
 	w := &watch{prefix: prefix, ready: make(chan struct{}, 1)}
 	defer s.watches.remove(w)
-	// Between flushes the file and the changes sent agree, so the watch neither misses nor repeats one.
-	s.flushing.Lock()
+	// No flush can come between the listing and the subscription, so the watch neither misses nor repeats a change.
+	s.flushMu.Lock()
 	items, err := s.List(ctx, prefix, "", math.MaxInt)
 	s.watches.add(w)
-	s.flushing.Unlock()
+	s.flushMu.Unlock()
 	if err != nil {
 		return err
 	}
@@ -39,10 +39,11 @@ func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.I
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.life.Done():
-			return context.Cause(s.life)
+		case <-s.lifetime.Done():
+			return context.Cause(s.lifetime)
 		case <-w.ready:
-			if changes := s.watches.take(w); len(changes) > 0 {
+			changes := s.watches.take(w)
+			if len(changes) > 0 {
 				apply(changes)
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/lockd/lockd/pkg/backend"
 )
 
-// write is what a commit made of a key. The zero value is a deletion.
+// write is a key's state after a commit. The zero value is a deletion.
 type write struct {
 	value    []byte
 	revision backend.Revision
@@ -31,7 +31,8 @@ func (ws writes) add(txn backend.Txn, revision backend.Revision) {
 	}
 }
 
-// A write is encoded as its revision and TTL in 8 bytes each, the lengths of its key and value in 4 each, and those two.
+// In the journal, a write is its revision (8 bytes), its TTL (8), the lengths of its key (4) and value (4), and then
+// the key and the value.
 const writeHeader = 24
 
 func encodedSize(txn backend.Txn) (size int) {
@@ -44,13 +45,16 @@ func encodedSize(txn backend.Txn) (size int) {
 	return size
 }
 
-var order = binary.BigEndian
+var bigEndian = binary.BigEndian
 
 func (ws writes) appendTo(data []byte) []byte {
 	for key, w := range ws {
-		data = order.AppendUint64(order.AppendUint64(data, uint64(w.revision)), uint64(w.ttl))
-		data = order.AppendUint32(order.AppendUint32(data, uint32(len(key))), uint32(len(w.value)))
-		data = append(append(data, key...), w.value...)
+		data = bigEndian.AppendUint64(data, uint64(w.revision))
+		data = bigEndian.AppendUint64(data, uint64(w.ttl))
+		data = bigEndian.AppendUint32(data, uint32(len(key)))
+		data = bigEndian.AppendUint32(data, uint32(len(w.value)))
+		data = append(data, key...)
+		data = append(data, w.value...)
 	}
 	return data
 }
@@ -60,12 +64,16 @@ func (ws writes) decode(data []byte) error {
 		if len(data) < writeHeader {
 			return errCutShort
 		}
-		keyEnd := writeHeader + int(order.Uint32(data[16:]))
-		end := keyEnd + int(order.Uint32(data[20:]))
+		keyEnd := writeHeader + int(bigEndian.Uint32(data[16:]))
+		end := keyEnd + int(bigEndian.Uint32(data[20:]))
 		if len(data) < end {
 			return errCutShort
 		}
-		ws[string(data[writeHeader:keyEnd])] = write{data[keyEnd:end:end], backend.Revision(order.Uint64(data)), time.Duration(order.Uint64(data[8:]))}
+		ws[string(data[writeHeader:keyEnd])] = write{
+			value:    data[keyEnd:end:end],
+			revision: backend.Revision(bigEndian.Uint64(data)),
+			ttl:      time.Duration(bigEndian.Uint64(data[8:])),
+		}
 		data = data[end:]
 	}
 	return nil

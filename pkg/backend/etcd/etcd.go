@@ -39,9 +39,10 @@ type store struct {
 	root    string
 	members []*member
 	pool    *remote.Pool[*member]
+	// leases caches the etcd lease of each pulse.
 	leases  remote.Hints[clientv3.LeaseID]
 	commits remote.Batcher[*request]
-	room    *room
+	quota   *quota
 
 	// latest is the header of a recent reply: etcd has reached at least that revision and term.
 	latest atomic.Pointer[pb.ResponseHeader]
@@ -52,14 +53,15 @@ type store struct {
 // Open returns the store without contacting etcd, so it succeeds while the cluster is down.
 func Open(ctx context.Context, options Options) (backend.Store, error) {
 	root, err := remote.Root(options.Prefix)
-	if err := errors.Join(err, ctx.Err()); err != nil {
+	err = errors.Join(err, ctx.Err())
+	if err != nil {
 		return nil, err
 	}
 	if len(options.Endpoints) == 0 {
 		return nil, errors.New("no etcd endpoint was given")
 	}
-	s := &store{root: root}
-	s.room = newRoom(options, s.status)
+	s := &store{root: root, leases: remote.NewHints[clientv3.LeaseID]()}
+	s.quota = newQuota(options, s.status)
 	for _, endpoint := range options.Endpoints {
 		m, err := s.newMember(endpoint, options)
 		if err != nil {

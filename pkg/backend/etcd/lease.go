@@ -22,14 +22,14 @@ func grantedIn(lease clientv3.LeaseID, term uint64) bool {
 }
 
 func (s *store) grant(ctx context.Context, ttl time.Duration) (clientv3.LeaseID, error) {
-	reply, err := remote.Send(ctx, s.pool, func(ctx context.Context, m *member) (*pb.LeaseGrantResponse, error) {
+	reply, err := remote.Once(ctx, s.pool, func(ctx context.Context, m *member) (*pb.LeaseGrantResponse, error) {
 		id := rand.Int64()&^termMask | int64(s.latest.Load().GetRaftTerm()&termMask)
 		return call(ctx, m, func(ctx context.Context) (*pb.LeaseGrantResponse, error) {
 			return m.lease.LeaseGrant(ctx, &pb.LeaseGrantRequest{ID: id, TTL: int64(ttl / time.Second)})
 		})
 	})
 	if errors.Is(err, rpctypes.ErrNoSpace) {
-		err = full(err)
+		err = fullError(err)
 	}
 	if reply.GetTTL() > int64(ttl/time.Second) {
 		s.raisedTTL.Store(reply.TTL)
@@ -37,22 +37,22 @@ func (s *store) grant(ctx context.Context, ttl time.Duration) (clientv3.LeaseID,
 	return clientv3.LeaseID(reply.GetID()), err
 }
 
-// revoke frees leases that no key has, or can come to have.
+// revoke frees leases in the background. No key may have them, or be about to get them.
 func (s *store) revoke(leases ...clientv3.LeaseID) {
 	for _, lease := range leases {
 		if lease == clientv3.NoLease {
 			continue
 		}
-		s.pool.Later(func(ctx context.Context, m *member) error {
+		s.pool.CleanUp(func(ctx context.Context, m *member) error {
 			_, err := call(ctx, m, func(ctx context.Context) (*pb.LeaseRevokeResponse, error) {
 				return m.lease.LeaseRevoke(ctx, &pb.LeaseRevokeRequest{ID: int64(lease)})
 			})
-			return unless(err, rpctypes.ErrLeaseNotFound)
+			return ignoring(err, rpctypes.ErrLeaseNotFound)
 		})
 	}
 }
 
-// keepAlive's reply has a TTL of zero if the lease is gone.
+// keepAlive renews a lease once. The reply has a TTL of zero if the lease is gone.
 func (m *member) keepAlive(ctx context.Context, lease clientv3.LeaseID) (*pb.LeaseKeepAliveResponse, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -61,8 +61,8 @@ func (m *member) keepAlive(ctx context.Context, lease clientv3.LeaseID) (*pb.Lea
 		if err != nil {
 			return nil, err
 		}
-		// On io.EOF, Recv has the cause.
-		if err := unless(stream.Send(&pb.LeaseKeepAliveRequest{ID: int64(lease)}), io.EOF); err != nil {
+		err = stream.Send(&pb.LeaseKeepAliveRequest{ID: int64(lease)})
+		if err != nil && !errors.Is(err, io.EOF) { // after io.EOF, Recv returns the cause
 			return nil, err
 		}
 		return stream.Recv()
@@ -75,10 +75,11 @@ func (m *member) expiry(ctx context.Context, lease int64) (time.Time, error) {
 	})
 	// A lease that has just gone has -1 seconds left, and around an election one can have centuries.
 	left := max(0, min(reply.GetTTL(), reply.GetGrantedTTL()))
-	return time.Now().Add(time.Duration(left) * time.Second), unless(err, rpctypes.ErrLeaseNotFound)
+	return time.Now().Add(time.Duration(left) * time.Second), ignoring(err, rpctypes.ErrLeaseNotFound)
 }
 
-func unless(err, harmless error) error {
+// ignoring returns err, or nil if that is the harmless error.
+func ignoring(err, harmless error) error {
 	if errors.Is(err, harmless) {
 		return nil
 	}

@@ -24,7 +24,8 @@ func TestAServerThatNeverGreetsIsReportedAsSilent(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer s.Close()
-			if _, err := s.Get(t.Context(), "a"); !errors.Is(err, remote.ErrSilent) {
+			_, err = s.Get(t.Context(), "a")
+			if !errors.Is(err, remote.ErrTimeout) {
 				t.Errorf("got %v", err)
 			}
 		})

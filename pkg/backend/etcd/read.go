@@ -16,19 +16,21 @@ import (
 )
 
 func (s *store) Get(ctx context.Context, keys ...string) ([]backend.Item, error) {
-	if err := remote.CheckGet(keys); err != nil {
+	err := remote.CheckGet(keys)
+	if err != nil {
 		return nil, err
 	}
-	return remote.Ask(ctx, s.pool, func(ctx context.Context, m *member) ([]backend.Item, error) {
+	return remote.Retry(ctx, s.pool, func(ctx context.Context, m *member) ([]backend.Item, error) {
 		kvs, err := m.read(ctx, keys)
 		if err != nil {
 			return nil, err
 		}
 		items := make([]backend.Item, len(keys))
-		// etcd tells of one lease in a call, so those calls go out together.
+		// etcd gives the time left of only one lease in a call, so those calls run in parallel.
 		var expiries errgroup.Group
 		for i, kv := range kvs {
-			items[i] = backend.Item{Key: keys[i], Value: kv.GetValue(), Revision: backend.Revision(kv.GetModRevision())}
+			revision := backend.Revision(kv.GetModRevision())
+			items[i] = backend.Item{Key: keys[i], Value: kv.GetValue(), Revision: revision}
 			if kv.GetLease() != 0 {
 				s.leases.Set(keys[i], clientv3.LeaseID(kv.Lease))
 				expiries.Go(func() (err error) {
@@ -37,7 +39,8 @@ func (s *store) Get(ctx context.Context, keys ...string) ([]backend.Item, error)
 				})
 			}
 		}
-		if err := expiries.Wait(); err != nil {
+		err = expiries.Wait()
+		if err != nil {
 			return nil, err
 		}
 		return items, nil
@@ -59,7 +62,7 @@ func (m *member) read(ctx context.Context, keys []string) ([]*mvccpb.KeyValue, e
 	}
 	kvs := make([]*mvccpb.KeyValue, len(keys))
 	for i := range kvs {
-		kvs[i] = only(reply.Responses[i].GetResponseRange().GetKvs())
+		kvs[i] = firstOrNil(reply.Responses[i].GetResponseRange().GetKvs())
 	}
 	return kvs, nil
 }
@@ -73,12 +76,13 @@ func (m *member) readOneByOne(ctx context.Context, keys []string) ([]*mvccpb.Key
 		if err != nil {
 			return nil, err
 		}
-		kvs[i], revision = only(reply.Kvs), cmp.Or(revision, reply.Header.Revision)
+		kvs[i] = firstOrNil(reply.Kvs)
+		revision = cmp.Or(revision, reply.Header.Revision)
 	}
 	return kvs, nil
 }
 
-func only(kvs []*mvccpb.KeyValue) *mvccpb.KeyValue {
+func firstOrNil(kvs []*mvccpb.KeyValue) *mvccpb.KeyValue {
 	if len(kvs) == 0 {
 		return nil
 	}
@@ -89,7 +93,7 @@ func (s *store) List(ctx context.Context, prefix, after string, limit int) ([]ba
 	if limit <= 0 { // to etcd, that means no limit
 		return nil, ctx.Err()
 	}
-	return remote.Ask(ctx, s.pool, func(ctx context.Context, m *member) ([]backend.Item, error) {
+	return remote.Retry(ctx, s.pool, func(ctx context.Context, m *member) ([]backend.Item, error) {
 		reply, err := m.get(ctx, s.root+max(prefix, after+"\x00"),
 			clientv3.WithRange(clientv3.GetPrefixRangeEnd(s.root+prefix)), clientv3.WithLimit(int64(limit)))
 		if err != nil {
@@ -100,7 +104,8 @@ func (s *store) List(ctx context.Context, prefix, after string, limit int) ([]ba
 }
 
 func (s *store) item(kv *mvccpb.KeyValue) backend.Item {
-	return backend.Item{Key: strings.TrimPrefix(string(kv.Key), s.root), Value: kv.Value, Revision: backend.Revision(kv.ModRevision)}
+	key := strings.TrimPrefix(string(kv.Key), s.root)
+	return backend.Item{Key: key, Value: kv.Value, Revision: backend.Revision(kv.ModRevision)}
 }
 
 func (s *store) items(kvs []*mvccpb.KeyValue) []backend.Item {

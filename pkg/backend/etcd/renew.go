@@ -15,7 +15,7 @@ import (
 // renewTries allows for a stale hint, an election, and other renewers moving the pulse, all in one call.
 const renewTries = 6
 
-// renewal is what a keep-alive and the read after it have shown.
+// renewal is the result of a keep-alive and of the read that follows it.
 type renewal struct {
 	lease clientv3.LeaseID // the one that the key has, if any
 	term  uint64
@@ -25,12 +25,15 @@ type renewal struct {
 func (s *store) Renew(ctx context.Context, key string) error {
 	lease := s.leases.Get(key)
 	for range renewTries {
-		guess := lease
-		r, err := remote.Ask(ctx, s.pool, func(ctx context.Context, m *member) (renewal, error) { return m.renew(ctx, s.root+key, guess) })
+		guess := lease // an attempt may outlive this iteration
+		r, err := remote.Retry(ctx, s.pool, func(ctx context.Context, m *member) (renewal, error) {
+			return m.renew(ctx, s.root+key, guess)
+		})
 		if err != nil {
 			return err
 		}
-		if lease = r.lease; lease == clientv3.NoLease {
+		lease = r.lease
+		if lease == clientv3.NoLease {
 			s.leases.Forget(key)
 			return backend.ErrLapsed
 		}
@@ -41,9 +44,10 @@ func (s *store) Renew(ctx context.Context, key string) error {
 		if grantedIn(lease, r.term) {
 			return nil
 		}
-		moved, err := s.move(ctx, key, r)
+		moved, err := s.moveToNewLease(ctx, key, r)
 		if moved || err != nil {
-			return unless(err, rpctypes.ErrNoSpace) // a full store must not rob a holder, and the old lease is renewed
+			// A full store cannot grant a new lease. The old one is renewed, so the holder keeps its lock.
+			return ignoring(err, rpctypes.ErrNoSpace)
 		}
 	}
 	return errors.New("etcd did not confirm the renewal: its leader or the pulse kept changing")
@@ -64,22 +68,24 @@ func (m *member) renew(ctx context.Context, key string, lease clientv3.LeaseID) 
 	if err != nil || len(read.Kvs) == 0 {
 		return r, err
 	}
-	if r.lease = clientv3.LeaseID(read.Kvs[0].Lease); r.lease != lease || r.term != read.Header.RaftTerm {
+	r.lease = clientv3.LeaseID(read.Kvs[0].Lease)
+	if r.lease != lease || r.term != read.Header.RaftTerm {
 		r.ttl = 0
 	}
 	return r, nil
 }
 
-// move gives a pulse a lease that no earlier leader has timed. When a leader of an older etcd wakes from a stall, it
-// may revoke the leases that ran out by its own clock, however well they were renewed with its successor.
+// moveToNewLease gives a pulse a lease of the current Raft term. When a deposed leader of an older etcd wakes from a
+// stall, it may revoke the leases that ran out by its own clock, even those that were renewed with its successor.
 //
-// Whoever loses the race to move a pulse must renew again: the winner's lease may have started before the loser's call.
-func (s *store) move(ctx context.Context, key string, old renewal) (bool, error) {
+// It reports false if another renewer moved the pulse first. The caller must then renew again, since the other's lease
+// may have started before this call.
+func (s *store) moveToNewLease(ctx context.Context, key string, old renewal) (bool, error) {
 	lease, err := s.grant(ctx, old.ttl)
 	if err != nil {
 		return false, err
 	}
-	reply, err := remote.Send(ctx, s.pool, func(ctx context.Context, m *member) (*clientv3.TxnResponse, error) {
+	reply, err := remote.Once(ctx, s.pool, func(ctx context.Context, m *member) (*clientv3.TxnResponse, error) {
 		return m.txn(ctx,
 			[]clientv3.Cmp{clientv3.Compare(clientv3.LeaseValue(s.root+key), "=", old.lease)},
 			[]clientv3.Op{clientv3.OpPut(s.root+key, "", clientv3.WithIgnoreValue(), clientv3.WithLease(lease))})

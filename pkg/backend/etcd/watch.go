@@ -22,7 +22,7 @@ func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.I
 		*clientv3.GetResponse
 		from *member
 	}
-	first, err := remote.Ask(ctx, s.pool, func(ctx context.Context, m *member) (snapshot, error) {
+	first, err := remote.Retry(ctx, s.pool, func(ctx context.Context, m *member) (snapshot, error) {
 		reply, err := m.get(ctx, s.root+prefix, clientv3.WithPrefix())
 		return snapshot{reply, m}, err
 	})
@@ -31,7 +31,7 @@ func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.I
 	}
 	apply(s.items(first.Kvs))
 	m, next := first.from, first.Header.Revision+1
-	return s.pool.Follow(ctx, m, probeEvery, m.Probe, func(ctx context.Context) error {
+	return s.pool.Watch(ctx, m, probeEvery, m.Probe, func(ctx context.Context) error {
 		stream, err := m.watch(ctx, s.root+prefix, next)
 		if err != nil {
 			return err
@@ -40,7 +40,7 @@ func (s *store) Watch(ctx context.Context, prefix string, apply func([]backend.I
 			reply, err := stream.Recv()
 			switch {
 			case err != nil:
-				return plain(err)
+				return fromGRPC(err)
 			case reply.CompactRevision != 0:
 				return rpctypes.ErrCompacted
 			case reply.Canceled:
@@ -58,16 +58,21 @@ func (m *member) watch(ctx context.Context, prefix string, from int64) (pb.Watch
 		if err != nil {
 			return nil, err
 		}
-		create := &pb.WatchCreateRequest{Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)), StartRevision: from}
-		// On io.EOF, Recv has the cause.
-		return stream, unless(stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}}), io.EOF)
+		create := &pb.WatchCreateRequest{
+			Key:           []byte(prefix),
+			RangeEnd:      []byte(clientv3.GetPrefixRangeEnd(prefix)),
+			StartRevision: from,
+		}
+		err = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
+		return stream, ignoring(err, io.EOF) // after io.EOF, Recv returns the cause
 	})
 }
 
 func (s *store) changes(events []*mvccpb.Event) []backend.Item {
 	items := make([]backend.Item, len(events))
 	for i, event := range events {
-		if items[i] = s.item(event.Kv); event.Type == clientv3.EventTypeDelete {
+		items[i] = s.item(event.Kv)
+		if event.Type == clientv3.EventTypeDelete {
 			items[i].Revision = 0
 		} else if event.Kv.Lease != 0 && s.leases.Get(items[i].Key) == clientv3.NoLease {
 			s.leases.Set(items[i].Key, clientv3.LeaseID(event.Kv.Lease))

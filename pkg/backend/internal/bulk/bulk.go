@@ -1,4 +1,4 @@
-// Package bulk tells the commits that a store which is nearly full turns away, so that locks keep working.
+// Package bulk picks out the commits that a nearly full store refuses, to keep its last room for locks.
 package bulk
 
 import (
@@ -7,10 +7,11 @@ import (
 	"github.com/lockd/lockd/pkg/backend"
 )
 
+// threshold is the size from which a value counts as bulk in any commit.
 const threshold = 4 << 10
 
-// Bytes returns the size of the values that txn adds, if they are large or it is marked as bulk. A commit that
-// deletes something adds none, and nor does a put that replaces what the commit has read.
+// Bytes returns the size of the values that txn adds, counting only large ones unless txn.Bulk is set. It
+// counts nothing for a commit that deletes something, nor for a put whose key the commit has a condition on.
 func Bytes(txn backend.Txn) (total int) {
 	if len(txn.Deletes) > 0 {
 		return 0

@@ -18,17 +18,18 @@ func TestBatches(t *testing.T) {
 		return backend.Txn{Puts: []backend.Put{{Key: key, Value: make([]byte, size)}}}
 	}
 	a, b, c := put("a", 1), put("b", 1), put("c", 1)
+	readA := backend.Txn{If: []backend.Condition{{Key: "a"}}}
 	for name, test := range map[string]struct {
 		txns []backend.Txn
 		want string
 	}{
 		"others share a request":        {[]backend.Txn{a, b, c}, "0 123"},
-		"also two readers of a key":     {[]backend.Txn{{If: []backend.Condition{{Key: "a"}}}, {If: []backend.Condition{{Key: "a"}}}}, "0 12"},
+		"also two readers of a key":     {[]backend.Txn{readA, readA}, "0 12"},
 		"up to the capacity":            {[]backend.Txn{a, b, c, put("d", 1)}, "0 123 4"},
 		"up to a commit's size":         {[]backend.Txn{put("a", 200<<10), put("b", 200<<10), c}, "0 1 23"},
 		"not two writes of a key":       {[]backend.Txn{a, {Deletes: []string{"a"}}}, "0 1 2"},
-		"not a write and its reader":    {[]backend.Txn{a, {If: []backend.Condition{{Key: "a"}}}}, "0 1 2"},
-		"not a reader and then a write": {[]backend.Txn{{If: []backend.Condition{{Key: "a"}}}, a}, "0 1 2"},
+		"not a write and its reader":    {[]backend.Txn{a, readA}, "0 1 2"},
+		"not a reader and then a write": {[]backend.Txn{readA, a}, "0 1 2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -41,7 +42,8 @@ func TestBatches(t *testing.T) {
 				defer callers.Wait()
 				for i, txn := range slices.Concat([]backend.Txn{put("first", 1)}, test.txns) {
 					callers.Go(func() {
-						if err := batcher.Commit(t.Context(), txn, 1, '0'+byte(i)); err != nil {
+						err := batcher.Commit(t.Context(), txn, 1, '0'+byte(i))
+						if err != nil {
 							t.Error(err)
 						}
 					})
@@ -73,13 +75,15 @@ func TestBatchLastsAsLongAsItsMostPatientCaller(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				defer cancel()
 				err := batcher.Commit(ctx, backend.Txn{}, 1, 0)
-				if alone := patience == time.Second; time.Since(start) != patience || !alone && !errors.Is(err, context.DeadlineExceeded) {
+				alone := patience == time.Second
+				if time.Since(start) != patience || !alone && !errors.Is(err, context.DeadlineExceeded) {
 					t.Errorf("a caller with %v left after %v: %v", patience, time.Since(start), err)
 				}
 			}()
 			synctest.Wait()
 		}
-		if first, second := <-ended, <-ended; first != time.Second || second != 3*time.Second {
+		first, second := <-ended, <-ended
+		if first != time.Second || second != 3*time.Second {
 			t.Errorf("the requests ended after %v and %v", first, second)
 		}
 		synctest.Wait()

@@ -9,150 +9,165 @@ import (
 
 const (
 	// hedgeAfter is how long a call waits for one endpoint before it also tries the next. It leaves time to renew
-	// a pulse of 2 s at half its TTL. It grows with each round, so that a slow store is not made slower.
+	// a pulse of 2 s at half its TTL. It grows with each round of the endpoints, so a slow store is not made slower.
 	hedgeAfter = 400 * time.Millisecond
-	// attemptLimit frees the connection of an attempt that hangs. It grows likewise, so that a long read can finish.
-	attemptLimit = 3 * time.Second
-	askLimit     = 10 * time.Second
-	sendLimit    = 5 * time.Second
-	// maxAsking makes a burst queue here. At the store, its calls would all look slow, be repeated, and swamp it.
-	maxAsking = 32
+	// attemptTimeout frees the connection of an attempt that hangs. It grows too, so that a long read can finish.
+	attemptTimeout = 3 * time.Second
+	// retryTimeout bounds all the attempts of a [Retry] together, and onceTimeout the one attempt of a [Once].
+	retryTimeout = 10 * time.Second
+	onceTimeout  = 5 * time.Second
+	// maxInFlight makes a burst queue here. At the store, its calls would all look slow, be repeated, and swamp it.
+	maxInFlight = 32
 )
 
-// ErrSilent is the fault of an endpoint that neither answers nor refuses.
-var ErrSilent = errors.New("no answer in time")
+// ErrTimeout is the error of an endpoint that neither answers nor refuses.
+var ErrTimeout = errors.New("no answer in time")
 
-// Ask makes a call that is safe to repeat, even at the same time and after Ask has returned. It tries further
-// endpoints when one fails or is slow, and returns the first answer, or else what went wrong with each.
-func Ask[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.Context, E) (T, error)) (T, error) {
-	type outcome struct {
+// Retry makes an idempotent call. It tries the next endpoint when one fails or is slow, and returns the first answer,
+// or else the error of each endpoint. Attempts may overlap, and may still be running after Retry has returned.
+func Retry[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.Context, E) (T, error)) (T, error) {
+	type result struct {
 		index int
 		value T
 		err   error
 	}
-	ctx, cancel := p.bind(ctx)
+	ctx, cancel := p.untilClosed(ctx)
 	defer cancel(nil)
 	var none T
-	giveUp := time.After(askLimit)
-	if err := p.admit(ctx, giveUp); err != nil {
+	giveUp := time.After(retryTimeout)
+	err := p.acquireSlot(ctx, giveUp)
+	if err != nil {
 		return none, err
 	}
-	defer func() { <-p.asking }()
+	defer p.releaseSlot()
+
 	var (
 		n                = len(p.endpoints)
 		first, _         = p.preferred()
-		faults           = make([]error, n)
-		outcomes         = make(chan outcome)
+		errs             = make([]error, n) // by endpoint; nil for those that have not been tried
+		results          = make(chan result)
 		hedge            = time.NewTimer(0)
 		started, pending int
 	)
-	start := func() {
-		index, round := (first+started)%n, time.Duration(1+started/n)
-		started, pending = started+1, pending+1
-		if faults[index] == nil {
-			faults[index] = ErrSilent
+	startAttempt := func() {
+		index := (first + started) % n
+		round := time.Duration(1 + started/n)
+		started++
+		pending++
+		if errs[index] == nil {
+			errs[index] = ErrTimeout
 		}
 		hedge.Reset(round * hedgeAfter)
 		go func() {
-			value, err := within(ctx, round*attemptLimit, p.endpoints[index], call)
+			value, err := attempt(ctx, round*attemptTimeout, p.endpoints[index], call)
 			select {
-			case outcomes <- outcome{index, value, err}:
+			case results <- result{index, value, err}:
 			case <-ctx.Done():
 			}
 		}()
 	}
-	for start(); pending > 0; {
+	startAttempt()
+	for pending > 0 {
 		select {
-		case o := <-outcomes:
-			if o.err == nil {
-				p.trust(p.endpoints[o.index])
-				return o.value, nil
+		case r := <-results:
+			if r.err == nil {
+				p.reportSuccess(p.endpoints[r.index])
+				return r.value, nil
 			}
-			p.distrust(p.endpoints[o.index])
-			faults[o.index], pending = o.err, pending-1
+			p.reportFailure(p.endpoints[r.index])
+			errs[r.index] = r.err
+			pending--
 			if started < n && ctx.Err() == nil {
-				start()
+				startAttempt()
 			}
 		case <-hedge.C:
-			p.distrust(p.endpoints[(first+started-1)%n])
-			start()
+			latest := (first + started - 1) % n
+			p.reportFailure(p.endpoints[latest])
+			startAttempt()
 		case <-giveUp:
-			return none, p.explain(faults)
+			return none, p.joinErrors(errs)
 		case <-ctx.Done():
-			p.distrust(p.endpoints[first]) // or callers in more of a hurry than hedgeAfter would never move on
-			return none, fmt.Errorf("%w (%w)", context.Cause(ctx), p.explain(faults))
+			p.reportFailure(p.endpoints[first]) // or callers with deadlines below hedgeAfter would never fail over
+			return none, fmt.Errorf("%w (%w)", context.Cause(ctx), p.joinErrors(errs))
 		}
 	}
-	return none, p.explain(faults)
+	return none, p.joinErrors(errs)
 }
 
-func (p *Pool[E]) admit(ctx context.Context, giveUp <-chan time.Time) error {
+func (p *Pool[E]) acquireSlot(ctx context.Context, giveUp <-chan time.Time) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	select {
-	case p.asking <- struct{}{}:
+	case p.slots <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-giveUp:
 		index, _ := p.preferred()
-		return fmt.Errorf("%v: %w, behind other calls", p.endpoints[index], ErrSilent)
+		return fmt.Errorf("%v: %w, behind other calls", p.endpoints[index], ErrTimeout)
 	}
 }
 
-// Do is [Ask] for a call with no result.
-func (p *Pool[E]) Do(ctx context.Context, call func(context.Context, E) error) error {
-	_, err := Ask(ctx, p, func(ctx context.Context, e E) (struct{}, error) { return struct{}{}, call(ctx, e) })
-	return err
-}
+func (p *Pool[E]) releaseSlot() { <-p.slots }
 
-// Send makes a call at most once: a repeated commit would conflict with itself, and a repeated grant would leak.
-// As there is no second chance, it goes only to an endpoint that has just answered; after a read, that costs nothing.
-func Send[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.Context, E) (T, error)) (T, error) {
-	ctx, cancel := p.bind(ctx)
+// Once makes a call at most once: a repeated commit would conflict with itself, and a repeated grant would leak.
+// So it uses only an endpoint that has just answered, and probes for one if need be. After a read, there is one.
+func Once[E Endpoint, T any](ctx context.Context, p *Pool[E], call func(context.Context, E) (T, error)) (T, error) {
+	ctx, cancel := p.untilClosed(ctx)
 	defer cancel(nil)
 	var none T
-	index, trusted := p.preferred()
-	e := p.endpoints[index]
-	if !trusted || ctx.Err() != nil {
-		var err error
-		if e, err = Ask(ctx, p, func(ctx context.Context, e E) (E, error) { return e, e.Probe(ctx) }); err != nil {
-			return none, err
-		}
-	}
-	value, err := within(ctx, sendLimit, e, call)
+	e, err := p.healthyEndpoint(ctx)
 	if err != nil {
-		p.distrust(e)
+		return none, err
+	}
+	value, err := attempt(ctx, onceTimeout, e, call)
+	if err != nil {
+		p.reportFailure(e)
 		return none, fmt.Errorf("%v: %w", e, err)
 	}
-	p.trust(e)
+	p.reportSuccess(e)
 	return value, nil
 }
 
-// within tells an endpoint's silence from the end of the caller's context; client libraries report both alike.
-func within[E, T any](ctx context.Context, limit time.Duration, e E, call func(context.Context, E) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, ErrSilent)
+func (p *Pool[E]) healthyEndpoint(ctx context.Context) (E, error) {
+	index, healthy := p.preferred()
+	if healthy && ctx.Err() == nil {
+		return p.endpoints[index], nil
+	}
+	return Retry(ctx, p, func(ctx context.Context, e E) (E, error) { return e, e.Probe(ctx) })
+}
+
+// attempt calls one endpoint. It returns [ErrTimeout] after timeout, and the cause of ctx if that ends first.
+// The client libraries report both alike.
+func attempt[E, T any](
+	ctx context.Context, timeout time.Duration, e E, call func(context.Context, E) (T, error),
+) (T, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, ErrTimeout)
 	defer cancel()
 	value, err := call(ctx, e)
-	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
+	if err == nil {
+		return value, nil
+	}
+	deadline, _ := ctx.Deadline()
+	if !time.Now().Before(deadline) {
 		<-ctx.Done() // gRPC can notice a deadline before the context's own timer does
 	}
-	if err != nil && ctx.Err() != nil {
+	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return value, err
 }
 
-// explain puts the fault of each endpoint that was tried on one line.
-func (p *Pool[E]) explain(faults []error) (all error) {
-	for i, fault := range faults {
+// joinErrors puts the error of each endpoint that was tried on one line.
+func (p *Pool[E]) joinErrors(errs []error) (all error) {
+	for i, err := range errs {
 		switch {
-		case fault == nil:
+		case err == nil:
 		case all == nil:
-			all = fmt.Errorf("%v: %w", p.endpoints[i], fault)
+			all = fmt.Errorf("%v: %w", p.endpoints[i], err)
 		default:
-			all = fmt.Errorf("%w; %v: %w", all, p.endpoints[i], fault)
+			all = fmt.Errorf("%w; %v: %w", all, p.endpoints[i], err)
 		}
 	}
 	return all

@@ -1,40 +1,30 @@
 package remote
 
-import "sync"
+import lru "github.com/hashicorp/golang-lru/v2"
 
-const hintsPerGeneration = 1 << 13
+const maxHints = 1 << 14
 
-// Hints remembers, in bounded memory, what was lately seen of keys, to save reading them again.
-// A hint may be stale or missing, so whatever is done on one must be checked by the store.
-type Hints[V any] struct {
-	mu         sync.Mutex
-	young, old map[string]V
+// Hints is an LRU cache of what was last seen of each key, which saves a read before a write or a renewal.
+// A hint may be stale or missing, so a request that relies on one must have the store check it.
+type Hints[V any] struct{ cache *lru.Cache[string, V] }
+
+// NewHints returns an empty cache.
+func NewHints[V any]() Hints[V] {
+	cache, err := lru.New[string, V](maxHints)
+	if err != nil {
+		panic(err) // only a size below one is refused
+	}
+	return Hints[V]{cache}
 }
 
 // Get returns the zero value for a key with no hint.
-func (h *Hints[V]) Get(key string) V {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if v, ok := h.young[key]; ok {
-		return v
-	}
-	return h.old[key]
+func (h Hints[V]) Get(key string) V {
+	hint, _ := h.cache.Get(key)
+	return hint
 }
 
 // Set records a hint.
-func (h *Hints[V]) Set(key string, v V) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.young == nil || len(h.young) == hintsPerGeneration {
-		h.young, h.old = map[string]V{}, h.young
-	}
-	h.young[key] = v
-}
+func (h Hints[V]) Set(key string, hint V) { h.cache.Add(key, hint) }
 
 // Forget drops a key's hint.
-func (h *Hints[V]) Forget(key string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.young, key)
-	delete(h.old, key)
-}
+func (h Hints[V]) Forget(key string) { h.cache.Remove(key) }

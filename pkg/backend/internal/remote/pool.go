@@ -1,5 +1,5 @@
-// Package remote holds what the stores that live across a network have in common: choosing among endpoints,
-// noticing that one has gone silent, cleaning up in the background, and keeping prefixes apart.
+// Package remote holds what the stores that live across a network have in common: failing over between endpoints,
+// retrying, batching commits, cleaning up in the background, and keeping prefixes apart.
 package remote
 
 import (
@@ -11,12 +11,12 @@ import (
 	"time"
 )
 
-// trustFor is how long an answer counts as proof that an endpoint is up.
-const trustFor = 500 * time.Millisecond
+// healthyFor is how long an answer counts as proof that an endpoint is up.
+const healthyFor = 500 * time.Millisecond
 
 var errClosed = errors.New("the store is closed")
 
-// Endpoint is one way into a store.
+// Endpoint is one of the servers through which a store can be reached.
 type Endpoint interface {
 	comparable
 	// String names the endpoint in errors.
@@ -25,61 +25,64 @@ type Endpoint interface {
 	Probe(ctx context.Context) error
 }
 
-// Pool keeps to one of a store's endpoints for as long as that one answers.
+// Pool uses one of a store's endpoints for as long as that one answers, and then fails over to the next.
 type Pool[E Endpoint] struct {
 	endpoints []E
-	life      context.Context
-	end       context.CancelFunc
-	chores    chores[E]
-	asking    chan struct{} // holds a mark for each Ask under way
+	// lifetime ends when the pool is closed.
+	lifetime context.Context
+	cancel   context.CancelFunc
+	cleanups cleanupQueue[E]
+	slots    chan struct{} // a semaphore for the calls of Retry
 
-	mu      sync.Mutex
-	current int
-	heard   time.Time // when current last answered
+	mu         sync.Mutex
+	current    int
+	lastAnswer time.Time // from the current endpoint
 }
 
 // NewPool returns a pool of at least one endpoint. It contacts none.
 func NewPool[E Endpoint](endpoints []E) *Pool[E] {
-	p := &Pool[E]{endpoints: endpoints, asking: make(chan struct{}, maxAsking)}
-	p.life, p.end = context.WithCancel(context.Background())
+	p := &Pool[E]{endpoints: endpoints, slots: make(chan struct{}, maxInFlight)}
+	p.lifetime, p.cancel = context.WithCancel(context.Background())
 	return p
 }
 
-// Close gives the chores a moment to finish, then ends every call.
+// Close gives the cleanups a moment to finish, then ends every call.
 func (p *Pool[E]) Close() {
-	p.chores.drain()
-	p.end()
+	p.cleanups.drain()
+	p.cancel()
 }
 
-// bind returns a context that also ends when the pool closes.
-func (p *Pool[E]) bind(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+// untilClosed returns a context that also ends when the pool closes.
+func (p *Pool[E]) untilClosed(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	if p.life.Err() != nil {
-		cancel(errClosed) // AfterFunc would leave time for a call to start
+	if p.lifetime.Err() != nil {
+		cancel(errClosed) // AfterFunc is asynchronous, so a call could start before it
 	}
-	stop := context.AfterFunc(p.life, func() { cancel(errClosed) })
+	stop := context.AfterFunc(p.lifetime, func() { cancel(errClosed) })
 	return ctx, func(cause error) {
 		stop()
 		cancel(cause)
 	}
 }
 
-func (p *Pool[E]) preferred() (index int, trusted bool) {
+// preferred returns the endpoint to try first, and whether it has just answered.
+func (p *Pool[E]) preferred() (index int, healthy bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.current, time.Since(p.heard) < trustFor
+	return p.current, time.Since(p.lastAnswer) < healthyFor
 }
 
-func (p *Pool[E]) trust(e E) {
+func (p *Pool[E]) reportSuccess(e E) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.current, p.heard = slices.Index(p.endpoints, e), time.Now()
+	p.current, p.lastAnswer = slices.Index(p.endpoints, e), time.Now()
 }
 
-func (p *Pool[E]) distrust(e E) {
+// reportFailure fails over, unless another call has already done so.
+func (p *Pool[E]) reportFailure(e E) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.endpoints[p.current] == e {
-		p.current, p.heard = (p.current+1)%len(p.endpoints), time.Time{}
+		p.current, p.lastAnswer = (p.current+1)%len(p.endpoints), time.Time{}
 	}
 }

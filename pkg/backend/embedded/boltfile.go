@@ -15,7 +15,7 @@ const (
 	boltMagic   = 0xED0CDAED
 	boltVersion = 2
 
-	pageHeader   = 16 // the page's number in 8 bytes, its kind in 2, a count in 2, and its further pages in 4
+	pageHeader   = 16 // the page's number in 8 bytes, its kind in 2, a count in 2, and its overflow pages in 4
 	elementBytes = 16
 	bucketHeader = 16 // the root's page in 8 bytes, or 0 if the root follows, and the sequence in 8
 	metaBytes    = 64
@@ -42,16 +42,16 @@ type pageReader struct {
 	boltMeta
 	file *os.File
 	size int64
-	// claimed has the pages that have been reached. One that is reached twice is a fault, which also ends a cycle.
+	// claimed has the pages that have been reached. Reaching one twice is a fault, so a cycle ends the walk.
 	claimed []bool
-	// fault is told of each page that is passed over.
+	// fault is told of each page that is skipped.
 	fault func(error)
 }
 
-// extent is a run of bytes in the file. held is its start, if that has been read.
+// extent is a run of bytes in the file. cached has its first bytes, if those have been read.
 type extent struct {
 	offset, size int64
-	held         []byte
+	cached       []byte
 }
 
 // element is a key of a bucket, with where its value lies.
@@ -99,8 +99,11 @@ func (r *pageReader) metaAt(offset int64) (meta boltMeta, valid bool) {
 	sum := fnv.New64a()
 	sum.Write(data[:metaBytes-8])
 	meta = boltMeta{
-		pageSize: int64(native.Uint32(data[8:])), root: native.Uint64(data[16:]), freelist: native.Uint64(data[32:]),
-		pages: native.Uint64(data[40:]), transaction: native.Uint64(data[48:]),
+		pageSize:    int64(native.Uint32(data[8:])),
+		root:        native.Uint64(data[16:]),
+		freelist:    native.Uint64(data[32:]),
+		pages:       native.Uint64(data[40:]),
+		transaction: native.Uint64(data[48:]),
 	}
 	valid = native.Uint32(data) == boltMagic && native.Uint32(data[4:]) == boltVersion &&
 		native.Uint64(data[metaBytes-8:]) == sum.Sum64() && meta.pageSize >= 1024 &&
@@ -109,8 +112,8 @@ func (r *pageReader) metaAt(offset int64) (meta boltMeta, valid bool) {
 }
 
 func (r *pageReader) read(e extent) ([]byte, error) {
-	if int64(len(e.held)) >= e.size {
-		return e.held[:e.size], nil
+	if int64(len(e.cached)) >= e.size {
+		return e.cached[:e.size], nil
 	}
 	data := make([]byte, e.size)
 	_, err := r.file.ReadAt(data, e.offset)
@@ -123,7 +126,7 @@ func (e extent) part(from, size int64) (extent, error) {
 	if from+size > e.size {
 		return extent{}, errOutside
 	}
-	return extent{e.offset + from, size, e.held[min(from, int64(len(e.held))):]}, nil
+	return extent{e.offset + from, size, e.cached[min(from, int64(len(e.cached))):]}, nil
 }
 
 func (r *pageReader) readPart(e extent, from, size int64) ([]byte, error) {
@@ -152,22 +155,22 @@ func (r *pageReader) node(page uint64) (extent, error) {
 		return extent{}, err
 	}
 	node := extent{offset: int64(page) * r.pageSize, size: r.pageSize}
-	node.held, err = r.read(node)
+	node.cached, err = r.read(node)
 	if err != nil {
 		return extent{}, err
 	}
-	further := uint64(native.Uint32(node.held[12:]))
-	if native.Uint64(node.held) != page || page+further >= uint64(len(r.claimed)) {
+	overflow := uint64(native.Uint32(node.cached[12:]))
+	if native.Uint64(node.cached) != page || page+overflow >= uint64(len(r.claimed)) {
 		return extent{}, errors.New("its header is wrong")
 	}
-	for n := uint64(1); n <= further && err == nil; n++ {
+	for n := uint64(1); n <= overflow && err == nil; n++ {
 		err = r.claim(page + n)
 	}
-	node.size *= int64(1 + further)
+	node.size *= int64(1 + overflow)
 	return node, err
 }
 
-// walk visits, in order, the elements below a page whose parent gives it that first key. A root has none.
+// walk visits, in order, the elements below a page. first is the key that its parent lists for it, or nil for a root.
 func (r *pageReader) walk(page uint64, first []byte, visit func(element) error) {
 	node, err := r.node(page)
 	if err == nil {
@@ -246,7 +249,7 @@ func (r *pageReader) element(node extent, kind uint16, at int64) (e element, chi
 
 // walkBucket visits the keys of a bucket that has none below it, and returns its sequence.
 func (r *pageReader) walkBucket(bucket extent, visit func(element) error) (sequence uint64) {
-	plain := func(e element) error {
+	visitValue := func(e element) error {
 		if e.isBucket {
 			return errors.New("a value is marked as a bucket")
 		}
@@ -259,10 +262,10 @@ func (r *pageReader) walkBucket(bucket extent, visit func(element) error) (seque
 	}
 	root := native.Uint64(header)
 	if root != 0 {
-		r.walk(root, nil, plain)
+		r.walk(root, nil, visitValue)
 		return native.Uint64(header[8:])
 	}
-	err = r.walkInline(bucket, plain)
+	err = r.walkInline(bucket, visitValue)
 	if err != nil {
 		r.fault(fmt.Errorf("the bucket at byte %d is unreadable: %w", bucket.offset, err))
 	}
@@ -294,11 +297,11 @@ func (r *pageReader) checkFreelist() error {
 	if err != nil {
 		return err
 	}
-	from, count := int64(pageHeader), uint64(native.Uint16(node.held[10:]))
+	from, count := int64(pageHeader), uint64(native.Uint16(node.cached[10:]))
 	if count == longFreelist {
-		from, count = from+8, native.Uint64(node.held[pageHeader:])
+		from, count = from+8, native.Uint64(node.cached[pageHeader:])
 	}
-	if native.Uint16(node.held[8:]) != freelistPage || count > r.pages {
+	if native.Uint16(node.cached[8:]) != freelistPage || count > r.pages {
 		return errors.New("its header is wrong")
 	}
 	pages, err := r.readPart(node, from, 8*int64(count))

@@ -12,19 +12,19 @@ import (
 	"github.com/lockd/lockd/pkg/backend"
 )
 
-// survey is what reading a folder has found. Reading changes nothing, and goes on past damage.
-type survey struct {
+// scan is the result of reading and verifying a folder. Reading changes nothing, and goes on past damage.
+type scan struct {
 	dir   string
 	pages *pageReader
 	// faults is empty if the files hold all that was acknowledged. Large values are checked only when they are read.
 	faults []error
 
 	// format is zero for a database that has never been written to.
-	format         int
-	id, mark, seal []byte
-	total          total
-	pulses         map[string]time.Duration
-	// entries and large say where each key's bytes lie. They are nil unless they were asked for.
+	format            int
+	id, epoch, digest []byte
+	sum               contentSum
+	pulses            map[string]time.Duration
+	// entries and large say where each key's bytes lie. They are nil except for [Inspect].
 	entries, large map[string]extent
 
 	// checkpointed is the database's revision, and revision that of the journal's last commit, if that is later.
@@ -33,8 +33,8 @@ type survey struct {
 	replayed               writes
 }
 
-func newSurvey(dir string) *survey {
-	return &survey{
+func newScan(dir string) *scan {
+	return &scan{
 		dir: dir, pulses: map[string]time.Duration{}, replayed: writes{},
 		journal: journal{path: filepath.Join(dir, journalName)},
 	}
@@ -43,16 +43,16 @@ func newSurvey(dir string) *survey {
 // maxFaults bounds the report on a file that is damaged all over.
 const maxFaults = 100
 
-func (s *survey) fault(err error) {
+func (s *scan) fault(err error) {
 	if len(s.faults) < maxFaults {
 		s.faults = append(s.faults, err)
 	}
 }
 
-func (s *survey) databaseFault(err error) { s.fault(fmt.Errorf("%s: %w", fileName, err)) }
+func (s *scan) databaseFault(err error) { s.fault(fmt.Errorf("%s: %w", fileName, err)) }
 
-// read returns an error only for a file that is not this lockd's to judge, or that cannot be read at all.
-func (s *survey) read(database *os.File) error {
+// read records damage in faults. It returns an error only for a file that is foreign, newer or wholly unreadable.
+func (s *scan) read(database *os.File) error {
 	var err error
 	s.pages, err = newPageReader(database, s.databaseFault)
 	if errors.Is(err, errNoMeta) {
@@ -69,8 +69,8 @@ func (s *survey) read(database *os.File) error {
 		return nil
 	})
 	const firstTransaction = 1
-	if s.pages.transaction <= firstTransaction && len(buckets)+len(s.faults) == 0 && !hasCompanions(s.dir) {
-		return nil // its maker was killed at once
+	if s.pages.transaction <= firstTransaction && len(buckets)+len(s.faults) == 0 && !hasJournalOrReceipt(s.dir) {
+		return nil // the process that created it was killed before its first write
 	}
 	err = s.readMeta(buckets[string(metaBucket)])
 	if err != nil {
@@ -82,39 +82,39 @@ func (s *survey) read(database *os.File) error {
 	return nil
 }
 
-// hasCompanions reports whether the folder has the files that are made only after a database.
-func hasCompanions(dir string) bool {
+// hasJournalOrReceipt reports whether the folder has the files that are made only after a database.
+func hasJournalOrReceipt(dir string) bool {
 	_, journalErr := os.Lstat(filepath.Join(dir, journalName))
 	_, receiptErr := os.Lstat(filepath.Join(dir, receiptName))
 	return journalErr == nil || receiptErr == nil
 }
 
-func (s *survey) readMeta(bucket extent) error {
+func (s *scan) readMeta(bucket extent) error {
 	values := map[string][]byte{}
 	s.pages.walkBucket(bucket, func(e element) (err error) {
 		values[string(e.key)], err = s.pages.read(e.value)
 		return err
 	})
-	s.id, s.mark, s.seal = values[string(idKey)], values[string(markKey)], values[string(sealKey)]
+	s.id, s.epoch, s.digest = values[string(idKey)], values[string(epochKey)], values[string(digestKey)]
 	var err error
 	s.format, err = strconv.Atoi(string(values[string(formatKey)]))
 	switch {
-	case err != nil && !hasCompanions(s.dir):
+	case err != nil && !hasJournalOrReceipt(s.dir):
 		return fmt.Errorf("%s is not a lockd store", filepath.Join(s.dir, fileName))
 	case s.format > format:
 		return fmt.Errorf("the store in %s has format %d and this lockd reads up to %d: upgrade lockd",
 			s.dir, s.format, format)
-	case s.format < 1, s.format == 1 && s.seal != nil:
+	case s.format < 1, s.format == 1 && s.digest != nil:
 		s.databaseFault(errors.New("its format is unreadable"))
 	}
-	if s.mark != nil && len(s.mark) != markBytes {
-		s.databaseFault(errors.New("its journal's mark is unreadable"))
-		s.mark = nil
+	if s.epoch != nil && len(s.epoch) != epochBytes {
+		s.databaseFault(errors.New("its journal's epoch is unreadable"))
+		s.epoch = nil
 	}
 	return nil
 }
 
-func (s *survey) readContent(buckets map[string]extent) {
+func (s *scan) readContent(buckets map[string]extent) {
 	s.checkpointed = backend.Revision(s.pages.walkBucket(buckets[string(keysBucket)], s.readEntry))
 	s.pages.walkBucket(buckets[string(pulsesBucket)], s.readPulse)
 	s.pages.walkBucket(buckets[string(largeBucket)], func(e element) error {
@@ -127,18 +127,18 @@ func (s *survey) readContent(buckets map[string]extent) {
 	if err != nil {
 		s.databaseFault(fmt.Errorf("its list of free pages is unreadable: %w", err))
 	}
-	sealed := bytes.Equal(s.seal, s.total.seal(s.id, s.mark, s.checkpointed))
-	if s.format >= 2 && !sealed && len(s.faults) == 0 {
+	matches := bytes.Equal(s.digest, s.sum.digest(s.id, s.epoch, s.checkpointed))
+	if s.format >= 2 && !matches && len(s.faults) == 0 {
 		s.databaseFault(errors.New("its keys are not those that were written: their checksums do not add up"))
 	}
 }
 
-func (s *survey) readEntry(e element) error {
+func (s *scan) readEntry(e element) error {
 	entry, err := s.pages.read(e.value)
 	if err != nil {
 		return err
 	}
-	s.total += totalOf(e.key, entry)
+	s.sum += sumOf(e.key, entry)
 	if !isLarge(entry) {
 		_, err = decodeEntry(e.key, entry, nil)
 	}
@@ -150,7 +150,7 @@ func (s *survey) readEntry(e element) error {
 	return nil
 }
 
-func (s *survey) readPulse(e element) error {
+func (s *scan) readPulse(e element) error {
 	if e.value.size != 8 {
 		return errors.New("a TTL has another length")
 	}
@@ -158,27 +158,27 @@ func (s *survey) readPulse(e element) error {
 	if err != nil {
 		return err
 	}
-	s.total += totalOf(e.key, ttl)
-	s.pulses[string(e.key)] = time.Duration(order.Uint64(ttl))
+	s.sum += sumOf(e.key, ttl)
+	s.pulses[string(e.key)] = time.Duration(bigEndian.Uint64(ttl))
 	return nil
 }
 
-func (s *survey) readJournal() {
-	revision, err := s.journal.replay(s.mark, s.replayed)
+func (s *scan) readJournal() {
+	revision, err := s.journal.replay(s.epoch, s.replayed)
 	s.revision = max(s.checkpointed, revision)
 	if err != nil {
 		s.fault(err)
 	} else if s.format == 1 && s.journal.blank {
-		// With no receipt to ask, this is the one sign: a journal gets its first commit right after it is made.
+		// Format 1 has no receipt, so this is the only sign of loss: a journal gets a commit as soon as it is made.
 		s.fault(fmt.Errorf("the store was not closed, and %s, which should have its last commits, is blank",
 			journalName))
 	}
 }
 
-func (s *survey) compareReceipt() {
+func (s *scan) compareReceipt() {
 	last, err := readReceipt(filepath.Join(s.dir, receiptName))
 	switch {
-	case err != nil && (s.mark == nil || s.format < 2):
+	case err != nil && (s.epoch == nil || s.format < 2):
 		// A database that was closed is whole by itself.
 	case err != nil:
 		s.fault(fmt.Errorf("the store was not closed, and nothing shows that its journal is complete; "+
@@ -191,7 +191,7 @@ func (s *survey) compareReceipt() {
 	}
 }
 
-// damaged is the refusal of a folder, with the way back.
+// damaged is the error for a folder that cannot be served. It says how to recover.
 func damaged(dir string, cause error) error {
 	return fmt.Errorf("%w: %s: %w\n"+
 		"Fill a new folder from a backup with `lockd restore FILE --store NEW`, and serve that. "+

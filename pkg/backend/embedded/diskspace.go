@@ -14,13 +14,17 @@ import (
 // reserveBytes of disk are denied to bulk values, so that locks keep working when state has filled the rest.
 const reserveBytes = 16 << 20
 
-// checkRoom refuses bulk values when the disk is nearly full.
-func (s *store) checkRoom(txn backend.Txn) error {
+// checkDiskSpace refuses bulk values when the disk is nearly full.
+func (s *store) checkDiskSpace(txn backend.Txn) error {
 	if bulk.Bytes(txn) == 0 {
 		return nil
 	}
 	err := s.checkReserve()
-	if errors.Is(err, backend.ErrFull) && s.applyDeletes() {
+	if !errors.Is(err, backend.ErrFull) {
+		return err
+	}
+	freed := s.applyDeletes()
+	if freed {
 		return s.checkReserve()
 	}
 	return err
@@ -41,17 +45,17 @@ func (s *store) checkReserve() error {
 	return nil
 }
 
-// applyDeletes makes a checkpoint if the journal has deletes, whose room is free only after one. A full store would
-// otherwise wait long for it. It reports whether it made one.
+// applyDeletes makes a checkpoint if the memtable has deletes, and reports whether it did. Only a checkpoint frees
+// their space, and a full store takes so few writes that the next would be long in coming.
 func (s *store) applyDeletes() bool {
-	s.flushing.Lock()
-	defer s.flushing.Unlock()
+	s.flushMu.Lock()
+	defer s.flushMu.Unlock()
 	if s.usable(context.Background()) != nil {
 		return false
 	}
-	for _, w := range s.recent {
+	for _, w := range s.memtable {
 		if w.revision == 0 {
-			return s.checkpoint(newMark()) == nil
+			return s.checkpoint(newEpoch()) == nil
 		}
 	}
 	return false

@@ -11,7 +11,7 @@ import (
 )
 
 // format is the version of the folder's layout: these buckets, the journal and the receipt.
-// Format 1 had no receipt, no id, no seal and no checksums in its entries.
+// Format 1 had no receipt, no id, no digest and no checksums in its entries.
 const format = 2
 
 var (
@@ -21,13 +21,13 @@ var (
 	pulsesBucket = []byte("pulses") // key: a pulse's TTL in nanoseconds, in 8 bytes
 
 	formatKey = []byte("format")  // the version, in decimal
-	markKey   = []byte("journal") // the journal's mark, until the store is closed
+	epochKey  = []byte("journal") // the journal's epoch, until the store is closed
 	idKey     = []byte("id")      // random, and also in the receipt
-	sealKey   = []byte("seal")    // see [total.seal]
+	digestKey = []byte("seal")    // see [contentSum.digest]
 )
 
 // upgrade gives a new file, or one of format 1, the current format. It changes no key.
-func upgrade(db *bolt.DB, found *survey) error {
+func upgrade(db *bolt.DB, found *scan) error {
 	err := db.Update(func(tx *bolt.Tx) error {
 		for _, name := range [][]byte{metaBucket, keysBucket, largeBucket, pulsesBucket} {
 			_, err := tx.CreateBucketIfNotExists(name)
@@ -39,7 +39,7 @@ func upgrade(db *bolt.DB, found *survey) error {
 		return errors.Join(
 			meta.Put(formatKey, []byte(strconv.Itoa(format))),
 			meta.Put(idKey, found.id),
-			meta.Put(sealKey, found.total.seal(found.id, found.mark, found.checkpointed)),
+			meta.Put(digestKey, found.sum.digest(found.id, found.epoch, found.checkpointed)),
 		)
 	})
 	if err != nil {
@@ -48,20 +48,20 @@ func upgrade(db *bolt.DB, found *survey) error {
 	return syncFolder(db.Path())
 }
 
-// file is the store's content within one bbolt transaction.
-type file struct{ keys, large, pulses *bolt.Bucket }
+// buckets is the store's content within one bbolt transaction.
+type buckets struct{ keys, large, pulses *bolt.Bucket }
 
-func fileOf(tx *bolt.Tx) file {
-	return file{tx.Bucket(keysBucket), tx.Bucket(largeBucket), tx.Bucket(pulsesBucket)}
+func bucketsOf(tx *bolt.Tx) buckets {
+	return buckets{tx.Bucket(keysBucket), tx.Bucket(largeBucket), tx.Bucket(pulsesBucket)}
 }
 
-func (f file) item(key, entry []byte) (backend.Item, error) {
+func (b buckets) item(key, entry []byte) (backend.Item, error) {
 	if entry == nil {
 		return backend.Item{Key: string(key)}, nil
 	}
 	var large []byte
 	if isLarge(entry) {
-		large = f.large.Get(key)
+		large = b.large.Get(key)
 	}
 	value, err := decodeEntry(key, entry, large)
 	if err != nil {
@@ -70,28 +70,28 @@ func (f file) item(key, entry []byte) (backend.Item, error) {
 	return backend.Item{Key: string(key), Value: bytes.Clone(value), Revision: revisionOf(entry)}, nil
 }
 
-// store writes a key, and returns what that adds to the total.
-func (f file) store(key []byte, w write) (total, error) {
-	growth := -totalOf(key, f.keys.Get(key)) - totalOf(key, f.pulses.Get(key))
-	err := errors.Join(f.large.Delete(key), f.pulses.Delete(key))
+// store writes a key, and returns by how much that changes the [contentSum].
+func (b buckets) store(key []byte, w write) (contentSum, error) {
+	change := -sumOf(key, b.keys.Get(key)) - sumOf(key, b.pulses.Get(key))
+	err := errors.Join(b.large.Delete(key), b.pulses.Delete(key))
 	if w.revision == 0 {
-		return growth, errors.Join(err, f.keys.Delete(key))
+		return change, errors.Join(err, b.keys.Delete(key))
 	}
 	if w.ttl > 0 {
-		ttl := order.AppendUint64(nil, uint64(w.ttl))
-		growth += totalOf(key, ttl)
-		err = errors.Join(err, f.pulses.Put(key, ttl))
+		ttl := bigEndian.AppendUint64(nil, uint64(w.ttl))
+		change += sumOf(key, ttl)
+		err = errors.Join(err, b.pulses.Put(key, ttl))
 	}
 	entry := encodeEntry(key, w)
 	if isLarge(entry) {
-		err = errors.Join(err, f.large.Put(key, w.value))
+		err = errors.Join(err, b.large.Put(key, w.value))
 	}
-	return growth + totalOf(key, entry), errors.Join(err, f.keys.Put(key, entry))
+	return change + sumOf(key, entry), errors.Join(err, b.keys.Put(key, entry))
 }
 
-func setMark(tx *bolt.Tx, mark []byte) error {
-	if mark == nil {
-		return tx.Bucket(metaBucket).Delete(markKey)
+func setEpoch(tx *bolt.Tx, epoch []byte) error {
+	if epoch == nil {
+		return tx.Bucket(metaBucket).Delete(epochKey)
 	}
-	return tx.Bucket(metaBucket).Put(markKey, mark)
+	return tx.Bucket(metaBucket).Put(epochKey, epoch)
 }
