@@ -1,3 +1,4 @@
+# A root module to try lockd with. It needs no provider and no cloud account: a local daemon stores its state.
 terraform {
   backend "http" {}
 }
@@ -7,11 +8,15 @@ variable "seconds" {
   default     = 1
 }
 
-# It needs no provider and no cloud account.
+variable "crash" {
+  description = "Whether Terraform is killed in the middle of the apply."
+  default     = false
+}
+
 resource "terraform_data" "slow" {
   triggers_replace = timestamp()
 
   provisioner "local-exec" {
-    command = "sleep ${var.seconds}"
+    command = var.crash ? "kill -9 $PPID" : "sleep ${var.seconds}"
   }
 }

@@ -115,7 +115,7 @@ program=$(command -v terraform1.5.7)
 
 func TestRemoteStateRecipe(t *testing.T) {
 	t.Parallel()
-	recipe := between(t, shipped(t, "docs/guides/ci.md"), "## Reading state that lockd stores", "\n## ")
+	recipe := between(t, shipped(t, "docs/guides/state-in-lockd.md"), "## Read one state from another", "\n## ")
 	token := "lockd_" + rand.Text()
 	const access = `access: [{name: ci, token_sha256: "%x", write: ["prod/**", "s3/*/prod/**"]}]`
 	daemon := rig.StartDaemon(t, rig.DaemonOptions{Config: fmt.Sprintf(access, sha256.Sum256([]byte(token)))})
