@@ -19,8 +19,8 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// patience bounds the calls for one stack.
-const patience = 30 * time.Second
+// examineTimeout bounds the calls for one stack.
+const examineTimeout = 30 * time.Second
 
 // Report is what is known of one stack. A field that does not apply is empty.
 type Report struct {
@@ -53,15 +53,19 @@ type Doctor struct {
 
 // Examine looks at a stack's backend and at the daemon.
 func (d Doctor) Examine(ctx context.Context, s Stack) Report {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
 	defer cancel()
 	r := Report{Dir: s.Dir, Kind: s.Kind}
 	job := drivers.Inspect(s.argv())
-	if s.Kind != "pulumi" && job.State.Type == "" && !r.readBlock(&job, s) {
-		return r
+	if s.Kind != "pulumi" && job.State.Type == "" {
+		known := r.readBlock(&job, s)
+		if !known {
+			return r
+		}
 	}
 	r.Backend = cmp.Or(job.State.Type, "local")
-	if !d.examineStored(ctx, job, &r) {
+	stored := d.examineStored(ctx, job, &r)
+	if !stored {
 		d.examineBackend(ctx, job, &r)
 	}
 	if d.Client != nil {
@@ -70,7 +74,7 @@ func (d Doctor) Examine(ctx context.Context, s Stack) Report {
 	return r
 }
 
-// readBlock is for a folder before init. It reports whether the backend is known.
+// readBlock takes the backend from its block, for a folder that is not initialised. It reports whether that worked.
 func (r *Report) readBlock(job *drivers.Job, s Stack) bool {
 	declared, err := job.Terraform.DeclaredState()
 	switch {
@@ -89,14 +93,15 @@ func (r *Report) readBlock(job *drivers.Job, s Stack) bool {
 	return false
 }
 
-func (r *Report) add(why string) { r.Why = strings.TrimSuffix(why+"; "+r.Why, "; ") }
+func (r *Report) addReason(why string) { r.Why = strings.TrimSuffix(why+"; "+r.Why, "; ") }
 
 // examineStored reports whether the state is one that lockd stores, or would under a NAME.
 func (d Doctor) examineStored(ctx context.Context, job drivers.Job, r *Report) bool {
 	address, isHTTP := job.HTTPAddress()
 	if isHTTP && address == "" && tfhttp.WrapperVariable() == "" {
 		r.Covered = d.Client != nil
-		r.add("it has no address: under `lockd run NAME` a daemon stores its state, and else a wrapper must give one")
+		r.addReason("it has no address: under `lockd run NAME` a daemon stores its state, " +
+			"and else a wrapper must give one")
 		return true
 	}
 	daemon, name, couldBe := tfconfig.SplitAddress(address)
@@ -106,7 +111,7 @@ func (d Doctor) examineStored(ctx context.Context, job drivers.Job, r *Report) b
 	ours, _ := tfhttp.SharesStore(ctx, d.Client, daemon) // askDaemon reports one that is down
 	if ours {
 		r.Name, r.Covered = name, true
-		r.add("lockd stores and fences its state")
+		r.addReason("lockd stores and fences its state")
 	}
 	return ours
 }
@@ -119,7 +124,7 @@ func (d Doctor) examineBackend(ctx context.Context, job drivers.Job, r *Report) 
 	r.Name = found.Name
 	if err == nil && found.Lock == nil {
 		_ = r.check(ctx, found.Target) // only a Lock can be unsupported
-		r.add("its own lock frees itself")
+		r.addReason("its own lock frees itself")
 		return
 	}
 	if err == nil {
@@ -127,14 +132,14 @@ func (d Doctor) examineBackend(ctx context.Context, job drivers.Job, r *Report) 
 	}
 	r.Covered = err == nil
 	if err != nil {
-		r.add(err.Error())
+		r.addReason(err.Error())
 	}
 	if err != nil && d.Strict {
 		r.Problem = cmp.Or(r.Problem, "a dead run would leave its lock, which --strict refuses")
 	}
 }
 
-// check returns why the lock would be left to the tool after all.
+// check fills in the target's health. It returns why a run would leave the locking to the tool, if it would.
 func (r *Report) check(ctx context.Context, target driver.Target) error {
 	if target.Check == nil {
 		return nil
@@ -167,7 +172,8 @@ func (d Doctor) askDaemon(ctx context.Context, r *Report) {
 	case err != nil:
 		r.Daemon, r.Problem = "fails", cmp.Or(r.Problem, err.Error())
 	case len(status.Holders) > 0:
-		r.Daemon = fmt.Sprintf("%s; %d waiting", describe.Holders(r.Name, status.Holders, time.Now()), len(status.Waiters))
+		holders := describe.Holders(r.Name, status.Holders, time.Now())
+		r.Daemon = fmt.Sprintf("%s; %d waiting", holders, len(status.Waiters))
 	case r.Name != "":
 		r.Daemon = "no lease"
 	}

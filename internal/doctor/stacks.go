@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lockd/lockd/internal/shim"
 	"github.com/lockd/lockd/internal/tfconfig"
@@ -45,16 +46,20 @@ func Find(root string) (stacks []Stack, err error) {
 	return stacks, err
 }
 
+// pulumiFile matches a project's file, or a stack's, whose name it captures.
+var pulumiFile = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^Pulumi\.(?:(.+)\.)?(?:ya?ml|json)$`)
+})
+
 func stacksIn(dir string) (stacks []Stack) {
 	entries, _ := os.ReadDir(dir) // the walk reports a folder that cannot be read
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}
-	pulumiFile := regexp.MustCompile(`^Pulumi\.(?:(.+)\.)?(?:ya?ml|json)$`)
 	isProject := false
 	for _, name := range names {
-		match := pulumiFile.FindStringSubmatch(name)
+		match := pulumiFile().FindStringSubmatch(name)
 		isProject = isProject || match != nil
 		if match != nil && match[1] != "" {
 			stacks = append(stacks, Stack{Dir: dir, Kind: "pulumi", Pulumi: match[1]})

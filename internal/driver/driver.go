@@ -1,5 +1,5 @@
-// Package driver says what a backend must provide for lockd to look after its lock. Each folder below it is one
-// backend, and a row in the table of package [github.com/lockd/lockd/internal/driver/drivers].
+// Package driver says what a backend must provide for lockd to manage its lock. Each folder below it is one backend,
+// and has a row in drivers/table.go. docs/internals/adding-a-backend.md goes through the steps.
 package driver
 
 import (
@@ -29,8 +29,8 @@ type Request struct {
 	TTL time.Duration
 }
 
-// Open finds a state's lock, and calls nobody. An error names the setting that lockd cannot honour: the command then
-// runs with the tool's own locking, after a warning.
+// Open finds a state's lock, and sends no request. An error names the setting that lockd cannot honour: the command
+// then runs with the tool's own locking, after a warning.
 type Open func(Request) (Target, error)
 
 // Target is a state and the way to lock it. The zero value is a backend that needs no help.
@@ -43,7 +43,7 @@ type Target struct {
 	OtherNames []string
 	// Lock is nil if the tool's own lock frees itself.
 	Lock leaser.Lock
-	// ReplacesLock is set if Lock is held in the tool's place, which so must run with -lock=false.
+	// ReplacesLock is set if Lock is held in the tool's place, so that the tool must run with -lock=false.
 	ReplacesLock bool
 	// LeaseDecides is set if Lock has no heartbeat, so that with a daemon it is only as good as the lease.
 	LeaseDecides bool
@@ -59,7 +59,7 @@ type Target struct {
 type Health struct {
 	// ConditionalWrites is "work", "ignored", or "not checked" and the reason.
 	ConditionalWrites string
-	// Lock describes the lock that lies there now, and is empty if there is none.
+	// Lock describes the current lock, and is empty if there is none.
 	Lock string
 	// Unclean describes an unclean ending that the backend remembers, if any.
 	Unclean string

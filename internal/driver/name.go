@@ -13,15 +13,17 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// Name makes a lease's name of a path, which may be longer than a name and have segments that a name may not.
-// Two paths that come to one name only queue for each other.
+// Name turns a state's path into a valid lease name. It escapes segments that a name may not have, and shortens a long
+// path with a hash. If two paths do give one name, their runs only queue for each other.
 func Name(path string) string {
 	segments := strings.Split(path, "/")
 	for i, segment := range segments {
 		switch {
 		case segment == "", segment == ".", segment == "..":
 			segments[i] = "%" + segment
-		case !utf8.ValidString(segment), strings.ContainsFunc(segment, unicode.IsControl), parse.Trim(segment) != segment:
+		case !utf8.ValidString(segment),
+			strings.ContainsFunc(segment, unicode.IsControl),
+			parse.Trim(segment) != segment:
 			segments[i] = url.PathEscape(segment)
 		}
 	}

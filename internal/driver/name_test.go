@@ -19,7 +19,8 @@ func TestEveryPathGivesANameOfItsOwn(t *testing.T) {
 			t.Errorf("%q: got %q, want %q", path, got, want)
 		}
 	}
-	for _, long := range []string{strings.Repeat("é", 500), strings.Repeat("a/", 500), "a" + strings.Repeat("/.", 500)} {
+	longPaths := []string{strings.Repeat("é", 500), strings.Repeat("a/", 500), "a" + strings.Repeat("/.", 500)}
+	for _, long := range longPaths {
 		a, b := Name(long+"a"), Name(long+"b")
 		if a == b || lease.CheckName(a) != nil {
 			t.Errorf("two long paths give %q and %q", a, b)

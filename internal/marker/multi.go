@@ -53,7 +53,7 @@ func (held multiSession) undo(ctx context.Context, h leaser.Holder) {
 func (held multiSession) Grant() leaser.Grant {
 	var notes []noteResult
 	for _, s := range held {
-		notes = append(notes, s.note)
+		notes = append(notes, s.noteRead)
 	}
 	return leaser.Grant{Previous: previous(notes...)}
 }

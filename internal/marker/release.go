@@ -61,7 +61,7 @@ func (s *session) updateNote(ctx context.Context, ending leaser.Ending, held boo
 	switch {
 	case ending.Unclean && !s.notedBySuccessor && ctx.Err() == nil:
 		_ = noteEnding(ctx, s.holder, s.lock.Cell, Ended(s.lock.Cell.Describe().Name, s.holder, s.created, ending))
-	case ending.Applied && held && s.note.needsDelete(s.mayBeNoted):
+	case ending.Applied && held && s.noteRead.needsDelete(s.mayBeNoted):
 		deleteNote(ctx, s.lock.Cell)
 	default:
 		return false

@@ -106,7 +106,9 @@ func (s *session) probeAfterRefusal(ctx context.Context, timeout time.Duration) 
 }
 
 // write puts the run's next marker in place of what r found.
-func (s *session) write(ctx context.Context, r snapshot, landBy time.Time, limit time.Duration) (cell.Receipt, error) {
+func (s *session) write(
+	ctx context.Context, r snapshot, landBy time.Time, timeout time.Duration,
+) (cell.Receipt, error) {
 	h := s.holder
 	if r.isOwn(h.ID) {
 		s.lock.beat = max(s.lock.beat, r.meta.Beat)
@@ -123,7 +125,7 @@ func (s *session) write(ctx context.Context, r snapshot, landBy time.Time, limit
 		Created: s.created.UTC(), Path: s.lock.Cell.Describe().Path,
 	}
 	s.last = writeAttempt{meta: m, content: encode(info, m), began: r.sent}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	receipt, err := s.lock.Cell.Swap(ctx, r.Version, s.last.content)
 	if err != nil {
@@ -136,6 +138,7 @@ func (s *session) write(ctx context.Context, r snapshot, landBy time.Time, limit
 func (s *session) confirm(receipt cell.Receipt) {
 	s.writes.Version, s.writes.Beat = receipt.Version, s.last.meta.Beat
 	if !receipt.Now.IsZero() {
+		// Nobody can take over before this write is a TTL old, and it landed no sooner than earliest.
 		earliest := receipt.Now.Add(-time.Since(s.last.began) - cell.Resolution)
 		s.writes.LandBy = later(earliest.Add(s.holder.TTL), receipt.Now.Add(cell.Resolution))
 	}

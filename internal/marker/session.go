@@ -13,11 +13,11 @@ import (
 
 // session is a marker that this run holds.
 type session struct {
-	lock    *Lock
-	holder  leaser.Holder
-	created time.Time
-	note    noteResult
-	saved   []byte
+	lock     *Lock
+	holder   leaser.Holder
+	created  time.Time
+	noteRead noteResult
+	saved    []byte
 	// stop ends the renewals, and stopped is closed once they have ended.
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -80,7 +80,7 @@ func (s *session) start(retest bool) {
 	}()
 }
 
-func (s *session) Grant() leaser.Grant { return leaser.Grant{Previous: previous(s.note)} }
+func (s *session) Grant() leaser.Grant { return leaser.Grant{Previous: previous(s.noteRead)} }
 
 func (*session) Started(int) {}
 

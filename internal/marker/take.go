@@ -42,15 +42,15 @@ func (l *Lock) take(ctx context.Context, h leaser.Holder) (*session, error) {
 	case err != nil:
 		return nil, err
 	case t.noted != nil:
-		t.note.note = noteOf(*t.noted)
+		t.noteRead.note = noteOf(*t.noted)
 	case l.contended:
 		// The last holder may have left a note since the first read.
 		awaitNote = startReadNote(ctx, l.Cell)
-		t.note = awaitNote(noteTimeout)
+		t.noteRead = awaitNote(noteTimeout)
 	default:
-		t.note = awaitNote(noteTimeout)
+		t.noteRead = awaitNote(noteTimeout)
 	}
-	t.note.warnIfUnread(h)
+	t.noteRead.warnIfUnread(h)
 	return t.session, nil
 }
 

@@ -110,7 +110,7 @@ func TestOthersLocksAreNeverTouched(t *testing.T) {
 	}
 }
 
-func TestDaemonVouchesOnlyForWhatItKnows(t *testing.T) {
+func TestDaemonIsBelievedOnlyAboutWhatItKnows(t *testing.T) {
 	for name, c := range map[string]struct {
 		end          lease.End
 		store, lease string

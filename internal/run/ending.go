@@ -175,7 +175,7 @@ func (r *runner) fillScriptEnding(ctx context.Context, e *ending) {
 
 // nameIsAState reports whether the NAME is that of one state, about which an apply on another says nothing.
 func (r *runner) nameIsAState(ctx context.Context) bool {
-	if drivers.IsBackendsName(r.leaser.Name) {
+	if drivers.IsStateName(r.leaser.Name) {
 		return true
 	}
 	versions, err := r.leaser.Client.Versions(ctx, r.leaser.Name, 1)

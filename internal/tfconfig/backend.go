@@ -21,7 +21,7 @@ const (
 
 var keys = []string{Address, LockAddress, UnlockAddress, Password}
 
-// Backend is what a command's folder and arguments say of its backend. All of it beats TF_HTTP_* variables.
+// Backend is what a command's folder and arguments say of its backend. It overrides TF_HTTP_* variables.
 type Backend struct {
 	// Types holds the backend that is declared and the one that is initialised, which differ during a migration.
 	Types    []string
@@ -66,8 +66,8 @@ func (b *Backend) readBlocks(dir string) error {
 func backendBlocks(dir string) (blocks hcl.Blocks, err error) {
 	bodies, err := readFolder(dir, "backend")
 	for _, body := range bodies {
-		for _, terraform := range blocksIn(body, hcl.BlockHeaderSchema{Type: "terraform"}) {
-			blocks = append(blocks, blocksIn(terraform.Body, hcl.BlockHeaderSchema{Type: "backend", LabelNames: []string{"type"}})...)
+		for _, terraform := range blocksIn(body, "terraform") {
+			blocks = append(blocks, blocksIn(terraform.Body, "backend", "type")...)
 		}
 	}
 	return blocks, err
@@ -80,7 +80,8 @@ func (b *Backend) readAttributes(body hcl.Body) {
 		if attribute == nil {
 			continue
 		}
-		setting := Setting{Key: key, Source: fmt.Sprintf("%s at %s:%d", key, attribute.Range.Filename, attribute.Range.Start.Line)}
+		source := fmt.Sprintf("%s at %s:%d", key, attribute.Range.Filename, attribute.Range.Start.Line)
+		setting := Setting{Key: key, Source: source}
 		value, diagnostics := attribute.Expr.Value(&hcl.EvalContext{})
 		switch {
 		case diagnostics.HasErrors() || (!value.IsNull() && value.Type() != cty.String):

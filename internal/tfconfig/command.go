@@ -105,16 +105,19 @@ func (c *Command) readTerraform(argv []string, program int) {
 	c.program = argv[program]
 	end := c.readGlobalFlags(argv, program+1)
 	if end < len(argv) {
-		c.subcommand, end = argv[end], end+1
+		c.subcommand = argv[end]
+		end++
 	}
 	c.Operation = cmp.Or(operations[c.subcommand], c.Operation)
 	if (c.subcommand == "state" || c.subcommand == "workspace") && end < len(argv) {
-		c.subcommand, end = c.subcommand+" "+argv[end], end+1
+		c.subcommand += " " + argv[end]
+		end++
 	}
 	c.head, c.tail = argv[:end], argv[end:]
 
 	var words []string
-	for _, variable := range []string{"TF_CLI_ARGS_" + strings.NewReplacer(" ", "_", "-", "_").Replace(c.subcommand), "TF_CLI_ARGS"} {
+	suffix := strings.NewReplacer(" ", "_", "-", "_").Replace(c.subcommand)
+	for _, variable := range []string{"TF_CLI_ARGS_" + suffix, "TF_CLI_ARGS"} {
 		more, _ := shellwords.Parse(os.Getenv(variable)) // Terraform refuses what does not split
 		words = append(words, more...)
 	}
@@ -196,8 +199,8 @@ func (c Command) IsTerraform() bool { return c.program != "" }
 // Program is Terraform's or OpenTofu's name, without its folder.
 func (c Command) Program() string { return filepath.Base(c.program) }
 
-// SeenIn returns the command as that of another process, whose working directory was dir: before it obeyed its
-// -chdir, or after.
+// SeenIn returns the command of another process whose working directory was seen to be dir. That may have been before
+// the process obeyed its -chdir, or after.
 func (c Command) SeenIn(dir string) Command {
 	c.Dir = inDir(dir, c.Dir)
 	if !isFolder(c.Dir) {

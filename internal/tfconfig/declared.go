@@ -92,7 +92,7 @@ func parseFile(path string) (hcl.Body, error) {
 func IsRootModule(dir string) bool {
 	bodies, err := readFolder(dir, "")
 	for _, body := range bodies {
-		if len(blocksIn(body, hcl.BlockHeaderSchema{Type: "provider", LabelNames: []string{"name"}})) > 0 {
+		if len(blocksIn(body, "provider", "name")) > 0 {
 			return true
 		}
 	}
@@ -103,8 +103,8 @@ func IsRootModule(dir string) bool {
 func usesCloud(dir string) bool {
 	bodies, _ := readFolder(dir, "cloud") // the caller has met the same error
 	for _, body := range bodies {
-		for _, terraform := range blocksIn(body, hcl.BlockHeaderSchema{Type: "terraform"}) {
-			if len(blocksIn(terraform.Body, hcl.BlockHeaderSchema{Type: "cloud"})) > 0 {
+		for _, terraform := range blocksIn(body, "terraform") {
+			if len(blocksIn(terraform.Body, "cloud")) > 0 {
 				return true
 			}
 		}

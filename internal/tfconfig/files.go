@@ -58,8 +58,9 @@ func parse(path string, source []byte) (hcl.Body, error) {
 	return file.Body, nil
 }
 
-// blocksIn leaves it to Terraform to refuse malformed blocks.
-func blocksIn(body hcl.Body, header hcl.BlockHeaderSchema) hcl.Blocks {
+// blocksIn returns the blocks of a kind that have those labels. It leaves it to Terraform to refuse malformed ones.
+func blocksIn(body hcl.Body, kind string, labels ...string) hcl.Blocks {
+	header := hcl.BlockHeaderSchema{Type: kind, LabelNames: labels}
 	content, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{header}})
 	return content.Blocks
 }

@@ -76,7 +76,7 @@ func (c Command) DeclinesLock() (declines bool) {
 	return declines
 }
 
-// OnlyRefreshes reports whether an apply changes no infrastructure, and so mends nothing that a dead one has left.
+// OnlyRefreshes reports whether an apply changes no infrastructure, and so repairs nothing that a dead one has left.
 func (c Command) OnlyRefreshes() bool { return c.hasFlag("refresh-only") }
 
 // HasDetailedExitCode reports whether exit code 2 means success.
@@ -86,7 +86,8 @@ func (c Command) HasDetailedExitCode() bool { return c.hasFlag("detailed-exitcod
 // TF_CLI_ARGS, which would reach every Terraform that this one starts.
 func (c Command) WithoutLock() ([]string, error) {
 	if len(c.operands) > len(c.tail) {
-		return nil, errors.New("a TF_CLI_ARGS variable holds an argument that is not a flag, so no flag can follow it; move that argument to the command line")
+		return nil, errors.New("a TF_CLI_ARGS variable holds an argument that is not a flag, " +
+			"so no flag can follow it; move that argument to the command line")
 	}
 	argv := append(slices.Clone(c.head), "-lock=false")
 	for i, word := range c.tail {

@@ -9,13 +9,39 @@ import (
 )
 
 func TestLocking(t *testing.T) {
-	for want, lines := range map[Locking]string{
-		Stateless:   "terraform, terraform -version, terraform -help apply, terraform apply --help, tofu fmt, tofu init -backend=false, tofu force-unlock x",
-		Unlocked:    "terraform output, terraform init -upgrade, terraform console, tofu state list, tofu workspace select a, tofu not-yet-invented",
-		OwnLock:     "tofu console, terraform init -migrate-state, terraform workspace new a, terraform state mv -state-out other a b",
-		Replaceable: "terraform -chdir=a plan, terraform apply -var -h, tofu state rm a, tofu workspace delete a, tofu untaint a",
+	for want, lines := range map[Locking][]string{
+		Stateless: {
+			"terraform",
+			"terraform -version",
+			"terraform -help apply",
+			"terraform apply --help",
+			"tofu fmt",
+			"tofu init -backend=false",
+			"tofu force-unlock x",
+		},
+		Unlocked: {
+			"terraform output",
+			"terraform init -upgrade",
+			"terraform console",
+			"tofu state list",
+			"tofu workspace select a",
+			"tofu not-yet-invented",
+		},
+		OwnLock: {
+			"tofu console",
+			"terraform init -migrate-state",
+			"terraform workspace new a",
+			"terraform state mv -state-out other a b",
+		},
+		Replaceable: {
+			"terraform -chdir=a plan",
+			"terraform apply -var -h",
+			"tofu state rm a",
+			"tofu workspace delete a",
+			"tofu untaint a",
+		},
 	} {
-		for line := range strings.SplitSeq(lines, ", ") {
+		for _, line := range lines {
 			got := ParseTerraform(strings.Fields(line)).Locking()
 			if got != want {
 				t.Errorf("%s: got %d, want %d", line, got, want)

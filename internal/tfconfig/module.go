@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"github.com/lockd/lockd/internal/text"
 )
 
@@ -48,7 +46,8 @@ func (c Command) Module() string {
 // originName returns the last part of the address of a checkout's origin, which holds no credential, or "".
 func originName(checkout string) string {
 	config, _ := os.ReadFile(filepath.Join(checkout, ".git", "config")) // a linked work tree has none
-	origin := regexp.MustCompile(`\[remote "origin"\][^\[]*?\burl\s*=\s*\S*[/:]([\w.-]+?)(?:\.git)?/?\s`).FindSubmatch(config)
+	originURL := regexp.MustCompile(`\[remote "origin"\][^\[]*?\burl\s*=\s*\S*[/:]([\w.-]+?)(?:\.git)?/?\s`)
+	origin := originURL.FindSubmatch(config)
 	if origin == nil {
 		return ""
 	}
@@ -60,48 +59,4 @@ func SameModule(a, b string) bool {
 	_, pathA, _ := strings.Cut(a, afterRepository)
 	_, pathB, _ := strings.Cut(b, afterRepository)
 	return a == b || (pathA != "" && pathA == b) || (pathB != "" && pathB == a)
-}
-
-// Declared is a set of a root module's resources and module calls, such as aws_vpc.main and module.db.
-type Declared map[string]bool
-
-// DeclaredAddresses returns those that the root module declares, or says that it has moved or removed.
-func (c Command) DeclaredAddresses() (Declared, error) {
-	bodies, err := readFolder(c.Dir, "")
-	declared := Declared{}
-	for _, body := range bodies {
-		for _, block := range blocksIn(body, hcl.BlockHeaderSchema{Type: "resource", LabelNames: []string{"type", "name"}}) {
-			declared[block.Labels[0]+"."+block.Labels[1]] = true
-		}
-		for _, block := range blocksIn(body, hcl.BlockHeaderSchema{Type: "module", LabelNames: []string{"name"}}) {
-			declared["module."+block.Labels[0]] = true
-		}
-		for _, kind := range []string{"moved", "removed"} {
-			for _, block := range blocksIn(body, hcl.BlockHeaderSchema{Type: kind}) {
-				declared[formerAddress(block)] = true
-			}
-		}
-	}
-	return declared, err
-}
-
-// formerAddress returns "" for a block that Terraform will refuse.
-func formerAddress(block *hcl.Block) string {
-	content, _, _ := block.Body.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: "from"}}})
-	if content.Attributes["from"] == nil {
-		return ""
-	}
-	steps, _ := hcl.AbsTraversalForExpr(content.Attributes["from"].Expr)
-	if len(steps) < 2 {
-		return ""
-	}
-	name, _ := steps[1].(hcl.TraverseAttr)
-	return steps.RootName() + "." + name.Name
-}
-
-// Cover reports whether the address of a resource instance in a state is, or lies within, one of these.
-func (a Declared) Cover(instance string) bool {
-	instance, _, _ = strings.Cut(instance, "[")
-	steps := strings.SplitN(instance, ".", 3)
-	return len(steps) >= 2 && a[steps[0]+"."+steps[1]]
 }

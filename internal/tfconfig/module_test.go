@@ -35,12 +35,17 @@ func TestModuleIsNamedAlikeInEveryCheckout(t *testing.T) {
 func TestModulesOfTwoRepositoriesDiffer(t *testing.T) {
 	moduleIn := func(origin string) string {
 		config := "[core]\n\tbare = false\n[remote \"origin\"]\n\turl = " + origin + "\r\n"
-		return Command{Dir: writeFiles(t, map[string]string{".git/config": config, "terraform/main.tf": ""}) + "/terraform"}.Module()
+		checkout := writeFiles(t, map[string]string{".git/config": config, "terraform/main.tf": ""})
+		return Command{Dir: checkout + "/terraform"}.Module()
 	}
-	for _, origin := range []string{"https://ci:secret@example.com/acme/net.git", "git@example.com:acme/net", "https://example.com/net/"} {
+	for _, origin := range []string{
+		"https://ci:secret@example.com/acme/net.git", "git@example.com:acme/net", "https://example.com/net/",
+	} {
 		got := moduleIn(origin)
-		if got != "net//terraform" || SameModule(got, moduleIn("git@example.com:app.git")) || !SameModule(got, "terraform") {
-			t.Errorf("%s: got %q, which must differ from another repository's and match a checkout with no origin", origin, got)
+		other := moduleIn("git@example.com:app.git")
+		if got != "net//terraform" || SameModule(got, other) || !SameModule(got, "terraform") {
+			t.Errorf("%s: got %q, which must differ from another repository's and match a checkout with no origin",
+				origin, got)
 		}
 	}
 }
@@ -56,9 +61,10 @@ func TestDeclaredAddressesCoverTheirInstances(t *testing.T) {
 	}
 	for address, want := range map[string]bool{
 		"aws_vpc.main": true, `aws_vpc.main["a.b"]`: true, "module.db[0].aws_db.this": true, "aws_eip.nat": true,
-		"module.old.x.y": true, "aws_eip.gone": true, "aws_vpc.other": false, "aws_vpc.main2": false, "module.net.aws_vpc.main": false,
+		"module.old.x.y": true, "aws_eip.gone": true,
+		"aws_vpc.other": false, "aws_vpc.main2": false, "module.net.aws_vpc.main": false,
 	} {
-		if declared.Cover(address) != want {
+		if declared.Contains(address) != want {
 			t.Errorf("%s: want covered: %v", address, want)
 		}
 	}
@@ -70,7 +76,8 @@ func TestDeclaredStateTakesInitsArguments(t *testing.T) {
 		"prod.hcl": "bucket = \"B\"\r\n",
 	})
 	arguments := "init -backend-config=prod.hcl -backend-config key=b -backend-config=use_lockfile=true"
-	state, err := ParseTerraform(append([]string{"terraform", "-chdir=" + dir}, strings.Fields(arguments)...)).DeclaredState()
+	argv := append([]string{"terraform", "-chdir=" + dir}, strings.Fields(arguments)...)
+	state, err := ParseTerraform(argv).DeclaredState()
 	const want = `{"bucket":"B","endpoints":{"s3":"E"},"key":"b","use_lockfile":true}`
 	if err != nil || state.Type != "s3" || string(state.Config) != want {
 		t.Errorf("got %s %s, %v; want %s", state.Type, state.Config, err, want)

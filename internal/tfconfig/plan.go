@@ -28,7 +28,8 @@ func readPlan(path string) (State, error) {
 	archive, err := zip.OpenReader(path)
 	if errors.Is(err, zip.ErrFormat) {
 		return State{}, errors.New("it is encrypted, or is not a plan")
-	} else if err != nil {
+	}
+	if err != nil {
 		return State{}, err
 	}
 	defer archive.Close()
@@ -44,10 +45,15 @@ func readPlan(path string) (State, error) {
 		return State{}, err
 	}
 	backend := field(plan, planBackend)
-	s := State{Type: string(field(backend, backendType)), Workspace: string(field(backend, backendWorkspace)), Source: path}
-	s.Planned = madeAt(path, entry.ModTime())
+	s := State{
+		Type:      string(field(backend, backendType)),
+		Workspace: string(field(backend, backendWorkspace)),
+		Source:    path,
+		Planned:   madeAt(path, entry.ModTime()),
+	}
 	var config map[string]any // on its way to JSON
-	if s.Type == "" || msgpack.Unmarshal(field(field(backend, backendConfig), valueMsgpack), &config) != nil {
+	err = msgpack.Unmarshal(field(field(backend, backendConfig), valueMsgpack), &config)
+	if s.Type == "" || err != nil {
 		return State{}, errors.New("it names no backend")
 	}
 	s.Config, err = json.Marshal(config)

@@ -47,7 +47,8 @@ func (c Command) State() (State, error) {
 	case err != nil:
 		return s, fmt.Errorf("the saved plan %s cannot be read (%w), and a plan carries its own backend", path, err)
 	case s.Workspace != workspace:
-		return s, fmt.Errorf("the saved plan %s was made in the workspace %q, but %q is selected", path, s.Workspace, workspace)
+		return s, fmt.Errorf("the saved plan %s was made in the workspace %q, but %q is selected",
+			path, s.Workspace, workspace)
 	}
 	return s, nil
 }
@@ -77,7 +78,8 @@ func (c Command) initialised() (State, error) {
 	source, err := os.ReadFile(cache.Backend.Source)
 	if errors.Is(err, fs.ErrNotExist) || (err == nil && len(source) == 0) {
 		return cache.Backend, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return State{}, err
 	}
 	err = json.Unmarshal(source, &cache)
@@ -89,8 +91,12 @@ func (c Command) initialised() (State, error) {
 
 // HTTPSetting returns one of an http backend's settings, or "".
 func (s State) HTTPSetting(key string) (value string) {
+	if s.Type != "http" {
+		return ""
+	}
 	var config map[string]json.RawMessage
-	if s.Type == "http" && json.Unmarshal(s.Config, &config) == nil {
+	err := json.Unmarshal(s.Config, &config)
+	if err == nil {
 		_ = json.Unmarshal(config[key], &value) // what is not a string is not set
 	}
 	return value

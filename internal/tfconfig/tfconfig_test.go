@@ -42,21 +42,44 @@ func TestBackendIsFoundWhereverTerraformLooks(t *testing.T) {
 		args, want string
 	}{
 		"no configuration": {files{}, "plan", "[]"},
-		"another backend":  {files{"a.tf": "terraform {\n backend \"consul\" { address = \"A\" }\n}"}, "plan", "[consul]"},
-		"comments and data sources": {files{"a.tf": "# backend \"http\" {}\n" +
-			"data \"terraform_remote_state\" \"a\" {\n backend = \"http\"\n config = { address = \"A\" }\n}"}, "plan", "[]"},
-		"saved on Windows":   {files{"a.tf": "\ufeffterraform {\r\n\tbackend \"http\" {\r\n\r\n\t\taddress = \"A\"\r\n\t}\r\n}\r\n"}, "plan", "[http] address=A"},
-		"JSON":               {files{"a.tf.json": `{"terraform":[{"backend":{"http":{"lock_address":"A"}}}]}`}, "plan", "[http] lock_address=A"},
-		"OpenTofu's own":     {files{"a.tofu": computed, ".#a.tf": "backend {"}, "plan", "[http] address=?"},
-		"initialised":        {files{"a.tf": computed, ".terraform/terraform.tfstate": initialised}, "plan", "[http http] address=A"},
-		"reconfigured":       {files{"a.tf": empty, ".terraform/terraform.tfstate": initialised}, "init -reconfigure", "[http]"},
-		"arguments":          {files{"a.tf": empty}, "init -backend-config address=A?x=1 -backend-config=retry_max=1", "[http] address=A?x=1"},
-		"a file of settings": {files{"a.tf": empty, "prod.hcl": "password = \"P\"\r\n"}, "init -backend-config=prod.hcl", "[http] password=P"},
+		"another backend": {
+			files{"a.tf": "terraform {\n backend \"consul\" { address = \"A\" }\n}"}, "plan", "[consul]",
+		},
+		"comments and data sources": {
+			files{"a.tf": "# backend \"http\" {}\n" +
+				"data \"terraform_remote_state\" \"a\" {\n backend = \"http\"\n config = { address = \"A\" }\n}"},
+			"plan", "[]",
+		},
+		"saved on Windows": {
+			files{"a.tf": "\ufeffterraform {\r\n\tbackend \"http\" {\r\n\r\n\t\taddress = \"A\"\r\n\t}\r\n}\r\n"},
+			"plan", "[http] address=A",
+		},
+		"JSON": {
+			files{"a.tf.json": `{"terraform":[{"backend":{"http":{"lock_address":"A"}}}]}`},
+			"plan", "[http] lock_address=A",
+		},
+		"OpenTofu's own": {files{"a.tofu": computed, ".#a.tf": "backend {"}, "plan", "[http] address=?"},
+		"initialised": {
+			files{"a.tf": computed, ".terraform/terraform.tfstate": initialised}, "plan", "[http http] address=A",
+		},
+		"reconfigured": {
+			files{"a.tf": empty, ".terraform/terraform.tfstate": initialised}, "init -reconfigure", "[http]",
+		},
+		"arguments": {
+			files{"a.tf": empty},
+			"init -backend-config address=A?x=1 -backend-config=retry_max=1", "[http] address=A?x=1",
+		},
+		"a file of settings": {
+			files{"a.tf": empty, "prod.hcl": "password = \"P\"\r\n"},
+			"init -backend-config=prod.hcl", "[http] password=P",
+		},
 	} {
 		dir := t.TempDir()
 		for name, content := range c.files {
 			path := filepath.Join(dir, name)
-			if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, []byte(content), 0o600) != nil {
+			mkdirErr := os.MkdirAll(filepath.Dir(path), 0o700)
+			writeErr := os.WriteFile(path, []byte(content), 0o600)
+			if mkdirErr != nil || writeErr != nil {
 				t.Fatalf("cannot write %s", path)
 			}
 		}

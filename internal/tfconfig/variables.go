@@ -16,7 +16,11 @@ func VariableOf(key string) string { return "TF_HTTP_" + strings.ToUpper(key) }
 // Addresses points an empty http backend at a name on a daemon.
 func Addresses(daemon, name string) []Variable {
 	address := daemon + (&url.URL{Path: "/tf/" + name}).EscapedPath()
-	return []Variable{{VariableOf(Address), address}, {VariableOf(LockAddress), address}, {VariableOf(UnlockAddress), address}}
+	return []Variable{
+		{VariableOf(Address), address},
+		{VariableOf(LockAddress), address},
+		{VariableOf(UnlockAddress), address},
+	}
 }
 
 // SplitAddress undoes [Addresses]. ok is false for an address that cannot be a lockd's.

@@ -16,11 +16,11 @@ import (
 // Otherwise a script's next Terraform would be locked out by its own run. The zero value is ready.
 type InnerLockWatcher struct {
 	id string
-	// suspects is every Terraform that was alive when the lock was first seen. One of them took it.
-	suspects []process.ID
+	// candidates is every Terraform that was alive when the lock was first seen. One of them took it.
+	candidates []process.ID
 }
 
-// Poll is to be called every so often by the process that all of the run's are below. address is the state's.
+// Poll must be called regularly by an ancestor of all the run's processes. address is the state's.
 func (w *InnerLockWatcher) Poll(c *client.Client, l *client.Lease, address string) {
 	inner := l.Current().Inner
 	switch {
@@ -28,14 +28,14 @@ func (w *InnerLockWatcher) Poll(c *client.Client, l *client.Lease, address strin
 		*w = InnerLockWatcher{}
 	case inner.ID != w.id:
 		*w = InnerLockWatcher{id: inner.ID}
-		table, _ := process.List() // with no suspects, the lock lasts as long as the run
+		table, _ := process.List() // with no candidates, the lock lasts as long as the run
 		for _, p := range table.Descendants(os.Getpid()) {
 			if process.IsTerraform(p.Program()) {
-				w.suspects = append(w.suspects, p.ID)
+				w.candidates = append(w.candidates, p.ID)
 			}
 		}
-	case len(w.suspects) > 0 && !slices.ContainsFunc(w.suspects, process.ID.Alive):
-		w.suspects = nil
+	case len(w.candidates) > 0 && !slices.ContainsFunc(w.candidates, process.ID.Alive):
+		w.candidates = nil
 		go forceUnlock(l.Held(), c.Transport(), address, l.Secret, inner.ID)
 	}
 }

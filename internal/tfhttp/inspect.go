@@ -5,9 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -20,7 +17,8 @@ var addressKeys = []string{tfconfig.Address, tfconfig.LockAddress, tfconfig.Unlo
 
 // Use is what a run does about Terraform's http backend.
 type Use struct {
-	// Foreign is set if the state may be elsewhere, so that no TF_HTTP_* may be set. Why may say so for a person.
+	// Foreign is set if the state may be elsewhere, so that no TF_HTTP_* may be set. Why is a message for the user, or
+	// empty.
 	Foreign bool
 	Why     string
 	// Declared is set if the folder is known to use the http backend.
@@ -30,8 +28,8 @@ type Use struct {
 // Conflict is a setting that contradicts the run.
 type Conflict struct{ error }
 
-// Inspect looks before lockd points Terraform at name: at a wrong address, it would plan to create everything again.
-// env holds the user's own variables.
+// Inspect checks whether lockd may point Terraform at name: at a wrong address, Terraform would plan to create
+// everything again. env holds the user's own variables.
 func Inspect(
 	ctx context.Context, c *client.Client, name string, terraform tfconfig.Command, env map[string]string,
 ) (Use, error) {
@@ -72,7 +70,8 @@ func Inspect(
 		return Use{Foreign: true, Why: elsewhere}, nil
 	}
 	if password != "" {
-		return use, Conflict{fmt.Errorf("%s is set, but lockd run must send its lease as the password; remove that setting", password)}
+		return use, Conflict{fmt.Errorf("%s is set, but lockd run must send its lease as the password; "+
+			"remove that setting", password)}
 	}
 	return use, nil
 }
@@ -81,15 +80,17 @@ func Inspect(
 func withVariables(settings []tfconfig.Setting, env map[string]string) []tfconfig.Setting {
 	for _, key := range append(slices.Clone(addressKeys), tfconfig.Password) {
 		variable := tfconfig.VariableOf(key)
-		if env[variable] != "" && !slices.ContainsFunc(settings, func(s tfconfig.Setting) bool { return s.Key == key }) {
+		configured := slices.ContainsFunc(settings, func(s tfconfig.Setting) bool { return s.Key == key })
+		if env[variable] != "" && !configured {
 			settings = append(settings, tfconfig.Setting{Key: key, Value: env[variable], Source: variable})
 		}
 	}
 	return settings
 }
 
-// SharesStore knows a daemon by identity, since one has many spellings and several can share a store.
-// The server at addr may be anyone's, so it is shown no credential.
+// SharesStore reports whether the server at addr is a daemon with the same store as own. It compares store IDs, since
+// one address has many spellings and several daemons can share a store. The server may be anyone's, so it is sent no
+// credential.
 func SharesStore(ctx context.Context, own *client.Client, addr string) (bool, error) {
 	if addr == own.Addr() {
 		return true, nil
@@ -103,31 +104,4 @@ func SharesStore(ctx context.Context, own *client.Client, addr string) (bool, er
 	defer cancel()
 	theirs, err := other.StoreID(ctx)
 	return err == nil && theirs == mine, nil
-}
-
-// GitLab's wrappers set each TF_HTTP_* only where it is unset, so lockd's values would win over theirs.
-var (
-	wrapperVariables = []string{"TF_STATE_NAME", "TF_ADDRESS", "GITLAB_TOFU_STATE_NAME", "GITLAB_TOFU_STATE_ADDRESS"}
-	wrappers         = []string{"gitlab-terraform", "gitlab-tofu"}
-)
-
-// WrapperVariable returns a variable which shows that a wrapper is to give Terraform another server's address, or "".
-func WrapperVariable() string {
-	for _, variable := range wrapperVariables {
-		if os.Getenv(variable) != "" {
-			return variable
-		}
-	}
-	return ""
-}
-
-// MayHaveOwnAddress reports whether a script may reach such a wrapper.
-func MayHaveOwnAddress(argv []string) bool {
-	for _, wrapper := range wrappers {
-		_, err := exec.LookPath(wrapper)
-		if err == nil || slices.ContainsFunc(argv, func(word string) bool { return filepath.Base(word) == wrapper }) {
-			return true
-		}
-	}
-	return WrapperVariable() != ""
 }

@@ -41,7 +41,7 @@ func CompareModule(
 	declared, err := terraform.DeclaredAddresses()
 	addresses := slices.Sorted(maps.Keys(listed))
 	switch {
-	case slices.ContainsFunc(addresses, declared.Cover):
+	case slices.ContainsFunc(addresses, declared.Contains):
 		return Mismatch{}, nil
 	case err != nil:
 		return unsure(name, writer, terraform, err), nil

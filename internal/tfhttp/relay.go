@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	relayCheck = time.Second
-	// relayPatience is how long a call may stay with a daemon that the lease has moved away from.
-	relayPatience = 10 * time.Second
+	relayPollInterval = time.Second
+	// relayMoveTimeout is how long a call may stay with a daemon that the lease has moved away from.
+	relayMoveTimeout = 10 * time.Second
 )
 
 // StartRelay serves Terraform, which takes one address, from whichever of several daemons is in use, and returns
@@ -28,20 +28,22 @@ func StartRelay(listen string, c *client.Client) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("relaying Terraform's calls to several daemons: %w", err)
 	}
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// The relay hides the Host from the daemon, so it must itself refuse a web page's.
-		if r.Host != listener.Addr().String() || (!strings.HasPrefix(r.URL.Path, "/tf/") && r.URL.Path != "/v1/daemon") {
+	handle := func(w http.ResponseWriter, r *http.Request) {
+		isForTerraform := strings.HasPrefix(r.URL.Path, "/tf/") || r.URL.Path == "/v1/daemon"
+		// The relay hides the Host from the daemon, so it must itself refuse a foreign one, as from a web page.
+		if r.Host != listener.Addr().String() || !isForTerraform {
 			http.Error(w, "this address relays only Terraform's calls", http.StatusBadRequest)
 			return
 		}
 		relay(w, r, c)
-	})}
+	}
+	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(handle)}
 	go server.Serve(listener) //nolint:errcheck // it ends with the process
 	return listener.Addr().String(), nil
 }
 
 func relay(w http.ResponseWriter, r *http.Request, c *client.Client) {
-	// A call that any daemon answers leaves the client on one that does.
+	// This call makes the client fail over, so that c.Addr() is a daemon that answers.
 	_, err := c.StoreID(r.Context())
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
@@ -53,21 +55,24 @@ func relay(w http.ResponseWriter, r *http.Request, c *client.Client) {
 	defer cancel()
 	go func() {
 		// Terraform has no timeout, and would wait for ever on a daemon that hangs.
-		for left := relayPatience; left > 0; {
+		for left := relayMoveTimeout; left > 0; {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(relayCheck):
+			case <-time.After(relayPollInterval):
 			}
-			left -= relayCheck
+			left -= relayPollInterval
 			if c.Addr() == addr {
-				left = relayPatience
+				left = relayMoveTimeout
 			}
 		}
 		cancel()
 	}()
 	proxy := httputil.ReverseProxy{
-		Rewrite:   func(p *httputil.ProxyRequest) { p.SetURL(target); p.SetXForwarded() },
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.SetURL(target)
+			p.SetXForwarded()
+		},
 		Transport: c.Transport(),
 		ErrorLog:  log.New(io.Discard, "", 0), // its lines would quote the lock's ID
 	}

@@ -21,13 +21,16 @@ func Trust(file string) (string, error) {
 		return "", fmt.Errorf("reading the CA certificate: %w", err)
 	}
 	var certificates strings.Builder
-	for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+	block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\ufeff")))
+	for block != nil {
 		if block.Type == "CERTIFICATE" {
 			certificates.Write(pem.EncodeToMemory(block))
 		}
+		block, rest = pem.Decode(rest)
 	}
 	if certificates.Len() > maxTrust {
-		return "", fmt.Errorf("%s is too large to give to Terraform: the limit is %d KiB; name a file with only the daemon's CA", file, maxTrust>>10)
+		return "", fmt.Errorf("%s is too large to give to Terraform: the limit is %d KiB; "+
+			"name a file with only the daemon's CA", file, maxTrust>>10)
 	}
 	return certificates.String(), nil
 }

@@ -22,9 +22,9 @@ import (
 
 const managerVersion = "2023-01-01"
 
-// access is what a backend's settings say of the way to its container.
+// access is the backend's settings for reaching its container.
 type access struct {
-	place
+	location
 	cloud, metadataHost string
 	// The first of these that is set counts. With none, the account's key is asked of the Resource Manager.
 	accessKey, sas string
@@ -36,10 +36,10 @@ type access struct {
 	identity                    identity
 }
 
-func openContainer(block *settings.Block, r driver.Request, p place) (*Container, error) {
+func openContainer(block *settings.Block, r driver.Request, p location) (*Container, error) {
 	block.Ignore("snapshot", "timeout_seconds", "use_microsoft_graph")
 	a := access{
-		place:         p,
+		location:      p,
 		cloud:         cmp.Or(block.String("environment", "ARM_ENVIRONMENT"), "public"),
 		metadataHost:  block.String("metadata_host", "ARM_METADATA_HOSTNAME", "ARM_METADATA_HOST"),
 		accessKey:     block.String("access_key", "ARM_ACCESS_KEY"),

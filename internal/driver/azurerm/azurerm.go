@@ -1,8 +1,8 @@
 // Package azurerm makes the lock of the azurerm backend free itself.
 //
-// That lock is an endless lease on the state's blob, and every write must carry its ID, so the tool has to take it
+// That lock is an infinite lease on the state's blob, and every write must carry its ID, so the tool has to take it
 // itself. lockd finds the lease that its child took, makes it finite, and renews it. Azure then ends it once the run is
-// dead, and refuses that run's writes. A lease that may be a stranger's is left alone, and so is endless.
+// dead, and refuses that run's writes. A lease that may be another process's is left infinite.
 package azurerm
 
 import (
@@ -17,7 +17,7 @@ const workspaceInfix = "env:"
 // Open implements [driver.Open].
 func Open(r driver.Request) (driver.Target, error) {
 	block := settings.Read(r)
-	state := place{
+	state := location{
 		Account: block.Required("storage_account_name"), Container: block.Required("container_name"),
 		Key: block.Required("key"),
 	}
@@ -34,8 +34,8 @@ func Open(r driver.Request) (driver.Target, error) {
 	return driver.Target{Name: l.name, Lock: l, Check: l.check}, nil
 }
 
-// place is where a backend keeps its states.
-type place struct {
+// location is where a backend keeps its states.
+type location struct {
 	Account   string `json:"storage_account_name"`
 	Container string `json:"container_name"`
 	Key       string `json:"key"`

@@ -14,7 +14,7 @@ import (
 
 const metadataPrefix = "x-ms-meta-"
 
-// leaseState is Azure's word for it. A blob that is neither of these can be leased.
+// leaseState is the blob's X-Ms-Lease-State. A blob that is neither leased nor breaking can be leased.
 type leaseState string
 
 const (

@@ -9,13 +9,13 @@ import (
 	"github.com/lockd/lockd/internal/driver/internal/rest"
 )
 
-// Cell returns the cell whose lock and note lie in those blobs, for a tool that takes no lease. name is that of its
+// Cell returns the cell whose lock and note are those blobs, for a tool that takes no lease. name is that of its
 // lease in lockd.
 func (c *Container) Cell(name, lock, note string) cell.Cell {
 	return &lockFile{container: c, name: name, lock: lock, note: note}
 }
 
-// lockFile has its ETag for a version.
+// lockFile is a cell whose version is the blob's ETag.
 type lockFile struct {
 	container        *Container
 	name, lock, note string
@@ -23,7 +23,9 @@ type lockFile struct {
 
 func (f *lockFile) Describe() cell.Description {
 	address := "azblob://" + f.container.address + "/" + f.lock
-	return cell.Description{Name: f.name, Address: address, Path: address, ConditionalSwap: true, ConditionalDelete: true}
+	return cell.Description{
+		Name: f.name, Address: address, Path: address, ConditionalSwap: true, ConditionalDelete: true,
+	}
 }
 
 func (f *lockFile) Read(ctx context.Context) (cell.Lock, error) {

@@ -20,7 +20,7 @@ import (
 // storageVersion is the version of the API that Terraform asks for.
 const storageVersion = "2023-11-03"
 
-// Connection is the way to a container.
+// Connection is a container's address and the credentials for it.
 type Connection struct {
 	URL string
 	// Either SAS or Authorizer is set.
@@ -37,7 +37,8 @@ type Container struct {
 	client     rest.Client
 }
 
-// NewContainer calls nobody: connect is called at the first need, and until it succeeds. address is ACCOUNT/CONTAINER.
+// NewContainer sends no request: connect is called at the first need, and until it succeeds. address is
+// ACCOUNT/CONTAINER.
 func NewContainer(address string, connect func(context.Context) (Connection, error)) *Container {
 	c := &Container{address: address}
 	c.connection.Fetch = func(ctx context.Context) (Connection, time.Time, error) {
@@ -157,11 +158,14 @@ func (c *Container) pages(ctx context.Context, prefix string) iter.Seq2[[]listed
 				Blobs      []listedBlob `xml:"Blobs>Blob"`
 				NextMarker string
 			}
-			// Azure signs a plus as it stands.
+			// Azure would sign a plus as a plus, and not as a space.
 			encoded := strings.ReplaceAll(query.Encode(), "+", "%20")
 			reply, err := c.do(ctx, request{method: http.MethodGet, query: encoded})
-			if err == nil && xml.Unmarshal(reply.Body, &page) != nil {
-				err = errors.New("the answer of Azure is not a list of blobs")
+			if err == nil {
+				err = xml.Unmarshal(reply.Body, &page)
+				if err != nil {
+					err = errors.New("the answer of Azure is not a list of blobs")
+				}
 			}
 			more := yield(page.Blobs, err)
 			if !more || err != nil || page.NextMarker == "" {

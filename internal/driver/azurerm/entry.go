@@ -21,7 +21,7 @@ func (l *lock) check(ctx context.Context) (driver.Health, error) {
 	if judge(p) != free {
 		health.Lock = l.heldBy(p)
 	}
-	unclean := remembered(ctx, p)
+	unclean := notedEnding(ctx, p)
 	if unclean != nil {
 		health.Unclean = describe.Previous(*unclean, time.Now())
 	}
@@ -35,7 +35,7 @@ func (l *lock) Inspect(ctx context.Context) (marker.Report, error) {
 	if err != nil {
 		return report, err
 	}
-	report.Unclean = remembered(ctx, p)
+	report.Unclean = notedEnding(ctx, p)
 	if judge(p) != free {
 		run := holder(l.name, p)
 		report.Verdict, report.Reason = verdict(p)

@@ -71,14 +71,14 @@ func (r *run) play(d *dice) {
 			wrapped = err == nil
 			break
 		}
-		time.Sleep(waiterPause)
+		time.Sleep(waiterInterval)
 	}
 	for r.tool.lock() != nil {
 		time.Sleep(d.within(2 * time.Second))
 	}
 	time.Sleep(d.within([]time.Duration{time.Second, time.Minute}[d.below(2)]))
 	for wrapped && r.isPaused() {
-		time.Sleep(searchPace)
+		time.Sleep(searchInterval)
 	}
 	saveErr := r.tool.save()
 	switch {
@@ -103,6 +103,6 @@ func (r *run) play(d *dice) {
 }
 
 func (r *run) isPaused() bool {
-	standing := r.session.Status()
-	return standing.Lost == nil && !standing.SafeUntil.IsZero() && !standing.SafeUntil.After(time.Now())
+	status := r.session.Status()
+	return status.Lost == nil && !status.SafeUntil.IsZero() && !status.SafeUntil.After(time.Now())
 }

@@ -2,27 +2,20 @@ package azurerm
 
 import (
 	"cmp"
-	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
-	"log"
-	"net/http"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/go-azure-sdk/sdk/auth"
-	"github.com/hashicorp/go-azure-sdk/sdk/environments"
-	"golang.org/x/oauth2"
 
 	"github.com/lockd/lockd/internal/driver"
-	"github.com/lockd/lockd/internal/driver/internal/rest"
 	"github.com/lockd/lockd/internal/driver/internal/settings"
 )
 
-// identity is who the tool is to Entra ID. Terraform's own library signs it in, and so tries the ways in its order.
+// identity is the tool's credentials for Entra ID. They are given to the library that Terraform uses, so the methods of
+// signing in are tried in the same order.
 type identity struct {
 	auth.Credentials
 	certificate                         string
@@ -83,9 +76,9 @@ func (i identity) credentials() (auth.Credentials, error) {
 		return c, errors.New("client_certificate is not base64")
 	}
 	err := cmp.Or(
-		agreeWithFile(&c.ClientID, "client_id", i.clientIDFile),
-		agreeWithFile(&c.ClientSecret, "client_secret", i.secretFile),
-		agreeWithFile(&c.OIDCAssertionToken, "oidc_token", i.tokenFile),
+		mergeSettingFile(&c.ClientID, "client_id", i.clientIDFile),
+		mergeSettingFile(&c.ClientSecret, "client_secret", i.secretFile),
+		mergeSettingFile(&c.OIDCAssertionToken, "oidc_token", i.tokenFile),
 	)
 	if err != nil {
 		return c, err
@@ -96,9 +89,9 @@ func (i identity) credentials() (auth.Credentials, error) {
 	}
 	if workload {
 		err = cmp.Or(
-			agree(&c.ClientID, "client_id", os.Getenv("AZURE_CLIENT_ID")),
-			agree(&c.TenantID, "tenant_id", os.Getenv("AZURE_TENANT_ID")),
-			agreeWithFile(&c.OIDCAssertionToken, "oidc_token",
+			mergeSetting(&c.ClientID, "client_id", os.Getenv("AZURE_CLIENT_ID")),
+			mergeSetting(&c.TenantID, "tenant_id", os.Getenv("AZURE_TENANT_ID")),
+			mergeSettingFile(&c.OIDCAssertionToken, "oidc_token",
 				settings.InDir(i.dir, os.Getenv("AZURE_FEDERATED_TOKEN_FILE"))),
 		)
 	}
@@ -136,8 +129,8 @@ func (i identity) followOpenTofu(c *auth.Credentials) (workload bool, err error)
 	return false, nil
 }
 
-// agree gives a setting the value from another source, unless both have one and they differ.
-func agree(value *string, setting, other string) error {
+// mergeSetting gives a setting the value from another source, unless both have one and they differ.
+func mergeSetting(value *string, setting, other string) error {
 	*value, other = strings.TrimSpace(*value), strings.TrimSpace(other)
 	if *value != "" && other != "" && *value != other {
 		return fmt.Errorf("%s is given twice, with different values", setting)
@@ -146,89 +139,13 @@ func agree(value *string, setting, other string) error {
 	return nil
 }
 
-func agreeWithFile(value *string, setting, path string) error {
+func mergeSettingFile(value *string, setting, path string) error {
 	if path == "" {
-		return agree(value, setting, "")
+		return mergeSetting(value, setting, "")
 	}
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return fmt.Errorf("the file of %s: %w", setting, err)
 	}
-	return agree(value, setting, string(content))
-}
-
-// silenceLibrary keeps the addresses that the library logs, which may be secret, off the user's terminal.
-func silenceLibrary() { log.SetOutput(io.Discard) }
-
-// Authorize signs in to Entra ID for one of its cloud's services, and keeps the token fresh.
-func Authorize(ctx context.Context, c auth.Credentials, service environments.Api) (auth.Authorizer, error) {
-	return authorize(ctx, func() (auth.Credentials, error) { return c, nil }, service)
-}
-
-// bearer asks for a token only shortly before the last one ends. The library would run az on every call for the last
-// third of a token's life.
-type bearer struct {
-	tokens rest.Cached[entraToken]
-	// cliSubscription is the default one, where az has signed in.
-	cliSubscription string
-}
-
-type entraToken struct {
-	*oauth2.Token
-	cliSubscription string
-}
-
-func authorize(
-	ctx context.Context, credentials func() (auth.Credentials, error), service environments.Api,
-) (*bearer, error) {
-	silenceLibrary()
-	b := &bearer{}
-	b.tokens.Fetch = func(ctx context.Context) (entraToken, time.Time, error) {
-		c, err := credentials()
-		if err != nil {
-			return entraToken{}, time.Time{}, err
-		}
-		source, err := auth.NewAuthorizerFromCredentials(ctx, c, service)
-		if err != nil {
-			return entraToken{}, time.Time{}, err
-		}
-		token, err := source.Token(ctx, &http.Request{})
-		if err != nil {
-			return entraToken{}, time.Time{}, err
-		}
-		return entraToken{token, cliSubscription(source)}, token.Expiry, nil
-	}
-	first, err := b.tokens.Get(ctx)
-	b.cliSubscription = first.cliSubscription
-	return b, err
-}
-
-func cliSubscription(source auth.Authorizer) string {
-	cached, isCached := source.(*auth.CachedAuthorizer)
-	if !isCached {
-		return ""
-	}
-	cli, isCLI := cached.Source.(*auth.AzureCliAuthorizer)
-	if !isCLI {
-		return ""
-	}
-	return cli.DefaultSubscriptionID
-}
-
-func (b *bearer) Token(ctx context.Context, _ *http.Request) (*oauth2.Token, error) {
-	token, err := b.tokens.Get(ctx)
-	return token.Token, err
-}
-
-func (b *bearer) AuxiliaryTokens(context.Context, *http.Request) ([]*oauth2.Token, error) {
-	return nil, nil
-}
-
-func sign(request *http.Request, authorizer auth.Authorizer) error {
-	token, err := authorizer.Token(request.Context(), request)
-	if err != nil {
-		return err
-	}
-	token.SetAuthHeader(request)
-	return nil
+	return mergeSetting(value, setting, string(content))
 }

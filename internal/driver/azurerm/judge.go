@@ -17,8 +17,8 @@ import (
 // Azure's limits on a finite lease.
 const minTTL, maxTTL = 15 * time.Second, 60 * time.Second
 
-// endingTime is how long a run has, after its tool has unlocked, to renew or remove a claim that has grown old.
-const endingTime = 5 * time.Second
+// endingGrace is how long a run has, after its tool has unlocked, to renew or remove a claim that has grown old.
+const endingGrace = 5 * time.Second
 
 // condition is what a blob's lease and claim say together.
 type condition int
@@ -27,8 +27,8 @@ const (
 	free condition = iota
 	// renewed is a finite lease, which its holder must have renewed within a minute.
 	renewed
-	// endless is a lease that lockd has not made finite.
-	endless
+	// infinite is a lease that lockd has not made finite.
+	infinite
 	// claimed is no lease, and a fresh claim.
 	claimed
 	// unlocking is no lease and an old claim, just after a write: a long run may be ending, and is given the time.
@@ -43,14 +43,14 @@ func judge(p properties) condition {
 	case p.state == leased && p.finite:
 		return renewed
 	case p.locked():
-		return endless
+		return infinite
 	case p.state == expired && p.metadata.lock().ID != "":
 		return dead
 	case c.ID == "":
 		return free
 	case c.left(p.now) > 0:
 		return claimed
-	case p.now.Sub(p.modified) <= endingTime:
+	case p.now.Sub(p.modified) <= endingGrace:
 		return unlocking
 	}
 	return dead
@@ -58,20 +58,20 @@ func judge(p properties) condition {
 
 // left is how long the claim stays fresh. One that is dated ahead of Azure's clock is not fresh.
 func (c claim) left(now time.Time) time.Duration {
-	if c.Renewed.After(now.Add(endingTime)) {
+	if c.Renewed.After(now.Add(endingGrace)) {
 		return 0
 	}
 	return c.Renewed.Add(min(time.Duration(c.TTL), maxTTL) + cell.Resolution).Sub(now)
 }
 
-// holder describes who has the blob, or had it last. A claim speaks for any lease but an endless one, which may be
+// holder describes who has the blob, or had it last. It goes by the claim, except under an infinite lease, which may be
 // that of a plain run.
 func holder(name string, p properties) lease.Lease {
 	c, info := p.metadata.claim(), p.metadata.lock()
 	run := lease.Lease{
 		ID: c.ID, Who: c.Who, Operation: c.Operation, Reason: c.Reason, URL: c.URL, AcquiredAt: c.Started,
 	}
-	if c.ID == "" || judge(p) == endless {
+	if c.ID == "" || judge(p) == infinite {
 		operation := strings.ToLower(strings.TrimPrefix(info.Operation, "OperationType"))
 		run = lease.Lease{ID: info.ID, Who: cmp.Or(info.Who, "someone"), Operation: operation, AcquiredAt: info.Created}
 	}
@@ -88,7 +88,7 @@ func verdict(p properties) (marker.Verdict, string) {
 	case renewed:
 		return marker.Alive, "its lease has been renewed in time; the lock frees itself when it ends, or within " +
 			describe.Span(cmp.Or(time.Duration(p.metadata.claim().TTL), maxTTL)) + " if it has died"
-	case endless:
+	case infinite:
 		return marker.Unknown, "lockd has not made its lease finite, so cannot tell whether its holder is alive"
 	case claimed:
 		return marker.Alive, "its command is starting or ending; the lock frees itself when it ends, or in " +
@@ -114,7 +114,7 @@ func (l *lock) heldBy(p properties) string {
 func advice(p properties) string {
 	id := p.metadata.lock().ID
 	switch {
-	case judge(p) != endless:
+	case judge(p) != infinite:
 		return "Do not force-unlock it"
 	case id == "":
 		return "If you are sure that it is dead, break the blob's lease"

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	retryPause = 250 * time.Millisecond
-	// waiterPause is how often a waiter looks at a finite lease, whose end Azure does not tell.
-	waiterPause = time.Second
+	retryInterval = 250 * time.Millisecond
+	// waiterInterval is how often a waiter polls a finite lease, whose end Azure does not tell.
+	waiterInterval = time.Second
 	// maxFailures is how often a claim may fail to be written before the command runs without lockd's help.
 	maxFailures = 3
 )
@@ -30,7 +30,8 @@ type lock struct {
 	owns func(marker.Child, marker.Info) bool
 }
 
-func heldToAzure(ttl time.Duration) time.Duration {
+// clampTTL returns the nearest TTL that Azure allows for a lease.
+func clampTTL(ttl time.Duration) time.Duration {
 	return min(max(ttl, minTTL), maxTTL).Truncate(time.Second)
 }
 
@@ -44,7 +45,7 @@ func (l *lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 	case err != nil:
 		return nil, &leaser.Unsupported{Reason: fmt.Sprintf("lockd cannot reach %s: %v", l.address, err)}
 	}
-	ttl := heldToAzure(h.TTL)
+	ttl := clampTTL(h.TTL)
 	if ttl != h.TTL.Truncate(time.Second) {
 		h.Say("a lease in Azure lasts 15s to 1m, so this lock's TTL is %s", describe.Span(ttl))
 	}
@@ -54,7 +55,8 @@ func (l *lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 	return s, nil
 }
 
-// claim returns the unclean ending that the blob remembers. It creates no blob, since one would show as a workspace.
+// claim writes the run's claim into the blob's metadata, and returns the unclean ending that is noted there. It creates
+// no blob, since one would show as a workspace.
 func (l *lock) claim(ctx context.Context, h leaser.Holder) (*lease.Ended, error) {
 	for failures := 0; ; {
 		p, err := l.blob.read(ctx)
@@ -64,17 +66,17 @@ func (l *lock) claim(ctx context.Context, h leaser.Holder) (*lease.Ended, error)
 		found := judge(p)
 		switch {
 		case found == claimed && p.metadata.claim().ID == h.ID: // a write whose answer was lost
-			return remembered(ctx, p), nil
-		case found == renewed, found == endless, found == claimed:
+			return notedEnding(ctx, p), nil
+		case found == renewed, found == infinite, found == claimed:
 			return nil, l.busy(p)
 		case found == dead:
 			err = l.clearDead(ctx, p)
 		}
 		if found != unlocking && err == nil {
-			p.metadata.setClaim(newClaim(h, heldToAzure(h.TTL), p.now))
+			p.metadata.setClaim(newClaim(h, clampTTL(h.TTL), p.now))
 			err = l.blob.write(ctx, p, "")
 			if err == nil {
-				return remembered(ctx, p), nil
+				return notedEnding(ctx, p), nil
 			}
 		}
 		if err != nil && !isRace(err) {
@@ -83,7 +85,8 @@ func (l *lock) claim(ctx context.Context, h leaser.Holder) (*lease.Ended, error)
 		if failures == maxFailures || errors.Is(err, cell.ErrRefused) {
 			return nil, err
 		}
-		if !pause(ctx, retryPause) {
+		interrupted := sleep(ctx, retryInterval)
+		if interrupted != nil {
 			return nil, l.busy(p)
 		}
 	}
@@ -92,24 +95,25 @@ func (l *lock) claim(ctx context.Context, h leaser.Holder) (*lease.Ended, error)
 // isRace reports whether a call failed because someone else got in between it and the read before it.
 func isRace(err error) bool { return errors.Is(err, cell.ErrChanged) || errors.Is(err, errOtherLease) }
 
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep returns the context's error if that ends first.
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
-		return false
+		return ctx.Err()
 	case <-time.After(d):
-		return true
+		return nil
 	}
 }
 
-func remembered(ctx context.Context, p properties) *lease.Ended {
+func notedEnding(ctx context.Context, p properties) *lease.Ended {
 	ended, _ := marker.ReadNote(ctx, p.metadata) // a note that cannot be read stops no run
 	return ended
 }
 
 func (l *lock) busy(p properties) *leaser.Busy {
 	b := &leaser.Busy{Holder: holder(l.name, p).ID, Message: l.heldBy(p) + ". " + advice(p)}
-	if judge(p) != endless {
-		b.RetryIn = waiterPause
+	if judge(p) != infinite {
+		b.RetryIn = waiterInterval
 	}
 	return b
 }

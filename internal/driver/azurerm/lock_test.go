@@ -37,7 +37,7 @@ func (m *model) start(name string) *run {
 	r := m.newRun(name)
 	must(m.t, r.take())
 	must(m.t, r.tool.lock())
-	time.Sleep(2 * quickPace)
+	time.Sleep(2 * startInterval)
 	return r
 }
 
@@ -175,7 +175,7 @@ func TestEachLockOfTheToolIsMadeFinite(t *testing.T) {
 		}
 		m.expectBusy("a@ci", "starting or ending")
 		must(t, r.tool.lock())
-		time.Sleep(2 * searchPace)
+		time.Sleep(2 * searchInterval)
 		if !m.properties().finite {
 			t.Error("the second lease is endless")
 		}
@@ -228,10 +228,10 @@ func TestOutage(t *testing.T) {
 				must(t, c.meanwhile(m))
 				r.route.setDown(nil)
 				time.Sleep(time.Second)
-				standing := r.session.Status()
-				safe, saved := standing.SafeUntil.After(time.Now()), r.tool.save() == nil
-				if errors.Is(standing.Lost, leaser.ErrLost) != c.lost || safe == c.lost || saved == c.lost {
-					t.Errorf("got %+v and saved=%t, want lost=%t", standing, saved, c.lost)
+				status := r.session.Status()
+				safe, saved := status.SafeUntil.After(time.Now()), r.tool.save() == nil
+				if errors.Is(status.Lost, leaser.ErrLost) != c.lost || safe == c.lost || saved == c.lost {
+					t.Errorf("got %+v and saved=%t, want lost=%t", status, saved, c.lost)
 				}
 				err := r.release(crashed)
 				if errors.Is(err, leaser.ErrLost) != c.lost {
@@ -246,7 +246,7 @@ func TestRefusedCredentials(t *testing.T) {
 	onModel(t, func(t *testing.T, m *model) {
 		r := m.start("a")
 		r.route.setDown(cell.ErrRefused)
-		time.Sleep(2 * holdPace)
+		time.Sleep(2 * holdInterval)
 		if !r.session.Status().Refused {
 			t.Errorf("got %+v, want a refusal", r.session.Status())
 		}

@@ -80,7 +80,8 @@ func (m metadata) set(key string, value []byte) {
 // lock returns the tool's LockInfo, which has no ID if there is none to read.
 func (m metadata) lock() marker.Info {
 	var info marker.Info
-	if json.Unmarshal(m.get(lockKey), &info) != nil {
+	err := json.Unmarshal(m.get(lockKey), &info)
+	if err != nil {
 		return marker.Info{}
 	}
 	return info
@@ -89,7 +90,8 @@ func (m metadata) lock() marker.Info {
 // claim returns one with no ID if there is none to read.
 func (m metadata) claim() claim {
 	var c claim
-	if json.Unmarshal(m.get(claimKey), &c) != nil {
+	err := json.Unmarshal(m.get(claimKey), &c)
+	if err != nil {
 		return claim{}
 	}
 	return c

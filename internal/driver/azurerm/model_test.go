@@ -27,7 +27,7 @@ type model struct {
 	metadata metadata
 	modified time.Time
 	leaseID  string
-	// ttl is zero for an endless lease.
+	// ttl is zero for an infinite lease.
 	ttl     time.Duration
 	expires time.Time
 	broken  bool

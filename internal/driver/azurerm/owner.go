@@ -24,7 +24,7 @@ const (
 
 // ownerOf returns the test of whether a lock on that state is surely a child's. Other Terraforms are common on a CI
 // runner and under Terragrunt, so it rules out those that cannot have taken the lock. Without /proc it rules out none.
-func ownerOf(state place, workspace string) func(marker.Child, marker.Info) bool {
+func ownerOf(state location, workspace string) func(marker.Child, marker.Info) bool {
 	return func(child marker.Child, info marker.Info) bool {
 		child.Elsewhere = func(pid int) bool {
 			other, err := procfs.NewProc(pid)
@@ -51,23 +51,23 @@ func startedAfter(other procfs.Proc, moment time.Time) bool {
 }
 
 // worksElsewhere reports whether a Terraform had surely opened another state when the lock was made.
-func worksElsewhere(other procfs.Proc, state place, workspace string, locked time.Time) bool {
+func worksElsewhere(other procfs.Proc, state location, workspace string, locked time.Time) bool {
 	argv, argvErr := other.CmdLine()
 	dir, dirErr := other.Cwd()
 	environment, environmentErr := other.Environ()
 	if argvErr != nil || dirErr != nil || environmentErr != nil || len(argv) == 0 || dir == "" {
 		return false
 	}
-	return neighbour{argv, environment, dir}.isElsewhere(state, workspace, locked)
+	return otherTerraform{argv, environment, dir}.isElsewhere(state, workspace, locked)
 }
 
-// neighbour is another Terraform on this machine.
-type neighbour struct {
+// otherTerraform is another Terraform on this machine.
+type otherTerraform struct {
 	argv, environment []string
 	dir               string
 }
 
-func (n neighbour) isElsewhere(state place, workspace string, locked time.Time) bool {
+func (n otherTerraform) isElsewhere(state location, workspace string, locked time.Time) bool {
 	command := tfconfig.ParseTerraform(n.argv)
 	command.Dir = n.dir // Terraform has followed its -chdir before it locks anything
 	isOperand := func(word string) bool { return !strings.HasPrefix(word, "-") }
@@ -95,19 +95,19 @@ func (n neighbour) isElsewhere(state place, workspace string, locked time.Time) 
 	if theirs.Type != "azurerm" {
 		return true
 	}
-	var theirPlace place
-	err = json.Unmarshal(theirs.Config, &theirPlace)
-	return err == nil && !theirPlace.mayShareBlobs(state)
+	var theirLocation location
+	err = json.Unmarshal(theirs.Config, &theirLocation)
+	return err == nil && !theirLocation.mayShareBlobs(state)
 }
 
 // mayShareBlobs allows for a key that spells out another key's workspace.
-func (p place) mayShareBlobs(other place) bool {
+func (p location) mayShareBlobs(other location) bool {
 	key, _, _ := strings.Cut(p.Key, workspaceInfix)
 	otherKey, _, _ := strings.Cut(other.Key, workspaceInfix)
 	return strings.EqualFold(p.Account, other.Account) && p.Container == other.Container && key == otherKey
 }
 
-func (n neighbour) variable(name string) string {
+func (n otherTerraform) variable(name string) string {
 	for _, entry := range n.environment {
 		value, isIt := strings.CutPrefix(entry, name+"=")
 		if isIt {

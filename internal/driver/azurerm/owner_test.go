@@ -12,7 +12,7 @@ import (
 )
 
 func TestWhichNeighboursAreRuledOut(t *testing.T) {
-	state := place{Account: "account", Container: "states", Key: "app"}
+	state := location{Account: "account", Container: "states", Key: "app"}
 	azure := func(account, key string) string {
 		return `{"backend": {"type": "azurerm", "config": {"storage_account_name": "` + account +
 			`", "container_name": "states", "key": "` + key + `"}}}`
@@ -49,7 +49,8 @@ func TestWhichNeighboursAreRuledOut(t *testing.T) {
 		if c.initialisedSince {
 			locked = time.Now().Add(-time.Minute)
 		}
-		other := neighbour{argv: strings.Fields("terraform " + c.command), environment: []string{c.variable}, dir: dir}
+		argv := strings.Fields("terraform " + c.command)
+		other := otherTerraform{argv: argv, environment: []string{c.variable}, dir: dir}
 		got := other.isElsewhere(state, "blue", locked)
 		if got != c.want {
 			t.Errorf("%s: ruled out is %t, want %t", c.name, got, c.want)

@@ -35,7 +35,7 @@ func list(ctx context.Context, where string, looked func(int)) iter.Seq2[marker.
 			return
 		}
 		r := driver.Request{Config: []byte(`{"use_azuread_auth": true}`)}
-		container, err := openContainer(settings.Read(r), r, place{Account: account, Container: name})
+		container, err := openContainer(settings.Read(r), r, location{Account: account, Container: name})
 		if err != nil {
 			yield(nil, err)
 			return

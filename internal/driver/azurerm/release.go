@@ -19,7 +19,11 @@ func (s *session) Release(ctx context.Context, ending leaser.Ending) error {
 		attempt, cancel := context.WithTimeout(ctx, s.ttl/3)
 		err := s.finish(attempt, ending)
 		cancel()
-		if err == nil || errors.Is(err, cell.ErrRefused) || !pause(ctx, retryPause) {
+		if err == nil || errors.Is(err, cell.ErrRefused) {
+			return s.outcome(err)
+		}
+		interrupted := sleep(ctx, retryInterval)
+		if interrupted != nil {
 			return s.outcome(err)
 		}
 	}
@@ -41,19 +45,19 @@ func (s *session) finish(ctx context.Context, ending leaser.Ending) error {
 	if err != nil || p.etag == "" {
 		return err
 	}
-	now, info := s.current(), p.metadata.lock()
+	own, info := s.current(), p.metadata.lock()
 	// An apply that ended cleanly wrote under its lease, and unlocked.
-	if now.LeaseID != "" && !ending.Applied {
-		s.record(s.checkNotLost(p, now.LeaseID))
+	if own.LeaseID != "" && !ending.Applied {
+		s.record(s.checkNotLost(p, own.LeaseID))
 	}
-	isOwn := info.ID != "" && (info.ID == now.LeaseID || s.owns(now.Child, info))
+	isOwn := info.ID != "" && (info.ID == own.LeaseID || s.owns(own.Child, info))
 	switch {
 	case p.state == leased && isOwn:
-		s.hold(info.ID, now.Child.StartedAt)
+		s.hold(info.ID, own.Child.StartedAt)
 		return s.unlock(ctx, p, info.ID, ending)
-	case p.state == leased && info.ID == "" && now.LeaseID != "":
+	case p.state == leased && info.ID == "" && own.LeaseID != "":
 		// The tool, or an earlier attempt, got halfway through unlocking. If the lease is another's, Azure says so.
-		return s.unlock(ctx, p, now.LeaseID, ending)
+		return s.unlock(ctx, p, own.LeaseID, ending)
 	case p.locked(), judge(p) == dead && p.state == expired && !isOwn:
 		// The blob is another run's. If this run's claim is still there, it is taken for an unclean ending.
 		return nil
@@ -77,7 +81,7 @@ func (s *session) noteEnding(ctx context.Context, p properties, ownsLock bool, l
 	if ownsLock {
 		delete(p.metadata, lockKey)
 	}
-	claimant, noted := p.metadata.claim().ID, remembered(ctx, p)
+	claimant, noted := p.metadata.claim().ID, notedEnding(ctx, p)
 	if claimant == s.holder.ID {
 		delete(p.metadata, claimKey)
 	}
@@ -85,10 +89,11 @@ func (s *session) noteEnding(ctx context.Context, p properties, ownsLock bool, l
 	var err error
 	switch {
 	case isLost && claimant != s.holder.ID:
-		// A successor has noted this run's ending, and may have made it good since.
+		// A successor has noted this run's ending, and may have cleared it since.
 	case e.Unclean:
 		err = marker.WriteNote(ctx, p.metadata, marker.Ended(s.name, s.holder, s.current().Child.StartedAt, e))
-	case e.Applied, noted != nil && noted.ID == s.holder.ID: // the latter took this run for dead
+	case e.Applied, noted != nil && noted.ID == s.holder.ID:
+		// A note about this run is from a waiter that wrongly took it for dead.
 		err = p.metadata.DeleteNote(ctx)
 	}
 	if err != nil || maps.Equal(before, p.metadata) {

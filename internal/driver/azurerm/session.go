@@ -15,16 +15,16 @@ import (
 )
 
 const (
-	// A lease is endless from when the tool takes it until lockd sees it, so lockd looks often while a tool starts.
-	quickPace, quickFor = 50 * time.Millisecond, 10 * time.Second
-	searchPace          = 250 * time.Millisecond
-	// holdPace finds an unlock well within [endingTime].
-	holdPace = time.Second
-	// doubtFor is how long a lease may stay endless before the user is told. Other Terraforms often end meanwhile.
-	doubtFor = 10 * time.Second
+	// A lease is infinite from when the tool takes it until lockd sees it, so lockd polls often while a tool starts.
+	startInterval, startPeriod = 50 * time.Millisecond, 10 * time.Second
+	searchInterval             = 250 * time.Millisecond
+	// holdInterval is short enough to notice an unlock well within [endingGrace].
+	holdInterval = time.Second
+	// warnAfter is how long a lease may stay infinite before the user is told. Other Terraforms often end meanwhile.
+	warnAfter = 10 * time.Second
 )
 
-// saved is what outlives the session's process.
+// saved is what [lock.Resume] needs if the session's process is killed.
 type saved struct {
 	Child marker.Child
 	// LeaseID is that of the child's lease, from when lockd asks to shorten it until the child gives it up.
@@ -44,19 +44,19 @@ type session struct {
 
 	// These belong to watch until it has stopped. renewedAt is by Azure's clock, and the others by this machine's.
 	renewedAt, renewAt time.Time
-	doubtSince         time.Time
-	saidDoubt          bool
+	unownedSince       time.Time
+	warnedUnowned      bool
 
 	mu sync.Mutex
 	saved
 	// safeUntil pauses the tool before its lease can expire. Azure would refuse its writes, even where nobody else has
 	// taken the lock, and a renewal can still revive such a lease.
-	safeUntil     time.Time
-	trouble, lost error
+	safeUntil      time.Time
+	renewErr, lost error
 }
 
 func (l *lock) newSession(h leaser.Holder, from saved) *session {
-	s := &session{lock: l, holder: h, ttl: heldToAzure(h.TTL), saved: from, stopped: make(chan struct{})}
+	s := &session{lock: l, holder: h, ttl: clampTTL(h.TTL), saved: from, stopped: make(chan struct{})}
 	s.watching, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -74,7 +74,7 @@ func (s *session) Status() leaser.LockStatus {
 	defer s.mu.Unlock()
 	state, _ := json.Marshal(s.saved) // it has only numbers, strings and a time of this era
 	return leaser.LockStatus{
-		SafeUntil: s.safeUntil, RenewErr: s.trouble, Refused: errors.Is(s.trouble, cell.ErrRefused),
+		SafeUntil: s.safeUntil, RenewErr: s.renewErr, Refused: errors.Is(s.renewErr, cell.ErrRefused),
 		Lost: s.lost, Saved: state,
 	}
 }
@@ -99,69 +99,74 @@ func (s *session) watch() {
 	defer close(s.stopped)
 	for {
 		ctx, cancel := context.WithTimeout(s.watching, s.ttl/5)
-		err := s.look(ctx)
+		err := s.poll(ctx)
 		cancel()
 		if s.watching.Err() != nil {
 			return
 		}
 		isLost := s.record(err)
-		if isLost || !pause(s.watching, s.pace(err)) {
+		if isLost {
+			return
+		}
+		err = sleep(s.watching, s.nextInterval(err))
+		if err != nil {
 			return
 		}
 	}
 }
 
+// record updates the session's status with the result of a poll.
 func (s *session) record(err error) (isLost bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.trouble = nil
+	s.renewErr = nil
 	switch {
 	case errors.Is(err, leaser.ErrLost):
 		// Azure refuses the tool's writes, and it must run in order to leave its state in errored.tfstate.
 		s.lost, s.safeUntil = err, time.Time{}
 	case s.LeaseID != "" && !isRace(err):
-		s.trouble = err
+		s.renewErr = err
 	}
 	return s.lost != nil
 }
 
-func (s *session) pace(err error) time.Duration {
-	now := s.current()
+func (s *session) nextInterval(err error) time.Duration {
+	own := s.current()
 	switch {
 	case errors.Is(err, cell.ErrRefused):
-		return holdPace
-	case now.LeaseID != "" && err == nil:
-		return min(holdPace, max(time.Until(s.renewAt), quickPace))
-	case time.Since(now.Child.StartedAt) < quickFor && err == nil:
-		return quickPace
-	case s.saidDoubt:
-		return holdPace
+		return holdInterval
+	case own.LeaseID != "" && err == nil:
+		return min(holdInterval, max(time.Until(s.renewAt), startInterval))
+	case time.Since(own.Child.StartedAt) < startPeriod && err == nil:
+		return startInterval
+	case s.warnedUnowned:
+		return holdInterval
 	}
-	return searchPace
+	return searchInterval
 }
 
-// look reads the blob, and does what that calls for.
-func (s *session) look(ctx context.Context) error {
+// poll reads the blob, and shortens or renews the child's lease, or else renews the run's claim.
+func (s *session) poll(ctx context.Context) error {
 	p, err := s.blob.read(ctx)
 	if err != nil {
 		return err
 	}
-	now := s.current()
-	if now.LeaseID != "" {
-		err = s.checkNotLost(p, now.LeaseID)
+	own := s.current()
+	if own.LeaseID != "" {
+		err = s.checkNotLost(p, own.LeaseID)
 		if err != nil {
 			return err
 		}
-		if p.metadata.lock().ID == now.LeaseID {
-			return s.keep(ctx, p, now.LeaseID)
+		if p.metadata.lock().ID == own.LeaseID {
+			return s.shortenOrRenew(ctx, p, own.LeaseID)
 		}
 		s.hold("", time.Time{})
 	}
 	switch {
-	case judge(p) == endless:
-		return s.adopt(ctx, p, now.Child)
+	case judge(p) == infinite:
+		return s.adopt(ctx, p, own.Child)
 	case !p.locked():
-		s.doubtSince = time.Time{}
+		s.unownedSince = time.Time{}
 		return s.renewClaim(ctx, p)
 	}
 	return nil
@@ -183,40 +188,40 @@ func (s *session) checkNotLost(p properties, leaseID string) error {
 	return fmt.Errorf("%w: the lease on %s expired, and another run has had it since", leaser.ErrLost, s.address)
 }
 
-// adopt makes the child's endless lease finite.
+// adopt makes the child's infinite lease finite.
 func (s *session) adopt(ctx context.Context, p properties, child marker.Child) error {
 	info := p.metadata.lock()
 	if p.state != leased || !s.owns(child, info) {
-		s.doubt()
+		s.warnIfUnowned()
 		return nil
 	}
-	s.doubtSince = time.Time{}
+	s.unownedSince = time.Time{}
 	// The call may take effect though no answer comes, so the lease counts as finite from now on.
 	s.hold(info.ID, time.Now())
 	s.renewedAt = p.now
-	return s.keep(ctx, p, info.ID)
+	return s.shortenOrRenew(ctx, p, info.ID)
 }
 
-func (s *session) doubt() {
-	if s.doubtSince.IsZero() {
-		s.doubtSince = time.Now()
+func (s *session) warnIfUnowned() {
+	if s.unownedSince.IsZero() {
+		s.unownedSince = time.Now()
 	}
-	if !s.saidDoubt && time.Since(s.doubtSince) >= doubtFor {
-		s.saidDoubt = true
+	if !s.warnedUnowned && time.Since(s.unownedSince) >= warnAfter {
+		s.warnedUnowned = true
 		s.holder.Say("lockd cannot be sure that the lock on %s is this command's, as when another Terraform of this "+
 			"user runs here. It leaves that lock alone, so it will not free itself within %s if this run dies",
 			s.address, describe.Span(s.ttl))
 	}
 }
 
-// keep shortens or renews the child's lease. Both calls are on the condition that the blob is as it was read, and the
-// tool writes to it before it unlocks: otherwise a late call would lock the state again.
-func (s *session) keep(ctx context.Context, p properties, leaseID string) error {
+// shortenOrRenew shortens or renews the child's lease. Both calls are on the condition that the blob is as it was read,
+// and the tool writes to it before it unlocks: otherwise a late call would lock the state again.
+func (s *session) shortenOrRenew(ctx context.Context, p properties, leaseID string) error {
 	sent := time.Now()
-	isEndless := judge(p) == endless
+	isInfinite := judge(p) == infinite
 	var err error
 	switch {
-	case isEndless:
+	case isInfinite:
 		err = s.blob.shorten(ctx, p, leaseID, s.ttl)
 	case p.state == expired || !sent.Before(s.renewAt):
 		err = s.blob.renew(ctx, p, leaseID)

@@ -99,7 +99,7 @@ func TestCloudSettings(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			target, err := terraformBackends[c.backend](r)
+			target, err := lookUp(c.backend).open(r)
 			said := ""
 			if err != nil {
 				said = err.Error()

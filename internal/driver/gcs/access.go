@@ -2,18 +2,12 @@ package gcs
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
 	"time"
-
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/google"
 
 	"github.com/lockd/lockd/internal/driver"
 	"github.com/lockd/lockd/internal/driver/internal/rest"
@@ -32,7 +26,7 @@ const (
 	issuerTimeout = 30 * time.Second
 )
 
-// Access is the way to GCS. Its zero value uses Application Default Credentials.
+// Access is the endpoint and the credentials for GCS. Its zero value uses Application Default Credentials.
 type Access struct {
 	// AccessToken beats Credentials, which is JSON or the path of a file that holds it.
 	AccessToken, Credentials string
@@ -67,7 +61,7 @@ func readAccess(block *settings.Block, r driver.Request) Access {
 	return a
 }
 
-// Bucket calls nobody. Like Google's library, it goes to STORAGE_EMULATOR_HOST with no credentials.
+// Bucket sends no request. Like Google's library, it goes to STORAGE_EMULATOR_HOST with no credentials.
 func (a Access) Bucket(name string) (*Bucket, error) {
 	switch {
 	case cmp.Or(a.universe, os.Getenv("GOOGLE_CLOUD_UNIVERSE_DOMAIN"), publicUniverse) != publicUniverse:
@@ -83,15 +77,15 @@ func (a Access) Bucket(name string) (*Bucket, error) {
 		return nil, err
 	}
 	a.Anonymous = a.Anonymous || emulator != ""
-	in := &signIn{Access: a, transport: rest.NewTransport()}
-	err = in.readKey()
+	au := &authenticator{Access: a, transport: rest.NewTransport()}
+	err = au.readKey()
 	if err != nil {
 		return nil, err
 	}
 	b := &Bucket{name: name, endpoint: endpoint}
-	b.credentials.Fetch = in.fetch
+	b.credentials.Fetch = au.fetch
 	b.client = rest.Client{
-		Service: "GCS", Transport: in.transport, Rejected: b.credentials.Forget,
+		Service: "GCS", Transport: au.transport, Rejected: b.credentials.Forget,
 		Authorize: func(request *http.Request) error {
 			c, err := b.credentials.Get(request.Context())
 			c.addTo(request)
@@ -125,135 +119,9 @@ func findEndpoint(custom, emulator string) (*url.URL, error) {
 // fileOrContent reads a setting that is a file's path if there is such a file.
 func fileOrContent(dir, setting string) ([]byte, error) {
 	path := settings.Expand(dir, setting)
-	_, missing := os.Stat(path)
-	if missing == nil {
+	_, err := os.Stat(path)
+	if err == nil {
 		return os.ReadFile(path)
 	}
 	return []byte(setting), nil
-}
-
-type credential struct {
-	token string
-	// quotaProject is the project that pays for the calls, if not the bucket's.
-	quotaProject string
-}
-
-func (c credential) addTo(request *http.Request) {
-	if c.token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.token)
-	}
-	if c.quotaProject != "" {
-		request.Header.Set("X-Goog-User-Project", c.quotaProject)
-	}
-}
-
-type signIn struct {
-	Access
-	transport http.RoundTripper
-	// key is the JSON of the credentials, or nil for gcloud's or the machine's.
-	key []byte
-}
-
-// keyFields is what lockd itself reads of credentials.
-type keyFields struct {
-	Type         google.CredentialsType `json:"type"`
-	Universe     string                 `json:"universe_domain"`
-	QuotaProject string                 `json:"quota_project_id"`
-}
-
-func (in *signIn) readKey() error {
-	const variable = "GOOGLE_APPLICATION_CREDENTIALS"
-	var err error
-	source := "credentials"
-	switch {
-	case in.Anonymous, in.AccessToken != "":
-		return nil
-	case in.Credentials != "":
-		in.key, err = fileOrContent(in.Dir, in.Credentials)
-	case os.Getenv(variable) != "":
-		source = variable
-		in.key, err = os.ReadFile(settings.InDir(in.Dir, os.Getenv(variable)))
-	default:
-		return nil
-	}
-	if err != nil {
-		// The path is left out: people put the key itself into the variable.
-		return fmt.Errorf("the file of %s cannot be read: %w", source, errors.Unwrap(err))
-	}
-	if !json.Valid(in.key) {
-		return fmt.Errorf("%s gives neither JSON nor a file that holds it", source)
-	}
-	return nil
-}
-
-func (in *signIn) fetch(ctx context.Context) (credential, time.Time, error) {
-	if in.Anonymous {
-		return credential{}, time.Time{}, nil
-	}
-	own, expiry, err := in.ownCredential(ctx)
-	if err != nil || in.Impersonate == "" {
-		return own, expiry, err
-	}
-	return in.impersonate(ctx, own)
-}
-
-func (in *signIn) ownCredential(ctx context.Context) (credential, time.Time, error) {
-	quotaProject := os.Getenv("GOOGLE_CLOUD_QUOTA_PROJECT")
-	if in.AccessToken != "" {
-		return credential{in.AccessToken, quotaProject}, time.Time{}, nil
-	}
-	ctx = context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: in.transport, Timeout: issuerTimeout})
-	found, err := in.findCredentials(ctx)
-	if err != nil {
-		return credential{}, time.Time{}, err
-	}
-	var fields keyFields
-	_ = json.Unmarshal(found.JSON, &fields) // a machine's own credentials have no JSON
-	if cmp.Or(fields.Universe, publicUniverse) != publicUniverse {
-		return credential{}, time.Time{}, errors.New("lockd cannot honour the credentials' universe_domain")
-	}
-	token, err := found.TokenSource.Token()
-	if err != nil {
-		return credential{}, time.Time{}, err
-	}
-	return credential{token.AccessToken, cmp.Or(quotaProject, fields.QuotaProject)}, token.Expiry, nil
-}
-
-func (in *signIn) findCredentials(ctx context.Context) (*google.Credentials, error) {
-	scopes := []string{fullControlScope, platformScope}
-	if in.Impersonate != "" {
-		scopes = []string{platformScope}
-	}
-	if in.key == nil {
-		return google.FindDefaultCredentials(ctx, scopes...)
-	}
-	var fields keyFields
-	_ = json.Unmarshal(in.key, &fields) // the library refuses credentials of no type
-	return google.CredentialsFromJSONWithType(ctx, in.key, fields.Type, scopes...)
-}
-
-func (in *signIn) impersonate(ctx context.Context, own credential) (credential, time.Time, error) {
-	const accounts = "projects/-/serviceAccounts/"
-	wish := struct {
-		Delegates []string `json:"delegates,omitempty"`
-		Lifetime  string   `json:"lifetime"`
-		Scope     []string `json:"scope"`
-	}{Lifetime: "3600s", Scope: []string{readWriteScope}}
-	for _, delegate := range in.Delegates {
-		wish.Delegates = append(wish.Delegates, accounts+delegate)
-	}
-	body, _ := json.Marshal(wish) // it is only strings
-	client := &rest.Client{Service: "Google IAM", Transport: in.transport}
-	client.Authorize = func(request *http.Request) error {
-		own.addTo(request)
-		return nil
-	}
-	granted, _, err := rest.JSON[struct {
-		AccessToken string
-		ExpireTime  time.Time
-	}](ctx, client, rest.Call{
-		Method: http.MethodPost, URL: accountsURL + accounts + url.PathEscape(in.Impersonate) + ":generateAccessToken",
-		Header: http.Header{"Content-Type": {"application/json"}}, Body: body,
-	})
-	return credential{granted.AccessToken, os.Getenv("GOOGLE_CLOUD_QUOTA_PROJECT")}, granted.ExpireTime, err
 }

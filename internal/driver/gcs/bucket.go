@@ -24,7 +24,7 @@ type Bucket struct {
 	credentials rest.Cached[credential]
 }
 
-// object is what GCS says of one. It has no Generation if there is none.
+// object is the metadata of one. Generation is empty if it does not exist.
 type object struct {
 	Name, Generation, Size string
 	// TimeCreated is when this generation was written.

@@ -13,13 +13,13 @@ import (
 // maxReads bounds the reads of a lock that is replaced between the call for its time and the one for its content.
 const maxReads = 5
 
-// Cell returns the cell whose lock and note lie in those objects. name is that of its lease.
+// Cell returns the cell whose lock and note are those objects. name is that of its lease.
 func (b *Bucket) Cell(name, lock, note string) cell.Cell {
 	return &lockFile{bucket: b, name: name, lock: lock, note: note}
 }
 
-// lockFile has its generation for a version. It is renewed by uploads, since a patch needs a right that Terraform
-// does not.
+// lockFile is a cell whose version is the object's generation. It is renewed by uploads, since a patch needs a
+// permission that Terraform does not.
 type lockFile struct {
 	bucket           *Bucket
 	name, lock, note string
@@ -27,7 +27,9 @@ type lockFile struct {
 
 func (f *lockFile) Describe() cell.Description {
 	address := "gs://" + f.bucket.name + "/" + f.lock
-	return cell.Description{Name: f.name, Address: address, Path: address, ConditionalSwap: true, ConditionalDelete: true}
+	return cell.Description{
+		Name: f.name, Address: address, Path: address, ConditionalSwap: true, ConditionalDelete: true,
+	}
 }
 
 func (f *lockFile) Read(ctx context.Context) (cell.Lock, error) {

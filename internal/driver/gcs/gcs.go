@@ -50,7 +50,7 @@ func (b *Bucket) cellOf(stem string) cell.Cell {
 	return b.Cell(driver.Name("gcs/"+b.name+"/"+stem+stateSuffix), stem+lockSuffix, stem+noteSuffix)
 }
 
-// state is a state's object. As with Terraform, the keys are for it alone, and not for its lock.
+// state is a state's object. As with Terraform, the encryption keys apply to the state and not to its lock.
 type state struct {
 	bucket         *Bucket
 	object, kmsKey string

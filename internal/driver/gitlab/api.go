@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/internal/driver"
+	"github.com/lockd/lockd/internal/driver/internal/rest"
 )
 
 const (
@@ -111,7 +112,7 @@ func (a *api) call(ctx context.Context, method, address, id string) (*http.Respo
 func (a *api) send(ctx context.Context, method, address string, body []byte) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
-		return nil, withoutAddress(err)
+		return nil, rest.WithoutURL(err)
 	}
 	for name, value := range a.settings.Headers {
 		request.Header.Set(name, value)
@@ -123,22 +124,13 @@ func (a *api) send(ctx context.Context, method, address string, body []byte) (*h
 		request.Header.Set("Content-Type", "application/json")
 	}
 	reply, err := a.client.Do(request)
-	return reply, withoutAddress(err)
-}
-
-// withoutAddress keeps a token in the address out of messages.
-func withoutAddress(err error) error {
-	wrapped, namesAddress := errors.AsType[*url.Error](err)
-	if namesAddress {
-		return wrapped.Err
-	}
-	return err
+	return reply, rest.WithoutURL(err)
 }
 
 // retry repeats a call as Terraform would.
 func (a *api) retry(ctx context.Context, call func() error) error {
 	pause := a.retries.first
-	for left := a.retries.most; ; left-- {
+	for left := a.retries.count; ; left-- {
 		err := call()
 		if err == nil || isRefusal(err) || left <= 0 {
 			return err

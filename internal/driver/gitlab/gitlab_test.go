@@ -148,7 +148,7 @@ func TestJobsTimeoutIsADeadline(t *testing.T) {
 	p.take(p.holder("next"))
 }
 
-func TestDaemonVouchesOnlyForTheHoldersLease(t *testing.T) {
+func TestDaemonIsBelievedOnlyAboutTheHoldersLease(t *testing.T) {
 	for _, c := range []struct {
 		operation string
 		end       lease.End
@@ -208,24 +208,24 @@ func TestRunNoticesAForcedUnlock(t *testing.T) {
 	for _, successor := range []string{"", "another"} {
 		p := newProject(t)
 		s := p.take(p.holder("run")).(*session)
-		s.look()
+		s.poll()
 		if s.Status().Lost != nil || p.write(s) != http.StatusOK {
 			t.Fatal("a look has cost the run its lock")
 		}
 		p.SetLockID("prod", successor)
-		s.look()
+		s.poll()
 		if s.Status().Lost == nil || p.write(s) != http.StatusConflict || p.LockID("prod") != successor {
 			t.Errorf("the run has %v, and the lock is %q, want %q", s.Status().Lost, p.LockID("prod"), successor)
 		}
 	}
 }
 
-func TestUnansweredLookLeavesNoLock(t *testing.T) {
+func TestUnansweredPollLeavesNoLock(t *testing.T) {
 	p := newProject(t)
 	s := p.take(p.holder("run")).(*session)
 	p.SetLockID("prod", "")
 	p.LoseReplies(1)
-	s.look()
+	s.poll()
 	if p.write(s) != http.StatusConflict {
 		t.Error("a look has let the run write again")
 	}

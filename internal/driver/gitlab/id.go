@@ -69,8 +69,8 @@ func parseLockID(s string) (lockID, bool) {
 	return id, err == nil && id.run != "" && id.String() == s
 }
 
-// probe returns the ID with which a run asks who holds the lock. Should the question take a lock that was free, the
-// run's writes still do not pass, and the lock lapses as the run's own would.
+// probe returns the ID with which a run tries to lock in order to learn who holds the lock. If that attempt takes a
+// lock that was free, GitLab still refuses the run's writes, and the lock lapses as the run's own would.
 func (id lockID) probe() lockID {
 	id.run = "probe-" + id.run
 	return id

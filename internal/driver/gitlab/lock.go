@@ -19,7 +19,7 @@ type lock struct {
 	name string
 	// toolLocks is set if the tool locks for itself, so that a dead run's lock is only cleared out of its way.
 	toolLocks bool
-	// previous is a dead run whose lock this run has removed. It is kept in case a third is quicker to lock.
+	// previous is a dead run whose lock this run has removed. It is kept in case another run locks first.
 	previous *lease.Ended
 }
 
@@ -91,7 +91,7 @@ func (l *lock) clear(ctx context.Context, h leaser.Holder, held heldLock) error 
 func (l *lock) begin(ctx context.Context, h leaser.Holder, id lockID) (leaser.Session, error) {
 	grant := leaser.Grant{Previous: l.previous}
 	if l.toolLocks {
-		return unheld{grant}, l.free(ctx, id)
+		return toolSession{grant}, l.free(ctx, id)
 	}
 	if id.lease == "" && id.lifetime == 0 {
 		h.Say("if this machine is lost, the GitLab lock on %s will not free itself: the run has no daemon and no "+
@@ -105,7 +105,7 @@ func (l *lock) begin(ctx context.Context, h leaser.Holder, id lockID) (leaser.Se
 func (l *lock) Resume(h leaser.Holder, saved []byte) leaser.Session {
 	id, wasHeld := parseLockID(string(saved))
 	if !wasHeld {
-		return unheld{}
+		return toolSession{}
 	}
 	return l.watch(id, leaser.Grant{}, h.TTL)
 }
@@ -129,11 +129,11 @@ func (l *lock) free(ctx context.Context, id lockID) error {
 	}
 }
 
-// unheld is the session of a tool that locks for itself. GitLab does not say on which machine a lock was taken, so
+// toolSession is the session of a tool that locks for itself. GitLab does not say on which machine a lock was taken, so
 // one that such a tool leaves is never surely its own, and stays.
-type unheld struct{ grant leaser.Grant }
+type toolSession struct{ grant leaser.Grant }
 
-func (u unheld) Grant() leaser.Grant                        { return u.grant }
-func (unheld) Status() leaser.LockStatus                    { return leaser.LockStatus{} }
-func (unheld) Started(int)                                  {}
-func (unheld) Release(context.Context, leaser.Ending) error { return nil }
+func (u toolSession) Grant() leaser.Grant                        { return u.grant }
+func (toolSession) Status() leaser.LockStatus                    { return leaser.LockStatus{} }
+func (toolSession) Started(int)                                  {}
+func (toolSession) Release(context.Context, leaser.Ending) error { return nil }

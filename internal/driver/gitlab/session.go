@@ -10,7 +10,7 @@ import (
 	"github.com/lockd/lockd/internal/leaser"
 )
 
-// session is a lock that this run holds. There is nothing to renew, and GitLab fences the writes, so it only looks
+// session is a lock that this run holds. There is nothing to renew, and GitLab fences the writes, so it only polls
 // whether the lock is still its own: a run that cannot save should not go on making changes.
 type session struct {
 	lock  *lock
@@ -19,7 +19,7 @@ type session struct {
 
 	lost       atomic.Bool
 	stop, done chan struct{}
-	// probeMayHold is set if a look may have taken the lock and kept it. It is read once done is closed.
+	// probeMayHold is set if a poll may have taken the lock and kept it. It is read once done is closed.
 	probeMayHold bool
 }
 
@@ -32,16 +32,16 @@ func (l *lock) watch(id lockID, grant leaser.Grant, ttl time.Duration) *session 
 			case <-s.stop:
 				return
 			case <-time.After(max(ttl/2, time.Second)):
-				s.look()
+				s.poll()
 			}
 		}
 	}()
 	return s
 }
 
-// look tries to lock, which is the only way to learn who holds the lock. It is never cancelled, since a request that
+// poll tries to lock, which is the only way to learn who holds the lock. It is never cancelled, since a request that
 // arrived after the run's unlock would lock the state again.
-func (s *session) look() {
+func (s *session) poll() {
 	ctx, probe := context.Background(), s.id.probe().String()
 	held, err := s.lock.api.lock(ctx, probe)
 	switch {
@@ -61,11 +61,11 @@ func (s *session) Grant() leaser.Grant { return s.grant }
 func (s *session) Started(int) {}
 
 func (s *session) Status() leaser.LockStatus {
-	standing := leaser.LockStatus{Saved: []byte(s.id.String())}
+	status := leaser.LockStatus{Saved: []byte(s.id.String())}
 	if s.lost.Load() {
-		standing.Lost = s.lostError()
+		status.Lost = s.lostError()
 	}
-	return standing
+	return status
 }
 
 func (s *session) lostError() error {
@@ -79,7 +79,7 @@ func (s *session) Release(ctx context.Context, _ leaser.Ending) error {
 	select {
 	case <-s.done:
 		probeMayHold = s.probeMayHold
-	case <-time.After(lookPatience):
+	case <-time.After(pollWait):
 	case <-ctx.Done():
 	}
 	err := s.lock.free(ctx, s.id)
@@ -92,5 +92,5 @@ func (s *session) Release(ctx context.Context, _ leaser.Ending) error {
 	return err
 }
 
-// lookPatience is how long an unlock waits for a look that is under way.
-const lookPatience = 3 * time.Second
+// pollWait is how long an unlock waits for a poll that is in flight.
+const pollWait = 3 * time.Second

@@ -48,13 +48,19 @@ func readSettings(config json.RawMessage) (settings, error) {
 	}
 	s.addressIsFixed = s.Address != ""
 	for variable, setting := range map[string]*string{
-		"ADDRESS": &s.Address, "USERNAME": &s.Username, "PASSWORD": &s.Password,
-		"LOCK_ADDRESS": &s.LockAddress, "LOCK_METHOD": &s.LockMethod,
-		"UNLOCK_ADDRESS": &s.UnlockAddress, "UNLOCK_METHOD": &s.UnlockMethod,
+		"ADDRESS":                   &s.Address,
+		"USERNAME":                  &s.Username,
+		"PASSWORD":                  &s.Password,
+		"LOCK_ADDRESS":              &s.LockAddress,
+		"LOCK_METHOD":               &s.LockMethod,
+		"UNLOCK_ADDRESS":            &s.UnlockAddress,
+		"UNLOCK_METHOD":             &s.UnlockMethod,
 		"CLIENT_CA_CERTIFICATE_PEM": &s.CA,
-		"CLIENT_CERTIFICATE_PEM":    &s.Certificate, "CLIENT_PRIVATE_KEY_PEM": &s.PrivateKey,
-		"RETRY_MAX":      (*string)(&s.RetryMax),
-		"RETRY_WAIT_MIN": (*string)(&s.RetryWaitMin), "RETRY_WAIT_MAX": (*string)(&s.RetryWaitMax),
+		"CLIENT_CERTIFICATE_PEM":    &s.Certificate,
+		"CLIENT_PRIVATE_KEY_PEM":    &s.PrivateKey,
+		"RETRY_MAX":                 (*string)(&s.RetryMax),
+		"RETRY_WAIT_MIN":            (*string)(&s.RetryWaitMin),
+		"RETRY_WAIT_MAX":            (*string)(&s.RetryWaitMax),
 	} {
 		*setting = cmp.Or(*setting, os.Getenv("TF_HTTP_"+variable))
 	}
@@ -80,18 +86,18 @@ func (s settings) tls() (*tls.Config, error) {
 	return config, nil
 }
 
-// retries is how often a failed call is repeated, and the first and the longest pause between two attempts.
+// retries is how often a failed call is repeated, and the first and the longest wait between two attempts.
 type retries struct {
-	most           int
+	count          int
 	first, longest time.Duration
 }
 
 func (s settings) retries() (retries, error) {
-	most, mostErr := strconv.Atoi(string(cmp.Or(s.RetryMax, "2")))
+	count, mostErr := strconv.Atoi(string(cmp.Or(s.RetryMax, "2")))
 	first, firstErr := strconv.Atoi(string(cmp.Or(s.RetryWaitMin, "1")))
 	longest, longestErr := strconv.Atoi(string(cmp.Or(s.RetryWaitMax, "30")))
 	if cmp.Or(mostErr, firstErr, longestErr) != nil {
 		return retries{}, errors.New("retry_max, retry_wait_min and retry_wait_max must be whole numbers")
 	}
-	return retries{most, time.Duration(first) * time.Second, time.Duration(longest) * time.Second}, nil
+	return retries{count, time.Duration(first) * time.Second, time.Duration(longest) * time.Second}, nil
 }

@@ -13,7 +13,7 @@ import (
 
 const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 
-// access is what a backend's settings say of the way to its cluster.
+// access is the backend's settings for reaching its cluster.
 type access struct {
 	inCluster bool
 	// dir is where the tool runs, and podDir where a pod has its service account.

@@ -16,8 +16,8 @@ import (
 	"github.com/lockd/lockd/internal/driver/internal/rest"
 )
 
-// fileLife is how long a credential from a file is used. A pod's token is replaced there before it expires.
-const fileLife = 3 * time.Minute
+// fileCacheTTL is how long a credential from a file is used. A pod's token is replaced there before it expires.
+const fileCacheTTL = 3 * time.Minute
 
 // api is one namespace of a cluster.
 type api struct {
@@ -31,7 +31,7 @@ type credential struct {
 	certificate tls.Certificate
 }
 
-// connect calls nobody.
+// connect sends no request.
 func (a access) connect(namespace string) (*api, error) {
 	c, u, err := a.resolve()
 	if err != nil {
@@ -57,7 +57,7 @@ func (a access) connect(namespace string) (*api, error) {
 		defer transport.CloseIdleConnections() // they were opened with the last certificate
 		if u.Exec == nil || u.Token != "" || u.TokenFile != "" || u.Username != "" || u.hasCertificate() {
 			own, err := u.credential()
-			return own, time.Now().Add(fileLife), err
+			return own, time.Now().Add(fileCacheTTL), err
 		}
 		return u.Exec.run(ctx, a.dir, execCluster{c.Server, c.ServerName, c.Insecure, ca, c.Proxy})
 	}
@@ -81,7 +81,8 @@ func newTransport(c cluster, ca []byte) (*http.Transport, error) {
 	transport.TLSClientConfig = &tls.Config{ServerName: c.ServerName, InsecureSkipVerify: c.Insecure}
 	if ca != nil {
 		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(ca) {
+		added := transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(ca)
+		if !added {
 			return nil, errors.New("the cluster's certificate authority is not PEM")
 		}
 	}

@@ -17,17 +17,17 @@ import (
 const (
 	// leasePrefix is what a Lease's name has before that of its state's Secret.
 	leasePrefix = "lock-"
-	// maxUpdates bounds the attempts at a change that others keep getting ahead of.
+	// maxUpdates bounds the attempts at writing the note while others change the Lease.
 	maxUpdates = 8
 )
 
-// leaseCell has the Lease's resourceVersion for a version. As with Terraform, the object outlives its unlock.
+// leaseCell is a cell whose version is the Lease's resourceVersion. As with Terraform, an unlock keeps the object.
 type leaseCell struct {
 	api  *api
 	name string
 	// labels are those of a Lease that lockd creates.
 	labels map[string]string
-	// last spares a write the read of a Lease whose version it knows.
+	// last caches the Lease as it was last seen, so that a write to that version needs no read.
 	last atomic.Pointer[leaseObject]
 }
 
@@ -85,8 +85,8 @@ func (c *leaseCell) put(ctx context.Context, l leaseObject) (cell.Receipt, error
 	return cell.Receipt{Version: versionOf(written), Now: reply.Now}, err
 }
 
-// at returns the Lease, without asking if the one that was last seen is held at that version.
-func (c *leaseCell) at(ctx context.Context, version cell.Version) (leaseObject, error) {
+// cachedOrGet returns a copy of the Lease: the cached one if that is held at version, and else the cluster's.
+func (c *leaseCell) cachedOrGet(ctx context.Context, version cell.Version) (leaseObject, error) {
 	last := c.last.Load()
 	if version != "" && last != nil && versionOf(*last) == version {
 		return last.clone(), nil
@@ -103,7 +103,7 @@ func (c *leaseCell) Read(ctx context.Context) (cell.Lock, error) {
 	found := cell.Lock{Version: versionOf(l), Now: now}
 	found.Info, found.Meta = l.annotation(infoAnnotation), l.annotation(metaAnnotation)
 	if idIn(found.Info) != *l.Spec.Holder {
-		// Someone has put another holder into the Lease, so lockd's part no longer speaks for it.
+		// Someone has put another holder into the Lease, so lockd's part no longer describes it.
 		found.Meta, found.UnlockID = nil, *l.Spec.Holder
 	}
 	return found, nil
@@ -116,7 +116,7 @@ func idIn(info []byte) string {
 }
 
 func (c *leaseCell) Swap(ctx context.Context, old cell.Version, content cell.Content) (cell.Receipt, error) {
-	l, err := c.at(ctx, old)
+	l, err := c.cachedOrGet(ctx, old)
 	if err != nil {
 		return cell.Receipt{}, err
 	}
@@ -130,7 +130,7 @@ func (c *leaseCell) Swap(ctx context.Context, old cell.Version, content cell.Con
 }
 
 func (c *leaseCell) Delete(ctx context.Context, found cell.Lock, _ time.Time) error {
-	l, err := c.at(ctx, found.Version)
+	l, err := c.cachedOrGet(ctx, found.Version)
 	switch {
 	case err != nil, l.Spec.Holder == nil:
 		return err
@@ -153,7 +153,7 @@ func (c *leaseCell) DeleteNote(ctx context.Context) error { return c.WriteNote(c
 
 func (c *leaseCell) WriteNote(ctx context.Context, note []byte) error {
 	for range maxUpdates {
-		l, err := c.at(ctx, "")
+		l, err := c.cachedOrGet(ctx, "")
 		if err != nil || (note == nil && l.annotation(noteAnnotation) == nil) {
 			return err
 		}

@@ -81,7 +81,8 @@ func loadKubeconfig(paths []string) (kubeconfig, error) {
 			return all, fmt.Errorf("reading a kubeconfig: %w", err)
 		}
 		var one kubeconfig
-		if yaml.Unmarshal(source, &one) != nil {
+		err = yaml.Unmarshal(source, &one)
+		if err != nil {
 			// The parser's error may quote a secret.
 			return all, fmt.Errorf("%s is not a kubeconfig that lockd can read", path)
 		}

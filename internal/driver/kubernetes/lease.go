@@ -56,7 +56,7 @@ func (l leaseObject) annotation(key string) []byte {
 
 type fields map[string]json.RawMessage
 
-// encode keeps what others have put into the Lease, since an update replaces all of it. A patch would need a right
+// encode keeps what others have put into the Lease, since an update replaces all of it. A patch would need a permission
 // that Terraform does not.
 func (l leaseObject) encode() ([]byte, error) {
 	known, err := json.Marshal(l)

@@ -28,7 +28,7 @@ func holding(name string) string {
 	return namespace
 }
 
-func ambient(namespace string) (*api, error) {
+func connectFromEnvironment(namespace string) (*api, error) {
 	if namespace == "" || strings.Contains(namespace, "/") {
 		return nil, errors.New("kubernetes:// needs a namespace, and nothing after it")
 	}
@@ -53,7 +53,7 @@ func list(ctx context.Context, where string, looked func(int)) iter.Seq2[marker.
 		Items    []leaseObject
 	}
 	return func(yield func(marker.Entry, error) bool) {
-		api, err := ambient(strings.TrimSuffix(where, "/"))
+		api, err := connectFromEnvironment(strings.TrimSuffix(where, "/"))
 		if err != nil {
 			yield(nil, err)
 			return

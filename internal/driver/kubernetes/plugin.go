@@ -18,7 +18,7 @@ import (
 const (
 	// pluginExtension is a cluster's settings for its plugin.
 	pluginExtension = "client.authentication.k8s.io/exec"
-	maxComplaint    = 300
+	maxStderr       = 300
 )
 
 // plugin is a program that prints credentials, as the kubeconfigs of EKS, GKE and AKS have.
@@ -34,7 +34,7 @@ type plugin struct {
 	InteractiveMode    string `yaml:"interactiveMode"`
 }
 
-// execCredential is both the question to a plugin and its answer.
+// execCredential is both the request to a plugin and its response.
 type execCredential struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -60,26 +60,29 @@ type execCluster struct {
 
 // run gives the plugin no terminal, since a renewal cannot wait for a person.
 func (p *plugin) run(ctx context.Context, dir string, c execCluster) (credential, time.Time, error) {
-	question := execCredential{APIVersion: p.APIVersion, Kind: "ExecCredential"}
+	request := execCredential{APIVersion: p.APIVersion, Kind: "ExecCredential"}
 	if p.ProvideClusterInfo {
-		question.Spec.Cluster = &c
+		request.Spec.Cluster = &c
 	}
-	asked, err := json.Marshal(question)
+	encoded, err := json.Marshal(request)
 	if err != nil {
 		return credential{}, time.Time{}, err
 	}
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, p.Command, p.Args...)
-	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = dir, os.Environ(), &complaint, time.Second
+	cmd.Dir = dir
+	cmd.Env = os.Environ()
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	for _, variable := range p.Env {
 		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
 	}
-	cmd.Env = append(cmd.Env, "KUBERNETES_EXEC_INFO="+string(asked))
+	cmd.Env = append(cmd.Env, "KUBERNETES_EXEC_INFO="+string(encoded))
 	output, err := cmd.Output()
-	// A run collects every child that ends, and may get to this one first. Its answer then tells how it went.
+	// A run collects every child that ends, and may get to this one first. The output then tells the result.
 	if err != nil && !errors.Is(err, syscall.ECHILD) {
-		said := text.Printable(text.Clip(string(bytes.TrimSpace(complaint.Bytes())), maxComplaint))
-		return credential{}, time.Time{}, fmt.Errorf("the kubeconfig's exec plugin %q: %w: %s", p.Command, err, said)
+		message := text.Printable(text.Clip(string(bytes.TrimSpace(stderr.Bytes())), maxStderr))
+		return credential{}, time.Time{}, fmt.Errorf("the kubeconfig's exec plugin %q: %w: %s", p.Command, err, message)
 	}
 	var answer execCredential
 	err = json.Unmarshal(output, &answer)

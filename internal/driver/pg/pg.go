@@ -1,7 +1,8 @@
 // Package pg has Postgres notice a lost machine in about a TTL, where by default it takes two hours.
 //
-// The lock of the pg backend ends with its connection, so Terraform takes it as ever, and lockd only shortens the
-// server's keep-alive. Postgres does not fence: a live run that is cut off for that long loses its lock unawares.
+// The lock of the pg backend ends with its connection, so Terraform takes it as usual, and lockd only shortens the
+// server's keep-alive. Postgres does not fence: a live run that is cut off for that long loses its lock and is not
+// told.
 package pg
 
 import (
@@ -26,9 +27,9 @@ import (
 const (
 	// probes is how many probes in a row must go unanswered. With the wait before the first, they fill a TTL.
 	probes = 3
-	// maxPause is the most that Linux takes for the time between probes.
-	maxPause     = 32767 * time.Second
-	trialTimeout = 5 * time.Second
+	// maxInterval is the most that Linux takes for the time between probes.
+	maxInterval    = 32767 * time.Second
+	connectTimeout = 5 * time.Second
 )
 
 // Open is the [driver.Open] of the pg backend. Unlike the others it calls the server, once: a pooler may refuse a
@@ -60,7 +61,7 @@ func Open(request driver.Request) (driver.Target, error) {
 	}
 	config.Options = strings.TrimSpace(inherited + " " + keepAlive(request.TTL))
 
-	ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
 	defer cancel()
 	userHasSetOne, err := try(ctx, config)
 	switch {
@@ -78,9 +79,9 @@ func Open(request driver.Request) (driver.Target, error) {
 }
 
 func keepAlive(ttl time.Duration) string {
-	pause := min(max(ttl/(probes+1), time.Second), maxPause).Round(time.Second)
+	interval := min(max(ttl/(probes+1), time.Second), maxInterval).Round(time.Second)
 	return fmt.Sprintf("-c tcp_keepalives_idle=%[1]d -c tcp_keepalives_interval=%[1]d -c tcp_keepalives_count=%d",
-		int(pause.Seconds()), probes)
+		int(interval.Seconds()), probes)
 }
 
 // setsKeepAlive allows for the ways in which Postgres lets a setting's name be written.
@@ -90,7 +91,7 @@ func setsKeepAlive(options string) bool {
 
 // try connects, and reports whether ALTER ROLE or ALTER DATABASE has set a keep-alive for this connection.
 func try(ctx context.Context, config pq.Config) (hasKeepAlive bool, err error) {
-	config.ConnectTimeout = trialTimeout
+	config.ConnectTimeout = connectTimeout
 	connector, err := pq.NewConnectorConfig(config)
 	if err != nil {
 		return false, err

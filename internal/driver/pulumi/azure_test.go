@@ -39,7 +39,7 @@ func TestAzureSettings(t *testing.T) {
 	} {
 		t.Run(c.variables, func(t *testing.T) {
 			setAzure(t, c.variables)
-			where, _ := placeOf("azblob://c/prefix?"+c.options, "/")
+			where, _ := locationOf("azblob://c/prefix?"+c.options, "/")
 			connection, err := where.azureConnection("/")
 			got := fmt.Sprintf("%s, SAS: %s.", connection.URL, connection.SAS)
 			if err != nil {

@@ -81,12 +81,12 @@ func (l *lock) hasChild(ctx context.Context, ended *lease.Ended) bool {
 	if ended == nil {
 		return false
 	}
-	c, _ := l.readChild(ctx, ended.ID) // the next look asks again
+	c, _ := l.readChild(ctx, ended.ID) // the next attempt asks again
 	return c != nil
 }
 
-// clearAfter deletes what is left of the runs that a report names, once that marker has been replaced. A run that
-// only has a record is left alone: somebody may have removed its marker while it lives.
+// clearAfter deletes the lock files and records of the dead runs that a report names. It is called once their marker
+// has been replaced. A run that only has a record is left alone: somebody may have removed its marker while it lives.
 func (l *lock) clearAfter(ctx context.Context, say func(string, ...any), before marker.Report) error {
 	var dead []string
 	if before.Verdict != "" {

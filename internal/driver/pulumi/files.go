@@ -30,7 +30,7 @@ func (l *lock) lockDirs(ctx context.Context) ([]string, error) {
 	if known != nil {
 		return *known, nil
 	}
-	meta, err := l.store.Read(ctx, l.place.object(".pulumi/meta.yaml"))
+	meta, err := l.store.Read(ctx, l.location.object(".pulumi/meta.yaml"))
 	if err != nil {
 		return nil, err
 	}
@@ -59,11 +59,11 @@ func (l *lock) files(ctx context.Context) ([]lockFile, error) {
 	return files, nil
 }
 
-// maxFiles bounds a look at a folder that others fill. One file is enough to keep a run waiting.
+// maxFiles bounds the reads in a folder that others fill. One file is enough to keep a run waiting.
 const maxFiles = 32
 
 func (l *lock) filesIn(ctx context.Context, dir string) ([]lockFile, error) {
-	prefix := l.place.object(dir) + "/"
+	prefix := l.location.object(dir) + "/"
 	objects, err := l.store.List(ctx, prefix)
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func parseLockFile(path string, body []byte) lockFile {
 }
 
 func (l *lock) delete(ctx context.Context, file lockFile) error {
-	return l.store.Delete(ctx, l.place.object(file.path))
+	return l.store.Delete(ctx, l.location.object(file.path))
 }
 
 func (f lockFile) holder() string {
@@ -107,5 +107,5 @@ func (f lockFile) holder() string {
 		text.Clip(f.Hostname, most), f.PID, describe.Span(time.Since(f.Timestamp))))
 }
 
-// isWhole is false of a file that Pulumi is still writing, and is about to rename.
-func (f lockFile) isWhole() bool { return path.Ext(f.path) == ".json" }
+// isComplete is false of a file that Pulumi is still writing, and is about to rename.
+func (f lockFile) isComplete() bool { return path.Ext(f.path) == ".json" }

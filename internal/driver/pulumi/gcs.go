@@ -6,7 +6,7 @@ import (
 	"github.com/lockd/lockd/internal/driver/gcs"
 )
 
-func (p place) openGCS(dir string) (store, error) {
+func (p location) openGCS(dir string) (store, error) {
 	access := gcs.Access{Dir: dir, Credentials: os.Getenv("GOOGLE_CREDENTIALS")}
 	if access.Credentials == "" { // Pulumi's order, which is not Terraform's
 		access.AccessToken = os.Getenv("GOOGLE_OAUTH_ACCESS_TOKEN")

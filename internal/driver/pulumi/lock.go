@@ -28,16 +28,16 @@ const (
 
 // lock is the lock of one stack: lockd's marker, and beside it Pulumi's own files.
 type lock struct {
-	place  place
-	store  store
-	stack  stack
-	name   string
-	marker *marker.Lock
-	dirs   atomic.Pointer[[]string]
+	location location
+	store    store
+	stack    stack
+	name     string
+	marker   *marker.Lock
+	dirs     atomic.Pointer[[]string]
 }
 
-func newLock(where place, files store, s stack) *lock {
-	l := &lock{place: where, store: files, stack: s}
+func newLock(where location, files store, s stack) *lock {
+	l := &lock{location: where, store: files, stack: s}
 	l.name = driver.Name(path.Join("pulumi", where.path(), s.project, s.name))
 	l.marker = &marker.Lock{Cell: files.Cell(l.name, l.object(markerFile), l.object(noteFile))}
 	return l
@@ -45,10 +45,10 @@ func newLock(where place, files store, s stack) *lock {
 
 // object returns the full name of one of lockd's files for the stack.
 func (l *lock) object(file string) string {
-	return l.place.object(path.Join(markersDir, l.stack.project, l.stack.name, file))
+	return l.location.object(path.Join(markersDir, l.stack.project, l.stack.name, file))
 }
 
-// Take implements [leaser.Lock]. Pulumi's own lock keeps the stack safe, so no trouble of lockd's fails the command.
+// Take implements [leaser.Lock]. Pulumi's own lock keeps the stack safe, so no failure of lockd's fails the command.
 func (l *lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error) {
 	s, err := l.take(ctx, h)
 	_, isBusy := errors.AsType[*leaser.Busy](err)
@@ -60,7 +60,7 @@ func (l *lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 
 func (l *lock) take(ctx context.Context, h leaser.Holder) (leaser.Session, error) {
 	began := time.Now()
-	inTheWay, err := l.firstInTheWay(ctx, h)
+	blocking, err := l.firstBlockingFile(ctx, h)
 	if err != nil {
 		return nil, err
 	}
@@ -68,15 +68,19 @@ func (l *lock) take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 	if err != nil {
 		return nil, err
 	}
-	if inTheWay != nil && before.Verdict == "" && !l.hasChild(ctx, before.Unclean) {
-		return nil, l.busy(*inTheWay) // it is a plain run's, so a waiter need not write a marker at every look
+	if blocking != nil && before.Verdict == "" {
+		mayBeDeadRuns := l.hasChild(ctx, before.Unclean)
+		if !mayBeDeadRuns {
+			// It is a plain run's, so a waiter need not write a marker at every attempt.
+			return nil, l.busy(*blocking)
+		}
 	}
 	held, err := l.marker.Take(ctx, h)
 	if err != nil {
 		return nil, err
 	}
 	err = l.clearAfter(ctx, h.Say, before)
-	if err == nil && (inTheWay != nil || before.Verdict != "") {
+	if err == nil && (blocking != nil || before.Verdict != "") {
 		err = l.expectNoFile(ctx, h)
 	}
 	if err != nil {
@@ -94,15 +98,15 @@ func undo(ctx context.Context, held leaser.Session) {
 }
 
 func (l *lock) expectNoFile(ctx context.Context, h leaser.Holder) error {
-	inTheWay, err := l.firstInTheWay(ctx, h)
-	if inTheWay != nil {
-		return l.busy(*inTheWay)
+	blocking, err := l.firstBlockingFile(ctx, h)
+	if blocking != nil {
+		return l.busy(*blocking)
 	}
 	return err
 }
 
-// firstInTheWay returns a lock file, if there is any. It first deletes those that ended leases have noted.
-func (l *lock) firstInTheWay(ctx context.Context, h leaser.Holder) (*lockFile, error) {
+// firstBlockingFile returns a lock file, if there is any. It first deletes those that ended leases have noted.
+func (l *lock) firstBlockingFile(ctx context.Context, h leaser.Holder) (*lockFile, error) {
 	files, err := l.files(ctx)
 	if err != nil {
 		return nil, err
@@ -124,7 +128,7 @@ func (l *lock) clearIfLeaseNoted(ctx context.Context, h leaser.Holder, file lock
 	if h.Daemon == nil {
 		return false, nil
 	}
-	// If the daemon does not answer, the file is waited for, and the next look asks again.
+	// If the daemon does not answer, the file is waited for, and the next attempt asks again.
 	ended, _ := h.Daemon.Ended(ctx, func(e lease.Ended) bool { return e.Note == leaseNotePrefix+file.path })
 	if ended == nil {
 		return false, nil
@@ -141,7 +145,7 @@ func (l *lock) busy(file lockFile) *leaser.Busy {
 	return &leaser.Busy{Holder: file.path, Message: text.Printable(fmt.Sprintf(
 		"the stack %s is locked by %s; no run of lockd's has noted that lock, so lockd cannot tell whether its "+
 			"holder is alive, and does not remove it. If you are sure that it is dead, delete %s",
-		l.stack.name, file.holder(), l.place.address(file.path)))}
+		l.stack.name, file.holder(), l.location.address(file.path)))}
 }
 
 // Resume implements [leaser.Lock].

@@ -118,7 +118,7 @@ func TestLocksThatMayBeAnothersStay(t *testing.T) {
 	for name, write := range map[string]func(*testing.T){
 		"another pid":        func(t *testing.T) { writeLock(t, "a.json", deadPID+1, time.Now()) },
 		"the pid, earlier":   func(t *testing.T) { writeLock(t, "a.json", deadPID, time.Now().Add(-time.Minute)) },
-		"the pid, far later": func(t *testing.T) { writeLock(t, "a.json", deadPID, time.Now().Add(2*pidLife)) },
+		"the pid, far later": func(t *testing.T) { writeLock(t, "a.json", deadPID, time.Now().Add(2*pidValidity)) },
 		"another host": func(t *testing.T) {
 			now := time.Now().Format(time.RFC3339Nano)
 			writeFile(t, devLocks+"a.json", fmt.Sprintf(`{"pid":%d,"hostname":"?","timestamp":%q}`, deadPID, now))

@@ -62,7 +62,11 @@ func (p pairSession) Started(pid int) {
 }
 
 func (p pairSession) Abandoned(ctx context.Context) bool {
-	return p.first.Abandoned(ctx) || p.second.Abandoned(ctx)
+	abandoned := p.first.Abandoned(ctx)
+	if abandoned {
+		return true
+	}
+	return p.second.Abandoned(ctx)
 }
 
 func (p pairSession) Release(ctx context.Context, ending leaser.Ending) error {

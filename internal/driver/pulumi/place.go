@@ -1,93 +1,116 @@
 package pulumi
 
 import (
-	"fmt"
+	"cmp"
+	"context"
+	"iter"
 	"maps"
-	"net/url"
+	"os"
 	"path"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/lockd/lockd/internal/cell"
+	"github.com/lockd/lockd/internal/marker"
 )
 
-// place is where a backend keeps its files.
-type place struct {
-	scheme string
-	// bucket is empty for a folder of this machine.
-	bucket string
-	// root is that folder, or the prefix of the bucket's keys.
-	root    string
-	options url.Values
+// Places are Pulumi's backends for `lockd locks` and `lockd reap`: the backend's URL with "pulumi+" in front.
+var Places = []marker.Place{
+	placeFor("file", "FOLDER"), placeFor("s3", "BUCKET[/PREFIX]"),
+	placeFor("gs", "BUCKET[/PREFIX]"), placeFor("azblob", "CONTAINER[/PREFIX]"),
 }
 
-// placeOf reads a backend's URL as Pulumi, run in dir, does. Its errors leave out the URL, which may hold a password.
-func placeOf(backendURL, dir string) (place, error) {
-	scheme, rest, _ := strings.Cut(backendURL, "://")
-	switch scheme {
-	case "file":
-		return folderOf(rest, dir), nil
-	case "s3", "gs", "azblob":
-		u, err := url.Parse(backendURL)
-		if err != nil || u.Host == "" {
-			return place{}, fmt.Errorf("the backend's URL is not like %s://BUCKET/PREFIX", scheme)
-		}
-		below := strings.TrimLeft(strings.TrimSuffix(u.Path, "/")+"/", "/")
-		return place{scheme: scheme, bucket: u.Host, root: u.Query().Get("prefix") + below, options: u.Query()}, nil
-	}
-	return place{}, fmt.Errorf("lockd looks after Pulumi's locks on file://, s3://, gs:// and azblob://, "+
-		"and this backend is %.12q", scheme)
-}
-
-func folderOf(address, dir string) place {
-	root, query, _ := strings.Cut(address, "?")
-	options, _ := url.ParseQuery(query) // Pulumi too skips what it cannot read
-	below, inHome := strings.CutPrefix(root, "~")
-	if inHome {
-		root = userHome() + below
-	}
-	if !filepath.IsAbs(root) {
-		root = filepath.Join(dir, root)
-	}
-	return place{scheme: "file", root: filepath.Clean(root), options: options}
-}
-
-// path is for a lease's name.
-func (p place) path() string {
-	if p.scheme == "azblob" { // many accounts have a container of one name
-		return path.Join(p.scheme, p.azureAccount(), p.bucket, p.root)
-	}
-	return path.Join(p.scheme, p.bucket, p.root)
-}
-
-// object returns the name that a file below the root has in the [store].
-func (p place) object(file string) string {
-	if p.bucket == "" {
-		return filepath.Join(p.root, file)
-	}
-	return p.root + file
-}
-
-// address shows a file to a person.
-func (p place) address(file string) string {
-	if p.bucket == "" {
-		return p.object(file)
-	}
-	return p.scheme + "://" + p.bucket + "/" + p.object(file)
-}
-
-// isOn reads an option that is true or false. Pulumi refuses any other value.
-func (p place) isOn(option string) bool {
-	on, _ := strconv.ParseBool(p.options.Get(option))
-	return on
-}
-
-// refuseOptions names an option of the URL's that is not among the known ones.
-func (p place) refuseOptions(known string) error {
-	for _, option := range slices.Sorted(maps.Keys(p.options)) {
-		if !slices.Contains(strings.Fields(known), option) {
-			return fmt.Errorf("lockd cannot honour the option %.40q of the backend's URL", option)
+func placeFor(scheme, form string) marker.Place {
+	list := func(ctx context.Context, where string, looked func(int)) iter.Seq2[marker.Entry, error] {
+		return func(yield func(marker.Entry, error) bool) {
+			locks, err := listLocks(ctx, scheme+"://"+where, looked)
+			if err != nil {
+				yield(nil, err)
+			}
+			for _, l := range locks {
+				if !yield(l, nil) {
+					return
+				}
+			}
 		}
 	}
-	return nil
+	p := marker.Place{Scheme: "pulumi+" + scheme, Form: "pulumi+" + scheme + "://" + form, List: list}
+	if scheme == "file" { // a bucket's lease name lacks the options that say which server has it
+		p.Holding = folderHolding
+	}
+	return p
 }
+
+func folderHolding(name string) string {
+	stackPath, inFolder := strings.CutPrefix(name, "pulumi/file/")
+	if !inFolder {
+		return ""
+	}
+	return path.Join("/", stackPath, "../..")
+}
+
+// listLocks returns the lock of each stack that has a marker, a note or a lock file.
+func listLocks(ctx context.Context, backendURL string, looked func(int)) ([]*lock, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	where, err := locationOf(backendURL, dir)
+	if err != nil {
+		return nil, err
+	}
+	files, err := where.open(dir)
+	if err != nil {
+		return nil, err
+	}
+	locks := map[stack]*lock{}
+	for _, top := range []string{markersDir, locksDir} {
+		prefix := where.object(top) + "/"
+		objects, err := files.List(ctx, prefix)
+		if err != nil {
+			return nil, err
+		}
+		looked(len(objects))
+		for _, object := range objects {
+			parts := strings.Split(strings.TrimPrefix(object, prefix), "/")
+			if len(parts) == 3 && isName(parts[0]) && isName(parts[1]) {
+				s := stack{project: parts[0], name: parts[1]}
+				locks[s] = newLock(where, files, s)
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(locks), byName), nil
+}
+
+func byName(a, b *lock) int { return cmp.Compare(a.name, b.name) }
+
+// Inspect implements [marker.Entry].
+func (l *lock) Inspect(ctx context.Context) (marker.Report, error) {
+	report, err := l.marker.Inspect(ctx)
+	if err != nil || report.Verdict != "" {
+		return report, err
+	}
+	files, err := l.files(ctx)
+	if len(files) > 0 {
+		file := files[0]
+		report.Verdict, report.Reason = marker.Unknown, "Pulumi took it with no marker of lockd's"
+		report.Address, report.Who, report.Since = l.location.address(file.path), file.holder(), file.Timestamp
+	}
+	return report, err
+}
+
+// Reap implements [marker.Entry].
+func (l *lock) Reap(ctx context.Context) (bool, error) {
+	before, err := l.marker.Inspect(ctx)
+	if err != nil {
+		return false, err
+	}
+	removed, err := l.marker.Reap(ctx)
+	if !removed {
+		return false, err
+	}
+	return true, l.clearAfter(ctx, func(string, ...any) {}, before)
+}
+
+// Notes implements [marker.Entry].
+func (l *lock) Notes() cell.Notes { return l.marker.Notes() }

@@ -1,6 +1,6 @@
 // Package pulumi makes the lock of a Pulumi stack in a file://, s3://, gs:// or azblob:// backend free itself.
 //
-// Nobody can hold that lock in Pulumi's place, so Pulumi takes it as ever, and it is what keeps the stack safe. A
+// Nobody can hold that lock in Pulumi's place, so Pulumi takes it as usual, and it is what keeps the stack safe. A
 // marker outside Pulumi's lock folder says whether the run lives, and a record beside the marker says which lock file
 // is that run's. Only a file so recorded is ever deleted. Its name is random and never used again, so a deletion that
 // comes late harms nobody. Nothing fences Pulumi's writes.
@@ -39,7 +39,7 @@ func Open(argv []string) (driver.Target, error) {
 		return driver.Target{}, errors.New("neither Pulumi.yaml nor a login that lockd can read names a backend; " +
 			"set PULUMI_BACKEND_URL")
 	}
-	where, err := placeOf(backendURL, dir)
+	where, err := locationOf(backendURL, dir)
 	if err != nil {
 		return driver.Target{}, err
 	}

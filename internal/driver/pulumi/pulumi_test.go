@@ -82,8 +82,9 @@ func TestHomeIsTheUsersWhateverHOMESays(t *testing.T) {
 	}
 	t.Setenv("PULUMI_HOME", "")
 	t.Setenv("HOME", "/github/home")
-	if home() != filepath.Join(me.HomeDir, ".pulumi") || folderOf("~/a", "/").root != filepath.Join(me.HomeDir, "a") {
-		t.Errorf("got %s and %s, want both below %s", home(), folderOf("~/a", "/").root, me.HomeDir)
+	if home() != filepath.Join(me.HomeDir, ".pulumi") ||
+		folderLocation("~/a", "/").root != filepath.Join(me.HomeDir, "a") {
+		t.Errorf("got %s and %s, want both below %s", home(), folderLocation("~/a", "/").root, me.HomeDir)
 	}
 }
 
@@ -95,7 +96,7 @@ func TestS3Endpoints(t *testing.T) {
 		"endpoint=https://h&disableSSL=true":    "https://h",
 		"endpoint=https://h&disable_https=true": "http://h",
 	} {
-		where, err := placeOf("s3://b?"+options, "/")
+		where, err := locationOf("s3://b?"+options, "/")
 		if err != nil || where.s3Endpoint() != want {
 			t.Errorf("%s: got %q, %v; want %q", options, where.s3Endpoint(), err, want)
 		}

@@ -20,7 +20,7 @@ const s3Options = `prefix region profile role endpoint disableSSL disable_https 
 	use_path_style s3ForcePathStyle hostname_immutable
 	awssdk accelerate rate_limiter_capacity request_checksum_calculation response_checksum_validation`
 
-func (p place) openS3(dir string) (store, error) {
+func (p location) openS3(dir string) (store, error) {
 	settings := awsclient.Settings{
 		Dir: dir, Region: p.options.Get("region"), Profile: p.options.Get("profile"), Endpoint: p.s3Endpoint(),
 		FIPS: p.isOn("fips"), DualStack: p.isOn("dualstack"),
@@ -38,7 +38,7 @@ func (p place) openS3(dir string) (store, error) {
 	}}, p.refuseOptions(s3Options)
 }
 
-func (p place) s3Endpoint() string {
+func (p location) s3Endpoint() string {
 	endpoint := p.options.Get("endpoint")
 	scheme, host, hasScheme := strings.Cut(endpoint, "://")
 	if !hasScheme {

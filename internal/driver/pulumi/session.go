@@ -17,10 +17,10 @@ import (
 const (
 	// recordTimeout bounds a write of the child's record, and so how long Pulumi is kept waiting at its start.
 	recordTimeout = 5 * time.Second
-	// pidLife is how long a host name and a pid stand for the child. It is extended until the file has been seen.
-	pidLife = time.Minute
-	// The looks for the child's file start at the first pace and slow down to the second: Pulumi locks early.
-	firstPace, slowestPace = 100 * time.Millisecond, 2 * time.Second
+	// pidValidity is how long a host name and a pid identify the child. It is extended until the file has been seen.
+	pidValidity = time.Minute
+	// Polling for the child's lock file slows down from firstInterval to maxInterval, since Pulumi locks early.
+	firstInterval, maxInterval = 100 * time.Millisecond, 2 * time.Second
 )
 
 // session holds a stack's marker, and keeps beside it a record of the run's Pulumi.
@@ -32,7 +32,7 @@ type session struct {
 	watching     context.Context
 	stopWatching context.CancelFunc
 	watcher      sync.WaitGroup
-	// recorded is set while the backend has child as it is. Once the watcher runs, it is the watcher's.
+	// recorded is set while the backend has the current value of child. Once the watcher runs, only it uses this.
 	recorded bool
 
 	mu    sync.Mutex
@@ -53,12 +53,12 @@ func newSession(l *lock, h leaser.Holder, held leaser.Session, c child) *session
 func (s *session) Grant() leaser.Grant { return s.marker.Grant() }
 
 func (s *session) Status() leaser.LockStatus {
-	standing := s.marker.Status()
-	standing.Saved, _ = json.Marshal(savedSession{standing.Saved, s.known()}) // plain data
-	return standing
+	status := s.marker.Status()
+	status.Saved, _ = json.Marshal(savedSession{status.Saved, s.currentChild()}) // plain data
+	return status
 }
 
-func (s *session) known() child {
+func (s *session) currentChild() child {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.child
@@ -77,12 +77,12 @@ func (s *session) record(c child) {
 }
 
 // Started returns once the backend has the pid. Pulumi is paused meanwhile, so it never holds a lock that a successor
-// could not know for this run's.
+// could not recognise as this run's.
 func (s *session) Started(pid int) {
 	s.marker.Started(pid)
-	c := s.known()
+	c := s.currentChild()
 	c.Host, _ = os.Hostname() // without one, Pulumi does not lock
-	c.PID, c.Until = pid, time.Now().Add(pidLife)
+	c.PID, c.Until = pid, time.Now().Add(pidValidity)
 	s.record(c)
 	s.watch()
 }
@@ -90,20 +90,20 @@ func (s *session) Started(pid int) {
 // watch adds the file's name to the record as soon as the file is there.
 func (s *session) watch() {
 	s.watcher.Go(func() {
-		for began := time.Now(); s.known().File == "" || !s.recorded; {
+		for began := time.Now(); s.currentChild().File == "" || !s.recorded; {
 			select {
 			case <-s.watching.Done():
 				return
-			case <-time.After(min(max(firstPace, time.Since(began)/20), slowestPace)):
+			case <-time.After(min(max(firstInterval, time.Since(began)/20), maxInterval)):
 			}
-			c := s.known()
+			c := s.currentChild()
 			file, _ := s.ownFile(s.watching) // Release reports a backend that cannot be read
-			if file != nil && file.isWhole() {
+			if file != nil && file.isComplete() {
 				c.File = file.path
-			} else if time.Until(c.Until) < pidLife/2 {
-				c.Until = time.Now().Add(pidLife)
+			} else if time.Until(c.Until) < pidValidity/2 {
+				c.Until = time.Now().Add(pidValidity)
 			}
-			if c != s.known() || !s.recorded {
+			if c != s.currentChild() || !s.recorded {
 				s.record(c)
 			}
 		}
@@ -112,7 +112,7 @@ func (s *session) watch() {
 
 // ownFile returns the lock file of the command or of a process below it, or nil.
 func (s *session) ownFile(ctx context.Context) (*lockFile, error) {
-	c := s.known()
+	c := s.currentChild()
 	if c.PID == 0 {
 		return nil, nil
 	}
@@ -171,7 +171,7 @@ func (s *session) Release(ctx context.Context, ending leaser.Ending) error {
 	if file != nil {
 		s.holder.Say("deleted the lock that Pulumi left behind")
 	}
-	if s.known().PID != 0 {
+	if s.currentChild().PID != 0 {
 		_ = s.lock.deleteChild(ctx, s.holder.ID) // one that stays fits no later file
 	}
 	return s.marker.Release(ctx, ending)

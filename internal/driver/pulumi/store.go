@@ -19,8 +19,8 @@ type store interface {
 	Delete(ctx context.Context, object string) error
 }
 
-// open reaches the place as Pulumi, run in dir, does. It calls nobody.
-func (p place) open(dir string) (store, error) {
+// open reaches the place as Pulumi, run in dir, does. It sends no request.
+func (p location) open(dir string) (store, error) {
 	switch p.scheme {
 	case "s3":
 		return p.openS3(dir)

@@ -31,8 +31,8 @@ type Server struct {
 	mu     sync.Mutex
 	states map[string]*state
 	ahead  time.Duration
-	// spoil is the number of requests to come that take effect and are then answered with 502.
-	spoil int
+	// repliesToLose is the number of requests to come that take effect and are then answered with 502.
+	repliesToLose int
 }
 
 type state struct {
@@ -102,7 +102,7 @@ func (s *Server) Advance(d time.Duration) {
 func (s *Server) LoseReplies(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.spoil = n
+	s.repliesToLose = n
 }
 
 func (s *Server) now() time.Time { return time.Now().Add(s.ahead).UTC() }
@@ -127,8 +127,8 @@ func (s *Server) handle(act action) http.HandlerFunc {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		status, reply := act(s.state(r.PathValue("name")), r, body)
-		if s.spoil > 0 {
-			s.spoil--
+		if s.repliesToLose > 0 {
+			s.repliesToLose--
 			status, reply = http.StatusBadGateway, nil
 		}
 		w.Header().Set("Date", s.now().Format(http.TimeFormat))

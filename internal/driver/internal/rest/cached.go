@@ -9,8 +9,8 @@ import (
 const (
 	// refreshAhead is how long before its expiry a credential is replaced, so that no renewal waits for the issuer.
 	refreshAhead = 2 * time.Minute
-	// refreshPause spares an issuer that fails, or that gives the same credential again.
-	refreshPause = 10 * time.Second
+	// refreshInterval throttles early refreshes when the issuer fails, or gives the same credential again.
+	refreshInterval = 10 * time.Second
 	// expiryMargin lets a call arrive before its credential expires.
 	expiryMargin = 5 * time.Second
 )
@@ -33,7 +33,7 @@ type fetched[T any] struct {
 	err    error
 }
 
-func (f *fetched[T]) lasts(d time.Duration) bool {
+func (f *fetched[T]) validFor(d time.Duration) bool {
 	// The wall clock goes on while a machine sleeps, as the issuer's does.
 	return f != nil && (f.expiry.IsZero() || time.Until(f.expiry.Round(0)) > d)
 }
@@ -42,15 +42,16 @@ func (f *fetched[T]) lasts(d time.Duration) bool {
 func (c *Cached[T]) Get(ctx context.Context) (T, error) {
 	c.mu.Lock()
 	current := c.current
-	works := current.lasts(expiryMargin)
-	due := !current.lasts(refreshAhead) && time.Since(c.tried) > refreshPause
-	if c.pending == nil && (due || !works) {
-		c.pending, c.tried = &fetched[T]{done: make(chan struct{})}, time.Now()
+	valid := current.validFor(expiryMargin)
+	due := !current.validFor(refreshAhead) && time.Since(c.tried) > refreshInterval
+	if c.pending == nil && (due || !valid) {
+		c.pending = &fetched[T]{done: make(chan struct{})}
+		c.tried = time.Now()
 		go c.fetch(c.pending)
 	}
 	pending := c.pending
 	c.mu.Unlock()
-	if works {
+	if valid {
 		return current.value, nil
 	}
 	select {

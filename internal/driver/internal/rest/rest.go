@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	maxAttempts = 4
-	firstPause  = 200 * time.Millisecond
+	maxAttempts  = 4
+	firstBackoff = 200 * time.Millisecond
 	// callTimeout bounds a call whose context does not.
 	callTimeout = time.Minute
 	// maxReply is room for a page of a listing.
@@ -40,8 +40,8 @@ type Client struct {
 	Rejected func()
 }
 
-// NewTransport returns one that follows the proxy variables. It speaks HTTP/1.1, where a call that times out takes its
-// connection along: over HTTP/2, every renewal would be sent down the same dead one.
+// NewTransport returns a transport that follows the proxy variables. It speaks HTTP/1.1, where a call that times out
+// closes its connection: over HTTP/2, every renewal would be sent down the same dead one.
 func NewTransport() *http.Transport {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -90,7 +90,7 @@ func (c *Client) Do(ctx context.Context, call Call) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	isRead := call.Method == http.MethodGet || call.Method == http.MethodHead
-	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, 2*pause {
+	for attempt, pause := 1, firstBackoff; ; attempt, pause = attempt+1, 2*pause {
 		reply, err := c.send(ctx, call)
 		switch {
 		case err == nil, attempt == maxAttempts:
@@ -118,7 +118,8 @@ func JSON[T any](ctx context.Context, c *Client, call Call) (T, Reply, error) {
 	if err != nil {
 		return value, reply, err
 	}
-	if json.Unmarshal(reply.Body, &value) != nil {
+	err = json.Unmarshal(reply.Body, &value)
+	if err != nil {
 		return value, reply, fmt.Errorf("the answer of %s is not the JSON that was expected", c.Service)
 	}
 	return value, reply, nil
@@ -127,7 +128,7 @@ func JSON[T any](ctx context.Context, c *Client, call Call) (T, Reply, error) {
 func (c *Client) send(ctx context.Context, call Call) (Reply, error) {
 	request, err := http.NewRequestWithContext(ctx, call.Method, call.URL, bytes.NewReader(call.Body))
 	if err != nil {
-		return Reply{}, fmt.Errorf("calling %s: %w", c.Service, withoutURL(err))
+		return Reply{}, fmt.Errorf("calling %s: %w", c.Service, WithoutURL(err))
 	}
 	if call.Header != nil {
 		request.Header = call.Header.Clone()
@@ -154,8 +155,8 @@ func (c *Client) send(ctx context.Context, call Call) (Reply, error) {
 	return reply, nil
 }
 
-// withoutURL drops the address from an error, since its query may be a signature.
-func withoutURL(err error) error {
+// WithoutURL drops the address from an error, since its query may be a signature.
+func WithoutURL(err error) error {
 	withURL, has := errors.AsType[*url.Error](err)
 	if has {
 		return withURL.Err
@@ -163,7 +164,7 @@ func withoutURL(err error) error {
 	return err
 }
 
-// reason finds the words of a refusal where Kubernetes, Google and Azure put them.
+// reason finds the error message where Kubernetes, Google and Azure put them.
 func reason(reply Reply) string {
 	var body struct {
 		Message string

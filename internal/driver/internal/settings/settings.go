@@ -25,10 +25,14 @@ type Block struct {
 	err        error
 }
 
-// Read takes a request with no Config for an empty block.
+// Read parses a request's settings. A request with no Config gives an empty block.
 func Read(r driver.Request) *Block {
 	b := &Block{asked: map[string]bool{}, emptyIsSet: r.OpenTofu}
-	if len(r.Config) > 0 && json.Unmarshal(r.Config, &b.values) != nil {
+	if len(r.Config) == 0 {
+		return b
+	}
+	err := json.Unmarshal(r.Config, &b.values)
+	if err != nil {
 		b.err = errors.New("the backend's settings are not a JSON object")
 	}
 	return b
@@ -38,7 +42,11 @@ func Read(r driver.Request) *Block {
 func decode[T any](b *Block, key string, into *T) {
 	b.asked[key] = true
 	raw := b.values[key]
-	if raw != nil && json.Unmarshal(raw, into) != nil {
+	if raw == nil {
+		return
+	}
+	err := json.Unmarshal(raw, into)
+	if err != nil {
 		b.fail(fmt.Errorf("the setting %s has a form that lockd does not know", key))
 	}
 }

@@ -14,8 +14,8 @@ import (
 
 // judge returns how the run that holds a lock has ended, or [*leaser.Busy] unless that run is surely dead.
 func (l *lock) judge(ctx context.Context, h leaser.Holder, held heldLock) (lease.Ended, error) {
-	id, isLockds := parseLockID(held.ID)
-	if !isLockds {
+	id, isOurs := parseLockID(held.ID)
+	if !isOurs {
 		return lease.Ended{}, l.busy(held, "a run without lockd", cannotTell(held), 0)
 	}
 	if id.lease != "" && h.Daemon != nil {
@@ -30,8 +30,8 @@ func (l *lock) judge(ctx context.Context, h leaser.Holder, held heldLock) (lease
 	}
 	left := held.Created.Add(id.lifetime + cell.Resolution).Sub(held.now)
 	if left > 0 {
-		outlook := "it may be alive, and if not, its lock lapses at its hard timeout in " + describe.Span(left)
-		return lease.Ended{}, l.busy(held, id.holder(), outlook, left)
+		explanation := "it may be alive, and if not, its lock lapses at its hard timeout in " + describe.Span(left)
+		return lease.Ended{}, l.busy(held, id.holder(), explanation, left)
 	}
 	run := lease.Lease{Name: l.name, ID: id.run, Who: id.who, Operation: id.operation, AcquiredAt: held.Created}
 	return lease.Ended{Lease: run, End: lease.EndExpired, EndedAt: time.Now().Add(left)}, nil
@@ -45,10 +45,10 @@ func cannotTell(held heldLock) string {
 		"terraform force-unlock " + text.ShellWord(text.Clip(held.ID, maxShown))
 }
 
-func (l *lock) busy(held heldLock, holder, outlook string, retryIn time.Duration) *leaser.Busy {
+func (l *lock) busy(held heldLock, holder, explanation string, retryIn time.Duration) *leaser.Busy {
 	message := fmt.Sprintf("%s is locked by %s, as the GitLab user %s", l.name, holder, text.Clip(held.Who, maxShown))
 	if !held.Created.IsZero() && !held.now.IsZero() {
 		message += ", for " + describe.Span(held.now.Sub(held.Created))
 	}
-	return &leaser.Busy{Holder: held.ID, Message: text.Printable(message + "; " + outlook), RetryIn: retryIn}
+	return &leaser.Busy{Holder: held.ID, Message: text.Printable(message + "; " + explanation), RetryIn: retryIn}
 }
