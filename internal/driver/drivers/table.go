@@ -66,7 +66,8 @@ func Places() (places []marker.Place) {
 // IsStateName reports whether a lease's name is of the form that a driver gives to a state.
 func IsStateName(name string) bool {
 	kind, rest, _ := strings.Cut(name, "/")
-	return lookUp(kind).kind != "" && rest != ""
+	b := lookUp(kind)
+	return b.kind != "" && !b.passThrough && rest != ""
 }
 
 // PlaceOf returns the argument with which lockd locks shows the lock of the state with that name. It is the word PLACE
@@ -76,7 +77,7 @@ func PlaceOf(name string) string {
 	bucket, _, _ := strings.Cut(rest, "/")
 	b := lookUp(kind)
 	switch {
-	case !IsStateName(name), b.passThrough:
+	case !IsStateName(name):
 		return ""
 	case b.bucketScheme == "":
 		return "PLACE"
