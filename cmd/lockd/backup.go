@@ -84,7 +84,7 @@ func checkEmptyBackup(storage daemon.Storage, path string) error {
 }
 
 func (c caller) backUpStore(ctx context.Context, from daemon.Storage, w io.Writer, options client.BackupOptions) error {
-	return from.Inspect(ctx, func(v *state.Vault, faults []error) error {
+	return from.Inspect(ctx, func(v *state.Repository, faults []error) error {
 		if len(faults) > 0 && !options.SkipDamaged {
 			return fmt.Errorf("the store is damaged: %w; to back up what is still whole, add --skip-damaged", faults[0])
 		}
@@ -126,7 +126,9 @@ func restoreCommand() *cobra.Command {
 		if content = c.progress("restoring").through(content); storage.Store == "" {
 			err = c.restoreThroughDaemon(storage, content)
 		} else {
-			err = storage.WithVault(c.ctx, func(v *state.Vault) error { return v.Restore(c.ctx, buffered(content)) })
+			err = storage.WithVault(c.ctx, func(v *state.Repository) error {
+				return v.Restore(c.ctx, buffered(content))
+			})
 		}
 		if err != nil {
 			return err

@@ -60,7 +60,7 @@ func checkCommand() *cobra.Command {
 
 func (c caller) checkStore(storage daemon.Storage, report *checkReport) error {
 	progress := c.progress("checking")
-	return storage.Inspect(c.ctx, func(v *state.Vault, faults []error) error {
+	return storage.Inspect(c.ctx, func(v *state.Repository, faults []error) error {
 		for _, fault := range faults {
 			report.Faults = append(report.Faults, fault.Error())
 		}

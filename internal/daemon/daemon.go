@@ -55,7 +55,7 @@ type daemon struct {
 	server   *server.Server
 	// store is not wrapped for metrics, since a wrapper would hide its optional methods.
 	store backend.Store
-	vault *state.Vault
+	vault *state.Repository
 	// initialKeys is what the key file held at the start.
 	initialKeys *state.Keys
 }

@@ -25,7 +25,7 @@ type Storage struct {
 
 // prepareVault checks the settings for state, and returns the function that makes the vault once the store is open.
 // The two steps are apart so that a mistake in the settings shows before a store is opened or created.
-func (s Storage) prepareVault(ctx context.Context, log *slog.Logger) (func(backend.Store) *state.Vault, error) {
+func (s Storage) prepareVault(ctx context.Context, log *slog.Logger) (func(backend.Store) *state.Repository, error) {
 	limits := state.LocalLimits
 	var bucket *state.Bucket
 	var err error
@@ -35,11 +35,11 @@ func (s Storage) prepareVault(ctx context.Context, log *slog.Logger) (func(backe
 		limits = state.SharedLimits
 	}
 	limits.Total = cmp.Or(int64(s.StateQuotaMiB)<<20, limits.Total)
-	return func(store backend.Store) *state.Vault { return state.NewVault(store, bucket, limits, log) }, err
+	return func(store backend.Store) *state.Repository { return state.NewRepository(store, bucket, limits, log) }, err
 }
 
 // WithVault opens the storage with no daemon, for a backup or a restore.
-func (s Storage) WithVault(ctx context.Context, use func(*state.Vault) error) error {
+func (s Storage) WithVault(ctx context.Context, use func(*state.Repository) error) error {
 	newVault, err := s.prepareVault(ctx, slog.Default())
 	if err != nil {
 		return err
@@ -53,9 +53,9 @@ func (s Storage) WithVault(ctx context.Context, use func(*state.Vault) error) er
 
 // Inspect is [Storage.WithVault] for reading a store that may be damaged. For an embedded store, the vault has
 // whatever is still intact, and faults says what is wrong with the store's files.
-func (s Storage) Inspect(ctx context.Context, use func(v *state.Vault, faults []error) error) error {
+func (s Storage) Inspect(ctx context.Context, use func(v *state.Repository, faults []error) error) error {
 	if stores.Shared(s.Store) {
-		return s.WithVault(ctx, func(v *state.Vault) error { return use(v, nil) })
+		return s.WithVault(ctx, func(v *state.Repository) error { return use(v, nil) })
 	}
 	files, err := os.ReadDir(s.Store)
 	if err != nil || len(files) == 0 {

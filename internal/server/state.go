@@ -43,7 +43,7 @@ func (s *Server) restoreVersion(c *call) error {
 	if source == 0 {
 		return invalid("say which version to restore, as in ?version=7")
 	}
-	number, err := c.states.Revive(c.Context(), c.name, c.claim(""), source)
+	number, err := c.states.RestoreVersion(c.Context(), c.name, c.claim(""), source)
 	if errors.Is(err, state.ErrNone) {
 		return err
 	}

@@ -30,8 +30,8 @@ func (s *Server) newUpload(c *call, cutOffMessage string) *upload {
 	return &upload{call: c, server: s, cutOffMessage: cutOffMessage, md5: md5.New()}
 }
 
-// AwaitTurn queues for the upload's memory, unless it has that already.
-func (u *upload) AwaitTurn() (err error) {
+// WaitForMemory queues for the upload's memory, unless it has that already.
+func (u *upload) WaitForMemory() (err error) {
 	if u.transfer == nil {
 		setDeadline := http.NewResponseController(u.w).SetReadDeadline
 		u.transfer, err = u.server.beginTransfer(u.call, &u.server.uploads, u.states.TransferBytes(), setDeadline)
@@ -40,7 +40,7 @@ func (u *upload) AwaitTurn() (err error) {
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	err := u.AwaitTurn()
+	err := u.WaitForMemory()
 	if err != nil {
 		return 0, err
 	}

@@ -12,17 +12,17 @@ import (
 
 // Backup writes every name to w, each as of one moment. Versions go as they are stored, so it needs no key.
 // A damaged one fails it, unless skipDamaged is set.
-func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error {
-	required, _, err := v.readSettings(ctx)
+func (r *Repository) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error {
+	required, _, err := r.readSettings(ctx)
 	if err != nil {
 		return err
 	}
-	used, _, err := v.Usage(ctx)
-	err = errors.Join(err, v.checkHasBucket(required))
+	used, _, err := r.Usage(ctx)
+	err = errors.Join(err, r.checkHasBucket(required))
 	if err != nil {
 		return err
 	}
-	freezes, err := lease.ExportFreezes(ctx, v.backend)
+	freezes, err := lease.ExportFreezes(ctx, r.backend)
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error
 	if err != nil {
 		return err
 	}
-	err = v.eachName(ctx, func(a lease.Archive, m manifest, manifestErr error) error {
+	err = r.eachName(ctx, func(a lease.Archive, m manifest, manifestErr error) error {
 		if manifestErr != nil && skipDamaged {
 			// Once restored, a current version with no content reads as an error. With no version at all,
 			// Terraform would start from an empty state.
@@ -39,7 +39,7 @@ func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error
 		}
 		err := manifestErr
 		if err == nil {
-			err = v.backUpName(ctx, file, a, m, skipDamaged)
+			err = r.backUpName(ctx, file, a, m, skipDamaged)
 		}
 		if errors.Is(err, ErrDamaged) {
 			return fmt.Errorf("%w; to back up all the rest, add --skip-damaged", err)
@@ -53,15 +53,15 @@ func (v *Vault) Backup(ctx context.Context, w io.Writer, skipDamaged bool) error
 	return file.Close()
 }
 
-func (v *Vault) backUpName(
+func (r *Repository) backUpName(
 	ctx context.Context, file *backup.Writer, a lease.Archive, m manifest, skipDamaged bool,
 ) error {
 	// Later writes may prune these versions, and the pin keeps their blobs.
-	unpin := v.pin(ctx, groupOf(a.Name))
+	unpin := r.pin(ctx, groupOf(a.Name))
 	defer unpin()
-	read := v.readAllMetadata
+	read := r.readAllMetadata
 	if skipDamaged {
-		read = v.readMetadataAndEmptyDamaged
+		read = r.readMetadataAndEmptyDamaged
 	}
 	all, err := read(ctx, a.Name, m.Entries)
 	if err != nil {
@@ -80,7 +80,7 @@ func (v *Vault) backUpName(
 		if version.Stored <= 0 {
 			continue
 		}
-		err = file.Content(version, v.openBlob(ctx, m.Entries[i].blob, all[i]))
+		err = file.Content(version, r.openBlob(ctx, m.Entries[i].blob, all[i]))
 		if err != nil {
 			return err
 		}
@@ -90,12 +90,14 @@ func (v *Vault) backUpName(
 
 // readMetadataAndEmptyDamaged reads each entry's metadata and blob. It sets Stored to zero in the entries that are
 // damaged, so that the backup lists them with no content.
-func (v *Vault) readMetadataAndEmptyDamaged(ctx context.Context, name string, entries []entry) ([]metadata, error) {
+func (r *Repository) readMetadataAndEmptyDamaged(
+	ctx context.Context, name string, entries []entry,
+) ([]metadata, error) {
 	var all []metadata
 	for i, e := range entries {
-		meta, err := v.readMetadataOrPartial(ctx, name, e)
+		meta, err := r.readMetadataOrPartial(ctx, name, e)
 		if err == nil {
-			_, err = io.Copy(io.Discard, v.openBlob(ctx, e.blob, meta))
+			_, err = io.Copy(io.Discard, r.openBlob(ctx, e.blob, meta))
 		}
 		if errors.Is(err, ErrDamaged) {
 			entries[i].Stored = 0

@@ -31,15 +31,15 @@ func (b blob) chunkSize() int64 {
 func (b blob) chunks() int { return int((b.Stored + b.chunkSize() - 1) / b.chunkSize()) }
 
 // readChunk returns nil for a chunk that is missing.
-func (v *Vault) readChunk(ctx context.Context, b blob, n int) ([]byte, error) {
+func (r *Repository) readChunk(ctx context.Context, b blob, n int) ([]byte, error) {
 	if b.S3 {
-		folder, err := v.folder(ctx)
+		folder, err := r.folder(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return v.bucket.get(ctx, folder+b.chunkKey(n))
+		return r.bucket.get(ctx, folder+b.chunkKey(n))
 	}
-	items, err := v.get(ctx, b.chunkKey(n))
+	items, err := r.get(ctx, b.chunkKey(n))
 	if err != nil {
 		return nil, err
 	}
@@ -47,14 +47,14 @@ func (v *Vault) readChunk(ctx context.Context, b blob, n int) ([]byte, error) {
 }
 
 // openBlob reads a blob as it is stored, which needs no key. It returns io.EOF only if the blob is intact.
-func (v *Vault) openBlob(ctx context.Context, b blob, meta metadata) *joinReader {
+func (r *Repository) openBlob(ctx context.Context, b blob, meta metadata) *joinReader {
 	var n int
 	var sum uint32
 	return &joinReader{next: func() ([]byte, error) {
 		if n == b.chunks() {
 			return nil, io.EOF
 		}
-		chunk, err := v.readChunk(ctx, b, n)
+		chunk, err := r.readChunk(ctx, b, n)
 		if err != nil {
 			return nil, err
 		}

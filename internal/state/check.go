@@ -25,17 +25,17 @@ type DamagedVersion struct {
 }
 
 // Check reads every name's history and versions, and changes nothing. It needs no key: it checks the stored bytes.
-func (v *Vault) Check(ctx context.Context, report func(Checked)) error {
-	return v.eachName(ctx, func(a lease.Archive, m manifest, manifestErr error) error {
+func (r *Repository) Check(ctx context.Context, report func(Checked)) error {
+	return r.eachName(ctx, func(a lease.Archive, m manifest, manifestErr error) error {
 		result := Checked{Name: a.Name, Damaged: []DamagedVersion{}}
 		if manifestErr != nil {
 			result.Damaged = append(result.Damaged, DamagedVersion{Current: true, Cause: manifestErr.Error()})
 		}
-		unpin := v.pin(ctx, groupOf(a.Name))
+		unpin := r.pin(ctx, groupOf(a.Name))
 		defer unpin()
 		for _, e := range m.Entries {
 			current := e.Number == m.Current
-			err := v.checkVersion(ctx, a.Name, e, current)
+			err := r.checkVersion(ctx, a.Name, e, current)
 			switch {
 			case err == nil:
 				result.Whole++
@@ -51,14 +51,14 @@ func (v *Vault) Check(ctx context.Context, report func(Checked)) error {
 	})
 }
 
-func (v *Vault) checkVersion(ctx context.Context, name string, e entry, current bool) error {
-	meta, err := v.readMetadata(ctx, name, e)
+func (r *Repository) checkVersion(ctx context.Context, name string, e entry, current bool) error {
+	meta, err := r.readMetadata(ctx, name, e)
 	if err != nil {
 		return err
 	}
 	if e.Stored == 0 && (current || !meta.Deleted) {
 		return meta.damaged(errors.New("the backup that it came from had no content for it"))
 	}
-	_, err = io.Copy(io.Discard, v.openBlob(ctx, e.blob, meta))
+	_, err = io.Copy(io.Discard, r.openBlob(ctx, e.blob, meta))
 	return err
 }

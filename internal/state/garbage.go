@@ -45,35 +45,35 @@ func decodeTombstone(item backend.Item) (tombstone, error) {
 
 // pin protects a blob or a group from the collector until unpin is called.
 // It first writes after a quarter of the grace period, so a quick transfer costs no commit.
-func (v *Vault) pin(ctx context.Context, id string) (unpin func()) {
+func (r *Repository) pin(ctx context.Context, id string) (unpin func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	go every(ctx, gracePeriod/4, func() {
-		_, err := v.backend.Commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + id, TTL: gracePeriod}}})
+		_, err := r.backend.Commit(ctx, backend.Txn{Puts: []backend.Put{{Key: pinPrefix + id, TTL: gracePeriod}}})
 		if !errors.Is(err, errors.ErrUnsupported) { // a read-only store has no collector
-			v.warn(ctx, "cannot protect state that is in transfer", err)
+			r.warn(ctx, "cannot protect state that is in transfer", err)
 		}
 	})
 	return cancel
 }
 
 // Collect deletes the chunks of failed writes and pruned versions, until ctx ends.
-func (v *Vault) Collect(ctx context.Context) {
+func (r *Repository) Collect(ctx context.Context) {
 	every(ctx, gracePeriod/2, func() {
-		err := v.collectDue(ctx)
-		v.warn(ctx, "cannot collect unused state", err)
+		err := r.collectDue(ctx)
+		r.warn(ctx, "cannot collect unused state", err)
 	})
 }
 
 // collectDue collects every blob whose grace period is over. It goes on past a failure, and returns the first.
-func (v *Vault) collectDue(ctx context.Context) error {
+func (r *Repository) collectDue(ctx context.Context) error {
 	var first error
-	for item, err := range v.items(ctx, tombstonePrefix) {
+	for item, err := range r.items(ctx, tombstonePrefix) {
 		if err != nil {
 			return err
 		}
 		t, err := decodeTombstone(item)
 		if err == nil && time.Now().After(t.After) {
-			err = v.collect(ctx, item, t)
+			err = r.collect(ctx, item, t)
 		}
 		if err != nil && first == nil {
 			first = fmt.Errorf("%s: %w", item.Key, err)
@@ -87,25 +87,25 @@ func (v *Vault) collectDue(ctx context.Context) error {
 
 // discard collects a blob without waiting for its grace period. It is safe after a commit of unknown outcome:
 // if the blob became a version after all, its tombstone is gone.
-func (v *Vault) discard(ctx context.Context, tombstoneKey string) {
+func (r *Repository) discard(ctx context.Context, tombstoneKey string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	items, err := v.get(ctx, tombstoneKey)
+	items, err := r.get(ctx, tombstoneKey)
 	if err != nil || !items[0].Exists() {
 		return // the next collection gets whatever is left
 	}
 	t, err := decodeTombstone(items[0])
 	if err == nil {
-		err = v.collect(ctx, items[0], t)
+		err = r.collect(ctx, items[0], t)
 	}
-	v.warn(ctx, "cannot discard unused state yet", err)
+	r.warn(ctx, "cannot discard unused state yet", err)
 }
 
 // collect deletes a blob, unless it is pinned. It first rewrites the tombstone. An upload adds to its blob and
 // publishes it only while the tombstone is unchanged, so only one of the two can win, and no version loses a chunk.
-func (v *Vault) collect(ctx context.Context, item backend.Item, t tombstone) error {
+func (r *Repository) collect(ctx context.Context, item backend.Item, t tombstone) error {
 	t.After = time.Time{}
-	_, err := v.backend.Commit(ctx, backend.Txn{
+	_, err := r.backend.Commit(ctx, backend.Txn{
 		If:   []backend.Condition{item.Unchanged(), {Key: pinPrefix + t.ID}, {Key: pinPrefix + t.Group}},
 		Puts: []backend.Put{put(item.Key, t)},
 	})
@@ -115,25 +115,25 @@ func (v *Vault) collect(ctx context.Context, item backend.Item, t tombstone) err
 	if err != nil {
 		return err
 	}
-	return v.deleteBlob(ctx, t.blob)
+	return r.deleteBlob(ctx, t.blob)
 }
 
 // deleteBlob deletes the tombstone last, so that the next collection finishes the job if this one is interrupted.
-func (v *Vault) deleteBlob(ctx context.Context, b blob) error {
+func (r *Repository) deleteBlob(ctx context.Context, b blob) error {
 	keys := []string{b.metadataKey()}
 	for n := range b.chunks() {
 		if !b.S3 {
 			keys = append(keys, b.chunkKey(n))
 			continue
 		}
-		err := v.deleteObject(ctx, b.chunkKey(n))
+		err := r.deleteObject(ctx, b.chunkKey(n))
 		if err != nil {
 			return err
 		}
 	}
 	keys = append(keys, b.tombstoneKey())
 	for batch := range slices.Chunk(keys, backend.MaxOperations) {
-		_, err := v.backend.Commit(ctx, backend.Txn{Deletes: batch})
+		_, err := r.backend.Commit(ctx, backend.Txn{Deletes: batch})
 		if err != nil {
 			return err
 		}
@@ -141,17 +141,17 @@ func (v *Vault) deleteBlob(ctx context.Context, b blob) error {
 	return nil
 }
 
-func (v *Vault) deleteObject(ctx context.Context, key string) error {
-	folder, err := v.folder(ctx)
+func (r *Repository) deleteObject(ctx context.Context, key string) error {
+	folder, err := r.folder(ctx)
 	if err != nil {
 		return err
 	}
-	return v.bucket.delete(ctx, folder+key)
+	return r.bucket.delete(ctx, folder+key)
 }
 
-func (v *Vault) warn(ctx context.Context, message string, err error) {
+func (r *Repository) warn(ctx context.Context, message string, err error) {
 	if err != nil && ctx.Err() == nil {
-		v.log.Warn(message, "error", err)
+		r.log.Warn(message, "error", err)
 	}
 }
 

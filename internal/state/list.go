@@ -44,7 +44,7 @@ func (s *Store) List(
 	return states, nil
 }
 
-func (v *Vault) summarise(ctx context.Context, name string, m manifest) (lease.State, error) {
+func (r *Repository) summarise(ctx context.Context, name string, m manifest) (lease.State, error) {
 	state := lease.State{Name: name, Versions: len(m.Entries), Keys: []string{}}
 	for _, e := range slices.Backward(m.Entries) {
 		keyID := cmp.Or(e.Key, noKey)
@@ -52,7 +52,7 @@ func (v *Vault) summarise(ctx context.Context, name string, m manifest) (lease.S
 			state.Keys = append(state.Keys, keyID)
 		}
 		if e.Number == m.Current {
-			meta, err := v.readMetadataOrPartial(ctx, name, e)
+			meta, err := r.readMetadataOrPartial(ctx, name, e)
 			if err != nil {
 				return state, err
 			}

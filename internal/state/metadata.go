@@ -36,14 +36,14 @@ func (e entry) partialMetadata(name string) metadata {
 }
 
 // readAllMetadata returns the metadata of each entry, in order.
-func (v *Vault) readAllMetadata(ctx context.Context, name string, entries []entry) ([]metadata, error) {
+func (r *Repository) readAllMetadata(ctx context.Context, name string, entries []entry) ([]metadata, error) {
 	var all []metadata
 	for batch := range slices.Chunk(entries, backend.MaxOperations) {
 		var keys []string
 		for _, e := range batch {
 			keys = append(keys, e.metadataKey())
 		}
-		items, err := v.get(ctx, keys...)
+		items, err := r.get(ctx, keys...)
 		if err != nil {
 			return nil, err
 		}
@@ -61,8 +61,8 @@ func (v *Vault) readAllMetadata(ctx context.Context, name string, entries []entr
 	return all, nil
 }
 
-func (v *Vault) readMetadata(ctx context.Context, name string, e entry) (metadata, error) {
-	all, err := v.readAllMetadata(ctx, name, []entry{e})
+func (r *Repository) readMetadata(ctx context.Context, name string, e entry) (metadata, error) {
+	all, err := r.readAllMetadata(ctx, name, []entry{e})
 	if err != nil {
 		return metadata{}, err
 	}
@@ -71,8 +71,8 @@ func (v *Vault) readMetadata(ctx context.Context, name string, e entry) (metadat
 
 // readMetadataOrPartial falls back on the entry if the metadata is damaged, so that one damaged version does not stop
 // a listing or a backup of all names.
-func (v *Vault) readMetadataOrPartial(ctx context.Context, name string, e entry) (metadata, error) {
-	meta, err := v.readMetadata(ctx, name, e)
+func (r *Repository) readMetadataOrPartial(ctx context.Context, name string, e entry) (metadata, error) {
+	meta, err := r.readMetadata(ctx, name, e)
 	if errors.Is(err, ErrDamaged) {
 		return e.partialMetadata(name), nil
 	}

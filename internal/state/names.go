@@ -15,22 +15,22 @@ type nameVisitor func(a lease.Archive, m manifest, manifestErr error) error
 
 // eachName visits every name in byte order. It merges the names that have an archive with those that have a manifest,
 // since damage may have taken either of the two.
-func (v *Vault) eachName(ctx context.Context, visit nameVisitor) error {
+func (r *Repository) eachName(ctx context.Context, visit nameVisitor) error {
 	var unvisited []string // the names that have a manifest
-	for item, err := range v.items(ctx, manifestPrefix) {
+	for item, err := range r.items(ctx, manifestPrefix) {
 		if err != nil {
 			return err
 		}
 		unvisited = append(unvisited, strings.TrimPrefix(item.Key, manifestPrefix))
 	}
-	err := lease.Export(ctx, v.backend, manifestKey, func(a lease.Archive, manifestItem backend.Item) error {
+	err := lease.Export(ctx, r.backend, manifestKey, func(a lease.Archive, manifestItem backend.Item) error {
 		for len(unvisited) > 0 && unvisited[0] <= a.Name {
 			name := unvisited[0]
 			unvisited = unvisited[1:]
 			if name == a.Name {
 				break
 			}
-			err := v.visitWithoutArchive(ctx, name, visit)
+			err := r.visitWithoutArchive(ctx, name, visit)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func (v *Vault) eachName(ctx context.Context, visit nameVisitor) error {
 		return err
 	}
 	for _, name := range unvisited {
-		err = v.visitWithoutArchive(ctx, name, visit)
+		err = r.visitWithoutArchive(ctx, name, visit)
 		if err != nil {
 			return err
 		}
@@ -49,8 +49,8 @@ func (v *Vault) eachName(ctx context.Context, visit nameVisitor) error {
 	return nil
 }
 
-func (v *Vault) visitWithoutArchive(ctx context.Context, name string, visit nameVisitor) error {
-	items, err := v.get(ctx, manifestKey(name))
+func (r *Repository) visitWithoutArchive(ctx context.Context, name string, visit nameVisitor) error {
+	items, err := r.get(ctx, manifestKey(name))
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func (p *publication) commit() error {
 // The fence calls it again after a conflict, and after a commit of unknown outcome.
 func (p *publication) plan(verdict lease.Verdict) (backend.Txn, error) {
 	var nothing backend.Txn
-	items, err := p.vault.get(p.ctx, append(usageKeys(), manifestKey(p.name), p.tombstoneKey())...)
+	items, err := p.repo.get(p.ctx, append(usageKeys(), manifestKey(p.name), p.tombstoneKey())...)
 	if err != nil {
 		return nothing, err
 	}
@@ -117,7 +117,7 @@ func (p *publication) addVersion(
 		m.Current = added.Number
 	}
 	policy, _ := p.leases.Policy(p.name) // the fence has checked the name
-	dropped, err := p.vault.makeRoom(&m, policy.KeepVersions.Value, before, shards)
+	dropped, err := p.repo.makeRoom(&m, policy.KeepVersions.Value, before, shards)
 	if err != nil {
 		return backend.Txn{}, err
 	}

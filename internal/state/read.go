@@ -16,7 +16,7 @@ import (
 // Content is a version that can be read.
 type Content struct {
 	metadata
-	vault *Vault
+	repo  *Repository
 	entry entry
 	// key is nil if it is not encrypted.
 	key key
@@ -40,19 +40,19 @@ func (s *Store) Find(ctx context.Context, name string, number uint64) (Content, 
 	return s.content(ctx, name, e)
 }
 
-func (v *Vault) content(ctx context.Context, name string, e entry) (Content, error) {
-	keys := v.keys.Load()
+func (r *Repository) content(ctx context.Context, name string, e entry) (Content, error) {
+	keys := r.keys.Load()
 	if e.Key != "" && keys.byID[e.Key] == nil {
 		return Content{}, keys.missingKeyError(fmt.Sprintf("version %d of %s", e.Number, name), e.Key)
 	}
-	meta, err := v.readMetadata(ctx, name, e)
+	meta, err := r.readMetadata(ctx, name, e)
 	if err != nil {
 		return Content{}, err
 	}
 	if meta.Size <= 0 {
 		return Content{}, meta.damaged(errLength)
 	}
-	return Content{metadata: meta, vault: v, entry: e, key: keys.byID[e.Key]}, nil
+	return Content{metadata: meta, repo: r, entry: e, key: keys.byID[e.Key]}, nil
 }
 
 // heldBack is the tail of a version that is sent only once the whole has been verified. So a failed read never
@@ -61,7 +61,7 @@ const heldBack = 256 << 10
 
 // Send writes the content to w. If it fails, it has written fewer than Size bytes.
 func (c Content) Send(ctx context.Context, w io.Writer) error {
-	unpin := c.vault.pin(ctx, c.entry.ID)
+	unpin := c.repo.pin(ctx, c.entry.ID)
 	defer unpin()
 	plain := c.open(ctx)
 	_, err := io.CopyN(w, plain, max(0, c.Size-heldBack))
@@ -84,7 +84,7 @@ var (
 
 // open returns a reader that ends cleanly only if the content is what was written. The caller pins the blob.
 func (c Content) open(ctx context.Context) io.Reader {
-	return &contentReader{Content: c, stored: c.vault.openBlob(ctx, c.entry.blob, c.metadata), digest: sha256.New()}
+	return &contentReader{Content: c, stored: c.repo.openBlob(ctx, c.entry.blob, c.metadata), digest: sha256.New()}
 }
 
 type contentReader struct {

@@ -59,7 +59,7 @@ func (s *Store) rekeyVersion(ctx context.Context, name string, old entry) error 
 
 // replace puts the upload in the place of old, unless that has been pruned or replaced meanwhile.
 func (u *upload) replace(old entry, oldMeta metadata) error {
-	items, err := u.vault.get(u.ctx, manifestKey(u.name), usageKey(shardOf(u.name)), u.tombstoneKey())
+	items, err := u.repo.get(u.ctx, manifestKey(u.name), usageKey(shardOf(u.name)), u.tombstoneKey())
 	if err != nil {
 		return err
 	}
@@ -83,6 +83,6 @@ func (u *upload) replace(old entry, oldMeta metadata) error {
 	}
 	u.publish(&txn, meta)
 	txn.Puts = append(txn.Puts, old.putTombstone(u.name))
-	_, err = u.vault.backend.Commit(u.ctx, txn)
+	_, err = u.repo.backend.Commit(u.ctx, txn)
 	return err
 }

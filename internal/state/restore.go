@@ -14,14 +14,14 @@ import (
 )
 
 // Restore fills an empty store from a backup, as [lease.Import] describes. It needs no key.
-func (v *Vault) Restore(ctx context.Context, from io.Reader) error {
+func (r *Repository) Restore(ctx context.Context, from io.Reader) error {
 	file, err := backup.NewReader(from)
 	if err != nil {
 		return err
 	}
-	return lease.Import(ctx, v.backend, func(add func(lease.Archive) error, commit func(backend.Txn) error) error {
-		r := &restoration{Vault: v, ctx: ctx, file: file, commit: commit}
-		err := r.run(add)
+	return lease.Import(ctx, r.backend, func(add func(lease.Archive) error, commit func(backend.Txn) error) error {
+		restore := &restoration{Repository: r, ctx: ctx, file: file, commit: commit}
+		err := restore.run(add)
 		if err != nil {
 			return fmt.Errorf("%w; the store serves nothing until a restore has finished", err)
 		}
@@ -31,7 +31,7 @@ func (v *Vault) Restore(ctx context.Context, from io.Reader) error {
 
 // restoration is one restore in progress.
 type restoration struct {
-	*Vault
+	*Repository
 	ctx  context.Context
 	file *backup.Reader
 	// commit fails once another restore has taken over. Chunks can bypass it, since no two uploads share a blob.

@@ -23,12 +23,12 @@ type budget struct{ soft, hard int64 }
 // Near the store's quota a name makes room for a write by dropping its own old versions, and at the quota the write is
 // refused if the name would still grow. A new name has nothing to drop, and its first write comes after its apply has
 // changed things. So old versions leave the last tenth of the quota free.
-func (v *Vault) makeRoom(m *manifest, keep int, before int64, shards []backend.Item) ([]entry, error) {
+func (r *Repository) makeRoom(m *manifest, keep int, before int64, shards []backend.Item) ([]entry, error) {
 	total, err := sumUsage(shards)
 	if err != nil {
 		return nil, err
 	}
-	perName, quota := v.limits.Name, v.limits.Total
+	perName, quota := r.limits.Name, r.limits.Total
 	if quota == 0 {
 		return m.prune(keep, budget{soft: perName, hard: perName}), nil
 	}
@@ -36,7 +36,7 @@ func (v *Vault) makeRoom(m *manifest, keep int, before int64, shards []backend.I
 	hard := before + max(0, quota-total)
 	dropped := m.prune(keep, budget{soft: min(perName, soft), hard: min(perName, hard)})
 	if m.bytes() > hard {
-		return nil, v.overQuota(total)
+		return nil, r.overQuota(total)
 	}
 	return dropped, nil
 }

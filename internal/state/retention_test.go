@@ -26,26 +26,17 @@ func (w world) keeping(versions int) world {
 	return w
 }
 
-func (w world) wantVersions(want ...uint64) {
-	w.Helper()
-	m, _, err := w.readManifest(w.Context(), name)
-	w.ok(err)
-	if !slices.EqualFunc(m.Entries, want, func(e entry, n uint64) bool { return e.Number == n }) {
-		w.Errorf("the versions are %+v, want %v", m.Entries, want)
-	}
-}
-
 func TestPolicySetsRetentionAndNeverDropsTheState(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		for i := range 5 {
 			w.keeping(3).mustPut([]byte(strconv.Itoa(i)))
 		}
-		w.wantVersions(3, 4, 5)
+		w.wantKept(3, 4, 5)
 		w = w.keeping(1)
 		_, _ = w.put(lease.Claim{Lock: "unknown"}, []byte("refused"))
-		w.wantVersions(5, 6)
+		w.wantKept(5, 6)
 		w.ok(w.Delete(w.Context(), name, lease.Claim{}))
-		w.wantVersions(5, 6, 7)
+		w.wantKept(5, 6, 7)
 		w.want(5, []byte("4"))
 		w.wantNoLeak()
 	})
@@ -57,9 +48,9 @@ func TestLastRefusedWriteOutlastsNewerVersionsWhenRoomIsShort(t *testing.T) {
 		for seed := range byte(5) {
 			w.mustPut(noise(seed, 100<<10))
 		}
-		w.wantVersions(1, 5, 6)
+		w.wantKept(1, 5, 6)
 		w.mustPut(noise(7, 300<<10))
-		w.wantVersions(7)
+		w.wantKept(7)
 	})
 }
 
@@ -81,21 +72,21 @@ func TestLongestListOfVersionsFitsTheFencesShareOfACommit(t *testing.T) {
 	}
 }
 
-func TestRevivedVersionIsANewOneThroughTheFence(t *testing.T) {
+func TestRestoredVersionIsANewOneThroughTheFence(t *testing.T) {
 	inWorld(t, LocalLimits, func(w world) {
 		w.mustPut(noise(1, 2*chunkBytes))
 		w.mustPut([]byte("bad"))
 		g := w.acquire(name, lease.Request{})
-		_, err := w.Revive(w.Context(), name, lease.Claim{}, 1)
+		_, err := w.RestoreVersion(w.Context(), name, lease.Claim{}, 1)
 		if err == nil {
 			w.Error("it went past the holder")
 		}
-		_, err = w.Revive(w.Context(), name, lease.Claim{Run: g.Secret}, 9)
+		_, err = w.RestoreVersion(w.Context(), name, lease.Claim{Run: g.Secret}, 9)
 		if !errors.Is(err, ErrNone) {
 			w.Errorf("a version that never was gave %v", err)
 		}
 		for range 2 {
-			number, err := w.Revive(w.Context(), name, lease.Claim{Run: g.Secret}, 1)
+			number, err := w.RestoreVersion(w.Context(), name, lease.Claim{Run: g.Secret}, 1)
 			if number != 4 || err != nil {
 				w.Fatalf("got version %d, %v", number, err)
 			}
@@ -109,7 +100,7 @@ func TestRevivedVersionIsANewOneThroughTheFence(t *testing.T) {
 	})
 }
 
-func TestDamagedVersionIsNeverRevived(t *testing.T) {
+func TestDamagedVersionIsNeverRestored(t *testing.T) {
 	for damage, spoil := range damages {
 		t.Run(damage, func(t *testing.T) {
 			inWorld(t, LocalLimits, func(w world) {
@@ -118,7 +109,7 @@ func TestDamagedVersionIsNeverRevived(t *testing.T) {
 				w.mustPut([]byte("good"))
 				_, err := w.store.Commit(w.Context(), spoilt)
 				w.ok(err)
-				_, err = w.Revive(w.Context(), name, lease.Claim{}, 1)
+				_, err = w.RestoreVersion(w.Context(), name, lease.Claim{}, 1)
 				if !errors.Is(err, ErrDamaged) {
 					w.Errorf("got %v", err)
 				}

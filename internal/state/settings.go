@@ -28,8 +28,8 @@ type settings struct {
 	Bucket string `json:"bucket,omitempty"`
 }
 
-func (v *Vault) readSettings(ctx context.Context) (settings, backend.Item, error) {
-	items, err := v.get(ctx, settingsKey)
+func (r *Repository) readSettings(ctx context.Context) (settings, backend.Item, error) {
+	items, err := r.get(ctx, settingsKey)
 	if err != nil {
 		return settings{}, backend.Item{}, err
 	}
@@ -43,9 +43,9 @@ func replaceSettings(old backend.Item, s settings) backend.Txn {
 }
 
 // updateSettings commits what change does, if it does anything, and calls it again after a conflict.
-func (v *Vault) updateSettings(ctx context.Context, change func(*settings) error) error {
+func (r *Repository) updateSettings(ctx context.Context, change func(*settings) error) error {
 	for {
-		old, item, err := v.readSettings(ctx)
+		old, item, err := r.readSettings(ctx)
 		if err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func (v *Vault) updateSettings(ctx context.Context, change func(*settings) error
 		if err != nil || changed == old {
 			return err
 		}
-		_, err = v.backend.Commit(ctx, replaceSettings(item, changed))
+		_, err = r.backend.Commit(ctx, replaceSettings(item, changed))
 		if !errors.Is(err, backend.ErrConflict) {
 			return err
 		}
@@ -62,15 +62,15 @@ func (v *Vault) updateSettings(ctx context.Context, change func(*settings) error
 }
 
 // checkSettings returns [ErrSettings] if a daemon with those keys lacks what s requires.
-func (v *Vault) checkSettings(s settings, keys *Keys) error {
+func (r *Repository) checkSettings(s settings, keys *Keys) error {
 	if s.Key != "" && keys.byID[s.Key] == nil && !slices.Contains(keys.lost, s.Key) {
 		return keys.missingKeyError("the store's state", s.Key)
 	}
-	return v.checkHasBucket(s)
+	return r.checkHasBucket(s)
 }
 
-func (v *Vault) checkHasBucket(s settings) error {
-	if s.Folder != "" && v.bucket == nil {
+func (r *Repository) checkHasBucket(s settings) error {
+	if s.Folder != "" && r.bucket == nil {
 		return s.missingBucketError()
 	}
 	return nil
@@ -81,37 +81,37 @@ func (s settings) missingBucketError() error {
 }
 
 // keysToWrite returns the keys for a new blob, once the settings record which of them is active.
-func (v *Vault) keysToWrite(ctx context.Context) (*Keys, error) {
-	keys := v.keys.Load()
-	return keys, v.updateSettings(ctx, func(s *settings) error {
-		err := v.checkSettings(*s, keys)
+func (r *Repository) keysToWrite(ctx context.Context) (*Keys, error) {
+	keys := r.keys.Load()
+	return keys, r.updateSettings(ctx, func(s *settings) error {
+		err := r.checkSettings(*s, keys)
 		s.Key = keys.activeID()
 		return err
 	})
 }
 
 // UseKeys puts keys in force, unless they lack the one that the store needs.
-func (v *Vault) UseKeys(ctx context.Context, keys *Keys) error {
-	s, _, err := v.readSettings(ctx)
+func (r *Repository) UseKeys(ctx context.Context, keys *Keys) error {
+	s, _, err := r.readSettings(ctx)
 	if err != nil {
 		return err
 	}
-	err = v.checkSettings(s, keys)
+	err = r.checkSettings(s, keys)
 	if err != nil {
 		return err
 	}
-	v.keys.Store(keys)
+	r.keys.Store(keys)
 	return nil
 }
 
 // CheckBucket returns [ErrSettings] if the bucket is not the store's, or if the store has none yet and cannot use
 // this one. Any other error is an outage.
-func (v *Vault) CheckBucket(ctx context.Context) error {
-	s, _, err := v.readSettings(ctx)
-	if err != nil || v.bucket == nil {
-		return errors.Join(err, v.checkHasBucket(s))
+func (r *Repository) CheckBucket(ctx context.Context) error {
+	s, _, err := r.readSettings(ctx)
+	if err != nil || r.bucket == nil {
+		return errors.Join(err, r.checkHasBucket(s))
 	}
-	_, err = v.folder(ctx)
+	_, err = r.folder(ctx)
 	if err != nil && s.Folder == "" {
 		return fmt.Errorf("%w: cannot write to %w", ErrSettings, err)
 	}
@@ -119,40 +119,40 @@ func (v *Vault) CheckBucket(ctx context.Context) error {
 }
 
 // folder returns the store's folder in the bucket, with its slash, and makes one for a store that has none.
-func (v *Vault) folder(ctx context.Context) (string, error) {
+func (r *Repository) folder(ctx context.Context) (string, error) {
 	var folder string
-	err := v.updateSettings(ctx, func(s *settings) error {
-		err := v.ensureFolder(ctx, s)
+	err := r.updateSettings(ctx, func(s *settings) error {
+		err := r.ensureFolder(ctx, s)
 		folder = s.Folder
 		return err
 	})
 	if err != nil {
 		return "", err
 	}
-	v.checkedFolder.Store(&folder)
+	r.checkedFolder.Store(&folder)
 	return folder, nil
 }
 
 // ensureFolder gives s a new folder if it has none, and checks that its folder is in this daemon's bucket.
-func (v *Vault) ensureFolder(ctx context.Context, s *settings) error {
-	if v.bucket == nil {
+func (r *Repository) ensureFolder(ctx context.Context, s *settings) error {
+	if r.bucket == nil {
 		return s.missingBucketError()
 	}
-	checked := v.checkedFolder.Load()
+	checked := r.checkedFolder.Load()
 	if checked != nil && *checked == s.Folder {
 		return nil
 	}
 	if s.Folder == "" {
-		s.Folder, s.Bucket = rand.Text()[:12]+"/", v.bucket.String()
-		err := v.bucket.put(ctx, s.Folder+sentinelObject, []byte(sentinelText))
+		s.Folder, s.Bucket = rand.Text()[:12]+"/", r.bucket.String()
+		err := r.bucket.put(ctx, s.Folder+sentinelObject, []byte(sentinelText))
 		if err != nil {
 			return err
 		}
 	}
-	sentinel, err := v.bucket.get(ctx, s.Folder+sentinelObject)
+	sentinel, err := r.bucket.get(ctx, s.Folder+sentinelObject)
 	if err == nil && sentinel == nil {
 		return fmt.Errorf("%w: the store keeps its state in the folder %s, which was made in %s and is not in %s; "+
-			"check --state-s3 and the endpoint", ErrSettings, s.Folder, s.Bucket, v.bucket)
+			"check --state-s3 and the endpoint", ErrSettings, s.Folder, s.Bucket, r.bucket)
 	}
 	return err
 }

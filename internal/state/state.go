@@ -50,8 +50,9 @@ var (
 // storeTimeout bounds one call to the store.
 const storeTimeout = 15 * time.Second
 
-// Vault holds the versions of state. By itself it can be backed up and restored; a [Store] also reads and writes.
-type Vault struct {
+// Repository holds the versions of all names. It needs no lease manager, so it serves backup, restore, checks and
+// garbage collection. To read and write a state, make a [Store] of it.
+type Repository struct {
 	backend backend.Store
 	limits  Limits
 	log     *slog.Logger
@@ -62,30 +63,30 @@ type Vault struct {
 	checkedFolder atomic.Pointer[string]
 }
 
-// NewVault returns a vault with no keys. The bucket may be nil.
-func NewVault(b backend.Store, bucket *Bucket, limits Limits, log *slog.Logger) *Vault {
-	v := &Vault{backend: storeutil.WithTimeout(b, storeTimeout), bucket: bucket, limits: limits, log: log}
-	v.keys.Store(&Keys{})
-	return v
+// NewRepository returns a repository with no keys. The bucket may be nil.
+func NewRepository(b backend.Store, bucket *Bucket, limits Limits, log *slog.Logger) *Repository {
+	r := &Repository{backend: storeutil.WithTimeout(b, storeTimeout), bucket: bucket, limits: limits, log: log}
+	r.keys.Store(&Keys{})
+	return r
 }
 
 // Store reads and writes state. Any number of them may share a backend.
 type Store struct {
-	*Vault
+	*Repository
 	leases *lease.Manager
 }
 
-// Fenced returns a store whose writes are fenced by leases. Run [Vault.Collect] beside it.
-func (v *Vault) Fenced(leases *lease.Manager) *Store { return &Store{v, leases} }
+// Fenced returns a store whose writes are fenced by leases. Run [Repository.Collect] beside it.
+func (r *Repository) Fenced(leases *lease.Manager) *Store { return &Store{r, leases} }
 
 // New returns a store that keeps its chunks in b.
 func New(b backend.Store, leases *lease.Manager, limits Limits, log *slog.Logger) *Store {
-	return NewVault(b, nil, limits, log).Fenced(leases)
+	return NewRepository(b, nil, limits, log).Fenced(leases)
 }
 
 // get reports a damaged store as damaged state.
-func (v *Vault) get(ctx context.Context, keys ...string) ([]backend.Item, error) {
-	items, err := v.backend.Get(ctx, keys...)
+func (r *Repository) get(ctx context.Context, keys ...string) ([]backend.Item, error) {
+	items, err := r.backend.Get(ctx, keys...)
 	if errors.Is(err, backend.ErrDamaged) {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
@@ -95,6 +96,6 @@ func (v *Vault) get(ctx context.Context, keys ...string) ([]backend.Item, error)
 const pageSize = 100
 
 // items lists every key under prefix, in order.
-func (v *Vault) items(ctx context.Context, prefix string) iter.Seq2[backend.Item, error] {
-	return storeutil.Items(ctx, v.backend, prefix, "", pageSize)
+func (r *Repository) items(ctx context.Context, prefix string) iter.Seq2[backend.Item, error] {
+	return storeutil.Items(ctx, r.backend, prefix, "", pageSize)
 }

@@ -19,9 +19,9 @@ import (
 // upload is a blob being written. It has a tombstone until it is published, so a daemon that dies leaks nothing.
 type upload struct {
 	blob
-	vault *Vault
-	ctx   context.Context
-	name  string
+	repo *Repository
+	ctx  context.Context
+	name string
 	// notCollected holds while the tombstone is as this upload last wrote it: the collector has not begun on the blob.
 	notCollected backend.Condition
 	crc          uint32
@@ -35,11 +35,11 @@ type upload struct {
 
 var errStalled = errors.New("the upload stalled, and was discarded; send it again")
 
-func (v *Vault) newUpload(ctx context.Context, name string) *upload {
-	b := blob{ID: rand.Text()[:20], S3: v.bucket != nil}
+func (r *Repository) newUpload(ctx context.Context, name string) *upload {
+	b := blob{ID: rand.Text()[:20], S3: r.bucket != nil}
 	return &upload{
 		blob:         b,
-		vault:        v,
+		repo:         r,
 		ctx:          ctx,
 		name:         name,
 		notCollected: backend.Condition{Key: b.tombstoneKey()},
@@ -51,19 +51,19 @@ func (v *Vault) newUpload(ctx context.Context, name string) *upload {
 // it notices a retry that overtakes it meanwhile.
 type Queued interface {
 	io.Reader
-	AwaitTurn() error
+	WaitForMemory() error
 }
 
 // TransferBytes is about the most memory that one upload takes: a compressor, and two chunks. A download takes less.
-func (v *Vault) TransferBytes() int {
+func (r *Repository) TransferBytes() int {
 	const compressorBytes = 1536 << 10
-	return compressorBytes + 2*int(blob{S3: v.bucket != nil}.chunkSize())
+	return compressorBytes + 2*int(blob{S3: r.bucket != nil}.chunkSize())
 }
 
 // CheckSize returns [ErrTooLarge] if no state of that size can be stored.
-func (v *Vault) CheckSize(size int64) error {
-	if size > v.limits.Size {
-		return fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, v.limits.Size>>20)
+func (r *Repository) CheckSize(size int64) error {
+	if size > r.limits.Size {
+		return fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, r.limits.Size>>20)
 	}
 	return nil
 }
@@ -72,12 +72,12 @@ func (v *Vault) CheckSize(size int64) error {
 func (u *upload) fill(body io.Reader) (err error) {
 	queued, mustWait := body.(Queued)
 	if mustWait {
-		err = queued.AwaitTurn()
+		err = queued.WaitForMemory()
 	}
 	if err != nil {
 		return err
 	}
-	u.keys, err = u.vault.keysToWrite(u.ctx)
+	u.keys, err = u.repo.keysToWrite(u.ctx)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (u *upload) fill(body io.Reader) (err error) {
 // copyBody also records the body's size and hash, and refuses one that is empty or too large.
 func (u *upload) copyBody(to io.Writer, body io.Reader) (err error) {
 	digest := sha256.New()
-	u.size, err = io.Copy(io.MultiWriter(digest, to), io.LimitReader(body, u.vault.limits.Size+1))
+	u.size, err = io.Copy(io.MultiWriter(digest, to), io.LimitReader(body, u.repo.limits.Size+1))
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (u *upload) copyBody(to io.Writer, body io.Reader) (err error) {
 		return &lease.InvalidError{Reason: reason}
 	}
 	u.sha256 = hex.EncodeToString(digest.Sum(nil))
-	return u.vault.CheckSize(u.size)
+	return u.repo.CheckSize(u.size)
 }
 
 // chunkWriter stores what is written to it as the blob's chunks. Close stores the last one.
@@ -134,7 +134,7 @@ func (u *upload) chunkWriter() io.WriteCloser {
 func (u *upload) storeChunk(chunk []byte) error {
 	key := u.chunkKey(u.chunks())
 	u.Stored += int64(len(chunk))
-	limit := u.vault.limits.Stored
+	limit := u.repo.limits.Stored
 	if u.Stored > limit {
 		return fmt.Errorf("%w: the limit on this store is %d MiB after compression", ErrTooLarge, limit>>20)
 	}
@@ -142,7 +142,7 @@ func (u *upload) storeChunk(chunk []byte) error {
 	if !u.S3 {
 		return u.updateTombstone(backend.Put{Key: key, Value: chunk})
 	}
-	folder, err := u.vault.folder(u.ctx)
+	folder, err := u.repo.folder(u.ctx)
 	if err != nil {
 		return err
 	}
@@ -151,12 +151,12 @@ func (u *upload) storeChunk(chunk []byte) error {
 	if err != nil {
 		return err
 	}
-	return u.vault.bucket.put(u.ctx, folder+key, chunk)
+	return u.repo.bucket.put(u.ctx, folder+key, chunk)
 }
 
 // updateTombstone records the blob's size so far, in one commit with the given chunks.
 func (u *upload) updateTombstone(chunks ...backend.Put) error {
-	revision, err := u.vault.backend.Commit(u.ctx, backend.Txn{
+	revision, err := u.repo.backend.Commit(u.ctx, backend.Txn{
 		If:   []backend.Condition{u.notCollected},
 		Puts: append(chunks, u.putTombstone(u.name)),
 		Bulk: len(chunks) > 0,

@@ -36,18 +36,18 @@ func sumUsage(shards []backend.Item) (total int64, err error) {
 }
 
 // Usage returns the compressed size of all versions of all names, and its limit, which is zero if there is none.
-func (v *Vault) Usage(ctx context.Context) (used, limit int64, err error) {
-	shards, err := v.get(ctx, usageKeys()...)
+func (r *Repository) Usage(ctx context.Context) (used, limit int64, err error) {
+	shards, err := r.get(ctx, usageKeys()...)
 	if err != nil {
 		return 0, 0, err
 	}
 	used, err = sumUsage(shards)
-	return used, v.limits.Total, err
+	return used, r.limits.Total, err
 }
 
 const howToPurge = "`lockd state purge NAME` removes old versions"
 
-func (v *Vault) overQuota(used int64) error {
+func (r *Repository) overQuota(used int64) error {
 	return fmt.Errorf("%w: state takes %d of the %d MiB allowed; raise --state-quota, or %s",
-		backend.ErrFull, used>>20, v.limits.Total>>20, howToPurge)
+		backend.ErrFull, used>>20, r.limits.Total>>20, howToPurge)
 }

@@ -15,8 +15,8 @@ func (s *Store) Write(ctx context.Context, name string, claim lease.Claim, body 
 	return s.write(ctx, name, claim, body, 0)
 }
 
-// Revive is a [Store.Write] of the content of an earlier version, which may be a refused one.
-func (s *Store) Revive(ctx context.Context, name string, claim lease.Claim, number uint64) (uint64, error) {
+// RestoreVersion is a [Store.Write] of the content of an earlier version, which may be a refused one.
+func (s *Store) RestoreVersion(ctx context.Context, name string, claim lease.Claim, number uint64) (uint64, error) {
 	content, err := s.Find(ctx, name, number)
 	if err != nil {
 		return 0, err

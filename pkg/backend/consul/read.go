@@ -90,7 +90,8 @@ func (s *store) List(ctx context.Context, prefix, after string, limit int) ([]ba
 		return itemsOf(keys[:min(limit, len(keys))], entries), err
 	}
 	var items []backend.Item
-	for keys = above(after, keys); len(keys) > 0 && len(items) < limit; {
+	keys = above(after, keys)
+	for len(keys) > 0 && len(items) < limit {
 		n := min(len(keys), limit-len(items), maxTxnOps/2)
 		part, err := s.Get(ctx, keys[:n]...)
 		if err != nil {

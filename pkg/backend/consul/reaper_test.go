@@ -38,7 +38,8 @@ func TestReaperCountsOnlyTimeInWhichItSawALeader(t *testing.T) {
 					probe()
 				}
 				start := time.Now()
-				for c.upset(r, pulse); !probe(); {
+				c.upset(r, pulse)
+				for !probe() {
 					if time.Since(start) > c.want {
 						break
 					}

@@ -55,7 +55,8 @@ func (s *store) applyDeletes() bool {
 	}
 	for _, w := range s.memtable {
 		if w.revision == 0 {
-			return s.checkpoint(newEpoch()) == nil
+			err := s.checkpoint(newEpoch())
+			return err == nil
 		}
 	}
 	return false

@@ -8,7 +8,8 @@
 //
 // The folder has three files. One goroutine appends each group of commits to lockd.journal, a write-ahead log, and
 // keeps their writes in a memtable. When the journal is full, a checkpoint moves the memtable into lockd.db, a bbolt
-// database, and empties both. lockd.receipt has the last revision that was acknowledged, so that a lost commit shows.
+// database, and starts the journal afresh. lockd.receipt has the last revision that was acknowledged, so that the loss
+// of a commit is detected.
 package embedded
 
 import (

@@ -73,7 +73,8 @@ func (j *journal) replay(epoch []byte, memtable writes) (revision backend.Revisi
 		return revision, fmt.Errorf("the store was not closed, so its last commits are in its journal; "+
 			"keep the folder's files together: %w", err)
 	}
-	// A power cut can tear only the last frame, which was never acknowledged. A bad frame that others follow was.
+	// A power cut can tear only the last frame, which was never acknowledged. So a bad frame is damage only if a good
+	// one follows it.
 	for at := j.end; at < len(data); at++ {
 		if data[at] == epoch[0] && j.frameAt(data, at) != nil {
 			return revision, fmt.Errorf("%s is damaged at byte %d, and later commits depend on that one",

@@ -35,8 +35,10 @@ type scan struct {
 
 func newScan(dir string) *scan {
 	return &scan{
-		dir: dir, pulses: map[string]time.Duration{}, replayed: writes{},
-		journal: journal{path: filepath.Join(dir, journalName)},
+		dir:      dir,
+		pulses:   map[string]time.Duration{},
+		replayed: writes{},
+		journal:  journal{path: filepath.Join(dir, journalName)},
 	}
 }
 
@@ -115,7 +117,8 @@ func (s *scan) readMeta(bucket extent) error {
 }
 
 func (s *scan) readContent(buckets map[string]extent) {
-	s.checkpointed = backend.Revision(s.pages.walkBucket(buckets[string(keysBucket)], s.readEntry))
+	sequence := s.pages.walkBucket(buckets[string(keysBucket)], s.readEntry)
+	s.checkpointed = backend.Revision(sequence)
 	s.pages.walkBucket(buckets[string(pulsesBucket)], s.readPulse)
 	s.pages.walkBucket(buckets[string(largeBucket)], func(e element) error {
 		if s.large != nil {
@@ -179,7 +182,7 @@ func (s *scan) compareReceipt() {
 	last, err := readReceipt(filepath.Join(s.dir, receiptName))
 	switch {
 	case err != nil && (s.epoch == nil || s.format < 2):
-		// A database that was closed is whole by itself.
+		// A database that was closed is complete by itself, and format 1 had no receipt.
 	case err != nil:
 		s.fault(fmt.Errorf("the store was not closed, and nothing shows that its journal is complete; "+
 			"keep the folder's files together: %w", err))
