@@ -2,7 +2,6 @@ package lint
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,16 +18,17 @@ const maxBrackets = 20_000
 // module is what a folder's own files say of its state.
 type module struct {
 	hasCode bool
-	// backend is from its Terraform code, and terragrunt from its .hcl files, which the folders below it include.
+	// backend comes from the folder's Terraform code. terragrunt comes from its .hcl files, which the folders below
+	// may include.
 	backend, terragrunt *backend
-	// doubt says why a backend block could be missing here and still be there at run time.
-	doubt string
+	// whyUnsure says why a backend block could be missing here and still be there at run time.
+	whyUnsure string
 }
 
 // backend is a backend block, a cloud block or Terragrunt's remote_state.
 type backend struct {
 	kind string
-	at   spot
+	at   span
 	// settings is the block's text without its comments.
 	settings string
 }
@@ -46,17 +46,17 @@ func (r *repository) module(dir string) module {
 			case strings.HasSuffix(base, ".hcl") && !strings.HasSuffix(base, ".tm.hcl"):
 				m.readTerragrunt(r.open(name))
 			case strings.Contains(base, "backend") && path.Ext(base) != ".md":
-				m.doubt = "its backend block seems to be made at run time"
+				m.whyUnsure = "its backend block seems to be made at run time"
 			}
 		}
 		return m
 	})
 }
 
-var declaresBackend = regexp.MustCompile(`\b(backend\s*["\w]|cloud"?\s*[{:])`)
+var declaresBackend = lazyRegexp(`\b(backend\s*["\w]|cloud"?\s*[{:])`)
 
 func (m *module) readTerraform(f *file) {
-	if f == nil || !containsAny(f.src.Text, "backend", "cloud") || !declaresBackend.MatchString(f.src.Text) {
+	if f == nil || !containsAny(f.src.Text, "backend", "cloud") || !declaresBackend().MatchString(f.src.Text) {
 		return
 	}
 	body := m.parse(f.src)
@@ -71,8 +71,8 @@ func (m *module) readTerraform(f *file) {
 }
 
 var (
-	remoteStateKind = regexp.MustCompile(`\bbackend\s*=\s*"(\w+)"`)
-	generatedKind   = regexp.MustCompile(`\bbackend\s+\\?"(\w+)\\?"|\b(cloud)\s*\{`)
+	remoteStateKind = lazyRegexp(`\bbackend\s*=\s*"(\w+)"`)
+	generatedKind   = lazyRegexp(`\bbackend\s+\\?"(\w+)\\?"|\b(cloud)\s*\{`)
 )
 
 func (m *module) readTerragrunt(f *file) {
@@ -82,14 +82,14 @@ func (m *module) readTerragrunt(f *file) {
 	body := m.parse(f.src)
 	for _, block := range blocksIn(body, "generate", "name") {
 		found := newBackend(f.src, "", block)
-		kind := generatedKind.FindStringSubmatch(found.settings)
+		kind := generatedKind().FindStringSubmatch(found.settings)
 		if kind != nil {
 			found.kind, m.terragrunt = kind[1]+kind[2], found
 		}
 	}
 	for _, block := range blocksIn(body, "remote_state") {
 		m.terragrunt = newBackend(f.src, "", block)
-		kind := remoteStateKind.FindStringSubmatch(m.terragrunt.settings)
+		kind := remoteStateKind().FindStringSubmatch(m.terragrunt.settings)
 		if kind != nil {
 			m.terragrunt.kind = kind[1]
 		}
@@ -111,7 +111,7 @@ func (m *module) parse(src *source) hcl.Body {
 		parsed, faults = hclsyntax.ParseConfig([]byte(src.Text), src.Name, hcl.InitialPos)
 	}
 	if parsed == nil || faults.HasErrors() {
-		m.doubt = "some of its code cannot be parsed"
+		m.whyUnsure = "some of its code cannot be parsed"
 		return hcl.EmptyBody()
 	}
 	return parsed.Body
@@ -123,7 +123,7 @@ func blocksIn(body hcl.Body, kind string, labels ...string) hcl.Blocks {
 	return content.Blocks
 }
 
-var hclComment = regexp.MustCompile(`(?m)(^|\s)(#|//).*$|(?s:(^|\s)/\*.*?\*/)`)
+var hclComment = lazyRegexp(`(?m)(^|\s)(#|//).*$|(?s:(^|\s)/\*.*?\*/)`)
 
 func newBackend(src *source, kind string, block *hcl.Block) *backend {
 	from, to := block.DefRange.Start.Byte, block.Body.MissingItemRange().End.Byte
@@ -131,15 +131,15 @@ func newBackend(src *source, kind string, block *hcl.Block) *backend {
 	if isNative {
 		to = native.SrcRange.End.Byte
 	}
-	settings := hclComment.ReplaceAllString(src.Text[from:max(from, to)], " ")
-	return &backend{kind, src.stretch(from, block.DefRange.End.Byte).at, settings}
+	settings := hclComment().ReplaceAllString(src.Text[from:max(from, to)], " ")
+	return &backend{kind, src.wordAt(from, block.DefRange.End.Byte).at, settings}
 }
 
-var settingLine = regexp.MustCompile(`([\w-]+)\\?"?\s*[=:]\s*("[^"\n]*"|[^\s,}]+)?`)
+var settingLine = lazyRegexp(`([\w-]+)\\?"?\s*[=:]\s*("[^"\n]*"|[^\s,}]+)?`)
 
-// setting returns the value that some lines of HCL, or a KEY=VALUE, give a key last, less its quotes.
+// setting returns the last value that text gives key, without quotes. text is lines of HCL or of KEY=VALUE.
 func setting(text, key string) (value string, found bool) {
-	for _, match := range settingLine.FindAllStringSubmatch(strings.ReplaceAll(text, "{", "{,"), -1) {
+	for _, match := range settingLine().FindAllStringSubmatch(strings.ReplaceAll(text, "{", "{,"), -1) {
 		if match[1] == key {
 			value, found = strings.Trim(match[2], `"`), true
 		}

@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// A probe is too tight if one answer must come within less than slowAnswer, unless it puts up with that for
-	// longStall; or if a stall shorter than briefStall restarts the container.
+	// A probe is too tight if its timeout is below slowAnswer, or if a stall shorter than briefStall restarts the
+	// container. A probe that tolerates a stall of longStall is never too tight.
 	slowAnswer = 3 * time.Second
 	briefStall = 15 * time.Second
 	longStall  = 5 * time.Minute
-	// A fix offers these.
+	// These are the values that a fix suggests.
 	safeProbeTimeout = 10 * time.Second
 	safeStall        = time.Minute
 
@@ -22,7 +22,7 @@ const (
 	safeWebhookTimeout = 25 * time.Second
 )
 
-// stopTimes returns the least time that a pod needs to stop, and what a fix offers.
+// stopTimes returns the least time that a pod needs to stop, and the time that a fix suggests.
 func (p pod) stopTimes() (least, offered time.Duration) {
 	switch {
 	case p.lockdGrace.known:
@@ -40,19 +40,19 @@ func checkGrace(p pod) []problem {
 	}
 	limits, left := []limit{p.grace}, ""
 	if p.preStop > 0 {
-		left = fmt.Sprintf(", less %s of preStop sleep,", brief(p.preStop))
+		left = fmt.Sprintf(", less %s of preStop sleep,", formatDuration(p.preStop))
 	}
-	need := fmt.Sprintf("the %s that a gentle stop needs at least", brief(least))
+	need := fmt.Sprintf("the %s that a gentle stop needs at least", formatDuration(least))
 	if p.lockdGrace.known {
 		limits, need = append(limits, p.lockdGrace), "what lockd run needs for "+p.lockdGrace.String()
 	}
-	seconds := p.grace.spell(offered + p.preStop)
+	seconds := p.grace.formatValue(offered + p.preStop)
 	return []problem{{
-		rule: graceTooShort, at: cmp.Or(p.grace.at.node, p.at).keySpot(), step: p.spec, limits: limits,
+		rule: graceTooShort, at: cmp.Or(p.grace.at.node, p.at).keySpan(), step: p.spec, limits: limits,
 		message: fmt.Sprintf("this pod %s, and %s%s is below %s", p.role, p.grace, left, need),
 		fix: fix{"Set `terminationGracePeriodSeconds: " + seconds +
-			"` in the pod's spec; a pod that stops sooner does " +
-			"not wait for it.", []edit{setField(p.spec, "terminationGracePeriodSeconds", seconds)}, true},
+			"` in the pod's spec; a pod that stops sooner does not wait for it.",
+			[]edit{setField(p.spec, "terminationGracePeriodSeconds", seconds)}, true},
 	}}
 }
 
@@ -73,10 +73,10 @@ func checkProbes(p pod) []problem {
 			failures += " by default"
 		}
 		found := problem{
-			rule: probeTooTight, at: pr.node.keySpot(), limits: []limit{pr.period, pr.timeout}, fix: loosen(pr),
+			rule: probeTooTight, at: pr.node.keySpan(), limits: []limit{pr.period, pr.timeout}, fix: loosenProbe(pr),
 			message: fmt.Sprintf("container %.63q is restarted when its answers take longer than %s for "+
-				"as little as %s "+
-				"(failureThreshold %s), and it ", pr.container, brief(pr.timeout.value), brief(stall), failures),
+				"as little as %s (failureThreshold %s), and it ",
+				pr.container, formatDuration(pr.timeout.value), formatDuration(stall), failures),
 		}
 		switch {
 		case pr.role == runsInfrastructure:
@@ -92,15 +92,16 @@ func checkProbes(p pod) []problem {
 	return problems
 }
 
-func loosen(pr probe) fix {
+func loosenProbe(pr probe) fix {
 	f := fix{certain: true}
 	var settings []string
 	set := func(key, value string) {
-		settings, f.edits = append(settings, "`"+key+": "+value+"`"), append(f.edits, setField(pr.node, key, value))
+		settings = append(settings, "`"+key+": "+value+"`")
+		f.edits = append(f.edits, setField(pr.node, key, value))
 	}
 	timeout, failures := max(pr.timeout.value, safeProbeTimeout), pr.failures
 	if timeout != pr.timeout.value {
-		set("timeoutSeconds", pr.timeout.spell(timeout))
+		set("timeoutSeconds", pr.timeout.formatValue(timeout))
 	}
 	for fatalStall(timeout, pr.period.value, failures) < safeStall {
 		failures++
@@ -114,9 +115,9 @@ func loosen(pr probe) fix {
 
 func checkWebhook(w webhook) []problem {
 	t := w.timeout
-	seconds := t.spell(safeWebhookTimeout)
+	seconds := t.formatValue(safeWebhookTimeout)
 	p := problem{
-		at: cmp.Or(t.at.node, w.node).keySpot(), step: w.node,
+		at: cmp.Or(t.at.node, w.node).keySpan(), step: w.node,
 		fix: fix{"Set `timeoutSeconds: " + seconds + "`, or less if the webhook is quick.",
 			[]edit{setField(w.node, "timeoutSeconds", seconds)}, true},
 	}

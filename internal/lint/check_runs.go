@@ -26,13 +26,14 @@ func groupBy[K comparable](runs []run, key func(run) (K, bool)) [][]run {
 	return groups
 }
 
-// atRisk reports whether a kill of the run can cost something that the rule should speak of.
+// atRisk reports whether the rule applies to the run: it changes a state that outlives the job, and no comment
+// silences the rule.
 func (r run) atRisk(rule string) bool {
-	return r.applies && r.stake().kind != throwaway && !r.silences(rule)
+	return r.applies && r.effectiveState().kind != ephemeral && !r.silences(rule)
 }
 
-// stake is the run's state, as its own arguments and the lockd around it leave it.
-func (r run) stake() state {
+// effectiveState is the run's state, corrected for its -lock=false and for a lockd run with a NAME around it.
+func (r run) effectiveState() state {
 	st := r.state
 	switch {
 	case r.lease != nil && r.lease.named && st.kind >= undecided:
@@ -46,16 +47,17 @@ func (r run) stake() state {
 // mostAtRisk returns the runs that deserve a warning, worst first, or all of them if none does.
 func mostAtRisk(runs []run) []run {
 	runs = slices.Clone(runs)
-	slices.SortStableFunc(runs, func(a, b run) int { return int(a.stake().kind - b.stake().kind) })
-	end := slices.IndexFunc(runs, func(r run) bool { return r.stake().kind >= runsRemotely })
+	slices.SortStableFunc(runs, func(a, b run) int { return int(a.effectiveState().kind - b.effectiveState().kind) })
+	end := slices.IndexFunc(runs, func(r run) bool { return r.effectiveState().kind >= runsRemotely })
 	if end > 0 {
 		return runs[:end]
 	}
 	return runs
 }
 
-// weighed returns the problem as what is known of the state makes it. All notes of one reason are one finding.
-func (p problem) weighed(st state) problem {
+// adjustedFor fits a problem's message and severity to what a kill would do to the state. Notes with the same
+// reason get the same cause, so that they become one finding.
+func (p problem) adjustedFor(st state) problem {
 	const unsaved = "the state lacks whatever was created since it was last saved, and the next apply makes that again."
 	switch st.kind {
 	case keepsLock:
@@ -74,22 +76,22 @@ func (p problem) weighed(st state) problem {
 		p.severity, p.cause = Note, "remote"
 		p.message += "; this matters only if its workspace in HCP Terraform or the like executes locally"
 	default:
-		p.severity, p.cause = Note, st.doubt
-		p.message += "; whether its state is shared is not known, since " + st.doubt
+		p.severity, p.cause = Note, st.whyUnsure
+		p.message += "; whether its state is shared is not known, since " + st.whyUnsure
 	}
 	return p
 }
 
-func spotsOf(runs []run) []spot {
-	var spots []spot
+func spansOf(runs []run) []span {
+	var spans []span
 	for _, r := range runs {
-		spots = append(spots, r.entry, r.at)
+		spans = append(spans, r.entry, r.at)
 	}
-	return spots
+	return spans
 }
 
 func checkNesting(r run) []problem {
-	if r.state.kind == throwaway && r.lease == nil {
+	if r.state.kind == ephemeral && r.lease == nil {
 		return nil
 	}
 	var problems []problem
@@ -101,10 +103,10 @@ func checkNesting(r run) []problem {
 		}
 		outer := r.limits[around]
 		p := problem{
-			rule: timeoutNotNested, at: inner.at, step: r.step.node, limits: r.limits[:i+1], fix: refit(r.limits),
+			rule: timeoutNotNested, at: inner.at, step: r.step.node, limits: r.limits[:i+1], fix: fitLimits(r.limits),
 			message: fmt.Sprintf("%s is not below %s", inner, outer),
 		}
-		if outer.doubt != "" {
+		if outer.whyUnsure != "" {
 			p.severity = Warning
 			p.fix.advice += " If the run really has longer, say so in the job."
 		}
@@ -130,13 +132,13 @@ func checkCancellations(runs []run) []problem {
 		first, c := group[0], group[0].cancels[0]
 		message := fmt.Sprintf("%s that changes infrastructure: %s, on %s", c.message, first.name,
 			first.at.describe(c.at.src))
-		p := problem{rule: c.rule, at: c.at.keySpot(), places: spotsOf(group), message: message, fix: c.fix}
-		problems = append(problems, p.weighed(first.stake()))
+		p := problem{rule: c.rule, at: c.at.keySpan(), places: spansOf(group), message: message, fix: c.fix}
+		problems = append(problems, p.adjustedFor(first.effectiveState()))
 	}
 	return problems
 }
 
-// checkLocking finds the backends, and the applies, that keep no other run out.
+// checkLocking finds backends that take no lock, and applies that run with -lock=false.
 func checkLocking(r run) []problem {
 	if !r.applies || r.lease != nil && r.lease.named || r.silences(stateNotLocked) {
 		return nil
@@ -144,13 +146,13 @@ func checkLocking(r run) []problem {
 	var problems []problem
 	for _, b := range r.state.unlocked {
 		problems = append(problems, problem{
-			rule: stateNotLocked, at: b.at, places: []spot{r.entry, r.at}, fix: turnOnLocking(b),
+			rule: stateNotLocked, at: b.at, places: []span{r.entry, r.at}, fix: turnOnLocking(b),
 			message: fmt.Sprintf("this %s backend takes no lock, so two runs can write its state at once", b.kind),
 		})
 	}
 	if r.noLock.text != "" && problems == nil && r.lease == nil && r.state.kind < runsRemotely {
 		problems = append(problems, problem{
-			rule: stateNotLocked, at: r.noLock.at, places: []spot{r.entry},
+			rule: stateNotLocked, at: r.noLock.at, places: []span{r.entry},
 			message: r.name + " runs with " + r.noLock.text + ", so two runs can write its state at once",
 			fix: fix{
 				advice: "Wait for the lock instead, with `-lock-timeout=5m`. A lock that a dead run left " +
@@ -187,6 +189,6 @@ func turnOnLocking(b *backend) fix {
 		opening += "\n" + indent
 	}
 	brace += b.at.offset - at.offset
-	f.edits = []edit{replace(src.stretch(brace, brace+1).at, opening)}
+	f.edits = []edit{replace(src.wordAt(brace, brace+1).at, opening)}
 	return f
 }

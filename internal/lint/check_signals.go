@@ -8,9 +8,9 @@ import (
 
 // blockedSignal says that a shell stands between the platform's stop signal and a lockd run.
 type blockedSignal struct {
-	// byLastCommand means that each shell on the way has nothing more to do, so that execs open the way.
+	// byLastCommand means that each shell on the way is at its last command, so an exec in each delivers the signal.
 	byLastCommand bool
-	execs         []edit
+	execEdits     []edit
 }
 
 func checkSignals(runs []run) []problem {
@@ -24,12 +24,12 @@ func checkSignals(runs []run) []problem {
 		}
 		first := blocked[0]
 		p := problem{
-			rule: signalNotDelivered, at: first.entry, places: spotsOf(blocked),
+			rule: signalNotDelivered, at: first.entry, places: spansOf(blocked),
 			message: "the stop signal goes to the shell, which does not pass it on to lockd run",
 			fix:     fix{advice: "Start the command with `exec`.", certain: true},
 		}
 		for _, r := range blocked {
-			p.fix.edits = append(p.fix.edits, r.blocked.execs...)
+			p.fix.edits = append(p.fix.edits, r.blocked.execEdits...)
 		}
 		elsewhere := func(e edit) bool { return e.at.node.src != first.entry.node.src }
 		if slices.ContainsFunc(blocked, func(r run) bool { return !r.blocked.byLastCommand }) ||
@@ -45,8 +45,8 @@ func checkSignals(runs []run) []problem {
 func wrapStep(first run, inStep []run) fix {
 	const because = "The script goes on after this command, or pipes it, so exec cannot help. "
 	if first.step.shell == "" {
-		return fix{advice: because + "Put lockd around all of it: `exec lockd run -- sh -c 'COMMAND | " +
-			"tee log; THE REST'`."}
+		return fix{advice: because + "Put lockd around all of it: " +
+			"`exec lockd run -- sh -c 'COMMAND | tee log; THE REST'`."}
 	}
 	// A NAME may go around the whole step only if all that the step locks is under that one NAME already.
 	command := ""
@@ -67,17 +67,17 @@ func wrapStep(first run, inStep []run) fix {
 	}
 }
 
-// checkTimer finds a timeout(1) that signals an apply twice.
-func checkTimer(r run) []problem {
-	t := r.timer
+// checkTimeoutCall finds a timeout(1) that signals an apply twice.
+func checkTimeoutCall(r run) []problem {
+	t := r.timeoutCall
 	if t == nil || !t.wholeGroup || t.limit.kind == hard || r.lease != nil || r.shimmed ||
 		!r.atRisk(timeoutSignalsTwice) {
 		return nil
 	}
 	p := problem{
-		rule: timeoutSignalsTwice, at: t.at, places: []spot{r.entry, r.at}, limits: []limit{t.limit},
+		rule: timeoutSignalsTwice, at: t.at, places: []span{r.entry, r.at}, limits: []limit{t.limit},
 		message: fmt.Sprintf("timeout signals %s and its providers all at once, which aborts it", r.name),
-		fix:     replaceTimer(r, "--soft-timeout"),
+		fix:     replaceTimeoutCall(r, "--soft-timeout"),
 	}
 	if t.direct && (r.job == nil || !r.job.wrapsTerraform) {
 		program := t.at.slice(0, min(len(t.at.text), strings.IndexAny(t.at.text+" ", " \t")))
@@ -89,5 +89,5 @@ func checkTimer(r run) []problem {
 			certain: r.job != nil && r.job.platform == onGitHub && !r.job.container,
 		}
 	}
-	return []problem{p.weighed(r.stake())}
+	return []problem{p.adjustedFor(r.effectiveState())}
 }

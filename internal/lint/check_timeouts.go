@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// killer returns the limit that would kill the run with no soft timeout before it. A default counts only if it is
-// as short as that of after_script.
-func (r run) killer() (limit, bool) {
+// fatalLimit returns the limit that would kill the run with no soft timeout before it. Of the defaults, only that
+// of GitLab's after_script counts, because it is so short.
+func (r run) fatalLimit() (limit, bool) {
 	var tightest limit
 	for _, l := range r.limits {
 		explicit := l.kind == hard && (l.origin == written || l.covers == afterScript)
@@ -17,12 +17,12 @@ func (r run) killer() (limit, bool) {
 			tightest = l
 		}
 	}
-	softened := slices.ContainsFunc(r.limits, func(l limit) bool {
+	hasSoftLimit := slices.ContainsFunc(r.limits, func(l limit) bool {
 		// A soft timeout for the whole job does nothing for a step that has less time than that.
 		comesLate := l.origin == inherited && l.known && tightest.known && l.value >= tightest.value
 		return l.kind == soft && !comesLate
 	})
-	return tightest, tightest.origin != absent && !softened
+	return tightest, tightest.origin != absent && !hasSoftLimit
 }
 
 // checkHardTimeouts gives one finding for each job, since one change covers a job.
@@ -30,7 +30,7 @@ func checkHardTimeouts(runs []run) []problem {
 	var problems []problem
 	for _, inJob := range byJob(runs) {
 		exposed := slices.DeleteFunc(slices.Clone(inJob), func(r run) bool {
-			_, isKilled := r.killer()
+			_, isKilled := r.fatalLimit()
 			return !isKilled || !r.atRisk(hardTimeoutOnly)
 		})
 		if len(exposed) == 0 {
@@ -38,14 +38,14 @@ func checkHardTimeouts(runs []run) []problem {
 		}
 		exposed = mostAtRisk(exposed)
 		first := exposed[0]
-		killer, _ := first.killer()
+		fatalLimit, _ := first.fatalLimit()
 		p := problem{
-			rule: hardTimeoutOnly, at: first.entry, places: spotsOf(exposed), limits: first.limits,
-			message: fmt.Sprintf("%s is killed at %s, with no soft timeout before it", first.name, killer),
-			fix:     soften(exposed, inJob),
+			rule: hardTimeoutOnly, at: first.entry, places: spansOf(exposed), limits: first.limits,
+			message: fmt.Sprintf("%s is killed at %s, with no soft timeout before it", first.name, fatalLimit),
+			fix:     softTimeoutsFix(exposed, inJob),
 		}
 		if first.job.platform == onGitHub {
-			p.cause = first.job.node.keySpot().identity()
+			p.cause = first.job.node.keySpan().identity()
 		} else {
 			p = p.atScript(first)
 		}
@@ -55,7 +55,7 @@ func checkHardTimeouts(runs []run) []problem {
 			problems = append(problems, p)
 			continue
 		}
-		problems = append(problems, p.weighed(first.stake()))
+		problems = append(problems, p.adjustedFor(first.effectiveState()))
 	}
 	return problems
 }
@@ -99,16 +99,17 @@ func checkSharedBudget(runs []run) []problem {
 			continue
 		}
 		problems = append(problems, problem{
-			rule: timeoutNotNested, severity: Warning, at: last.entry, places: spotsOf(counted), limits: []limit{whole},
+			rule: timeoutNotNested, severity: Warning, at: last.entry, places: spansOf(counted), limits: []limit{whole},
 			message: fmt.Sprintf("the timeouts of %d steps add up to %s, which is not below %s",
-				len(counted), brief(total), whole),
-			fix: withoutSurprises(coverJob(last, whole), inJob),
+				len(counted), formatDuration(total), whole),
+			fix: reconcileJobFix(jobDeadlineFix(last, whole), inJob),
 		})
 	}
 	return problems
 }
 
-// ownTimeout returns the hard timeout of a lockd run in a step that always runs, unless the job has a deadline.
+// ownTimeout returns the hard timeout of a lockd run in a GitHub step that has no condition. It returns zero for any
+// other run, and in a job that has a deadline.
 func (r run) ownTimeout() time.Duration {
 	var timeout time.Duration
 	for _, l := range r.limits {

@@ -61,11 +61,15 @@ func (s scope) readCommand(args []word) {
 	if len(args) == 0 {
 		return
 	}
-	s, ok := s.reach(args[0].at).deeper(args[0].at)
-	if !ok || s.hasNoBreakSpace(args) {
+	s, ok := s.withEntry(args[0].at).descend(args[0].at)
+	if !ok {
 		return
 	}
-	// Of a program that may be terraform or tofu, either will do.
+	refused := s.refuseNoBreakSpace(args)
+	if refused {
+		return
+	}
+	// If the program may be terraform or tofu, it does not matter which is read.
 	args = slices.Concat([]word{{slices.Max(choices(args[0].text)), args[0].at}}, args[1:])
 	program := args[0].text
 	if strings.Contains(program, "/") && s.isScript(program) {
@@ -92,8 +96,9 @@ func (s scope) readCommand(args []word) {
 	}
 }
 
-// hasNoBreakSpace refuses a tool's name or subcommand that was pasted from a page with a space that is none to a shell.
-func (s scope) hasNoBreakSpace(args []word) bool {
+// refuseNoBreakSpace reports a no-break space in or after a tool's name or subcommand, as is pasted from web pages.
+// A shell does not split words there. It returns whether it found one.
+func (s scope) refuseNoBreakSpace(args []word) bool {
 	const space = "\u00a0"
 	program, _, _ := strings.Cut(args[0].text, space)
 	i := slices.IndexFunc(args, func(w word) bool { return strings.Contains(w.text, space) })
@@ -107,7 +112,7 @@ func (s scope) hasNoBreakSpace(args []word) bool {
 	return true
 }
 
-// isScript reports whether program is a shell script of the repository, and no mere stand-in for a tool.
+// isScript reports whether program is a shell script of the repository, and is not named like a tool.
 func (s scope) isScript(program string) bool {
 	if kindOf(program) == toolProgram {
 		return false

@@ -13,7 +13,7 @@ import (
 
 const day = 24 * time.Hour
 
-// durationParser reads one spelling of a duration.
+// durationParser reads a duration in one program's syntax.
 type durationParser func(text string) (time.Duration, bool)
 
 // writtenLimit is the limit that w sets. It is absent when w is empty.
@@ -21,8 +21,9 @@ func writtenLimit(name string, kind limitKind, w word, read durationParser) limi
 	if w.text == "" {
 		return limit{}
 	}
-	value, known := read(strings.TrimSpace(w.shortOnly().text))
-	return limit{name: name, kind: kind, origin: written, value: value, known: known, at: w.shortOnly().part(w.text).at}
+	value, known := read(strings.TrimSpace(w.unlessTooLong().text))
+	at := w.unlessTooLong().part(w.text).at
+	return limit{name: name, kind: kind, origin: written, value: value, known: known, at: at}
 }
 
 // numberLimit is the hard limit that is written as a number of units.
@@ -33,15 +34,15 @@ func numberLimit(name string, number word, unit time.Duration) limit {
 }
 
 // orDefault returns l, or a default in its place if it is absent.
-func (l limit) orDefault(name string, value time.Duration, doubt string) limit {
+func (l limit) orDefault(name string, value time.Duration, whyUnsure string) limit {
 	if l.origin != absent {
 		return l
 	}
-	return limit{name: name, origin: byDefault, value: value, known: true, unit: l.unit, doubt: doubt}
+	return limit{name: name, origin: byDefault, value: value, known: true, unit: l.unit, whyUnsure: whyUnsure}
 }
 
-// covering returns l with what its clock runs for.
-func (l limit) covering(covers extent) limit {
+// covering returns l as a limit on a command, a step or a whole job.
+func (l limit) covering(covers coverage) limit {
 	l.covers = covers
 	return l
 }
@@ -49,16 +50,16 @@ func (l limit) covering(covers extent) limit {
 // inForce reports whether l limits anything. Wherever a run is concerned, zero means no limit.
 func (l limit) inForce() bool { return l.origin != absent && (!l.known || l.value > 0) }
 
-// spell writes d as it would stand in l's place.
-func (l limit) spell(d time.Duration) string {
+// formatValue writes d in the unit that l is written in.
+func (l limit) formatValue(d time.Duration) string {
 	if l.unit == 0 {
-		return brief(d)
+		return formatDuration(d)
 	}
 	return strconv.FormatInt(int64(d/l.unit), 10)
 }
 
-// brief writes d in Go's form without the parts that are zero: 20m, 1h30m.
-func brief(d time.Duration) string {
+// formatDuration writes d in Go's form without the parts that are zero: 20m, 1h30m.
+func formatDuration(d time.Duration) string {
 	text := d.String()
 	if d != 0 && d%time.Minute == 0 {
 		text = strings.TrimSuffix(text, "0s")

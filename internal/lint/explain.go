@@ -51,7 +51,7 @@ func RuleNames() []string {
 	return names
 }
 
-// ListRules writes one line for each rule, or as JSON all there is to say of each.
+// ListRules writes one line for each rule, or each rule's whole explanation as JSON.
 func ListRules(w io.Writer, asJSON bool) error {
 	var all []explanation
 	var list strings.Builder
@@ -73,8 +73,8 @@ func Explain(w io.Writer, name string, asJSON bool) error {
 	case !ok:
 		distance := func(known string) int { return levenshtein.Distance(fmt.Sprintf("%.40s", name), known, nil) }
 		nearest := slices.MinFunc(RuleNames(), func(a, b string) int { return distance(a) - distance(b) })
-		return fmt.Errorf("there is no rule %.40q; the nearest is %s, and `lockd explain` lists them all", name,
-			nearest)
+		return fmt.Errorf("there is no rule %.40q; the nearest is %s, and `lockd explain` lists them all",
+			name, nearest)
 	case asJSON:
 		return writeJSON(w, r.explanation())
 	}

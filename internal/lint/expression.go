@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -67,7 +66,7 @@ func isTruthy(value string) truth {
 
 func (t truth) value() string { return [...]string{"false", unknown(""), "true"}[t] }
 
-var expressionToken = regexp.MustCompile(`'(?:[^']|'')*'|[\w.*-]+|&&|\|\||[=!<>]=|\S`)
+var expressionToken = lazyRegexp(`'(?:[^']|'')*'|[\w.*-]+|&&|\|\||[=!<>]=|\S`)
 
 // evaluate returns the value of a GitHub expression. What it does not understand is unknown.
 func evaluate(text string, context expressionContext) string {
@@ -76,9 +75,9 @@ func evaluate(text string, context expressionContext) string {
 	}
 	e := evaluator{context: context, tokens: []string{strings.TrimSpace(text)}}
 	if strings.ContainsAny(e.tokens[0], " \n'!&|=<>([") {
-		e.tokens = expressionToken.FindAllString(text, -1)
+		e.tokens = expressionToken().FindAllString(text, -1)
 	}
-	value := e.either()
+	value := e.parseOr()
 	if e.failed || len(e.tokens) > 0 || len(value) > maxLineBytes {
 		return unknown(text)
 	}
@@ -110,11 +109,11 @@ func (e *evaluator) expect(token string) {
 	e.failed = e.failed || found != token
 }
 
-func (e *evaluator) either() string {
-	left := e.both()
+func (e *evaluator) parseOr() string {
+	left := e.parseAnd()
 	for e.peek() == "||" {
 		e.next()
-		right := e.both()
+		right := e.parseAnd()
 		switch isTruthy(left) {
 		case no:
 			left = right
@@ -136,7 +135,7 @@ func firstTruthy(left, right string) string {
 	return oneOf(left+right, append(values, right)...)
 }
 
-func (e *evaluator) both() string {
+func (e *evaluator) parseAnd() string {
 	left := e.comparison()
 	for e.peek() == "&&" {
 		e.next()
@@ -177,7 +176,7 @@ func (e *evaluator) operand() string {
 	case token == "!":
 		return isTruthy(e.operand()).not().value()
 	case token == "(":
-		value := e.either()
+		value := e.parseOr()
 		e.expect(")")
 		return value
 	case len(token) > 1 && token[0] == '\'':
@@ -196,7 +195,7 @@ func (e *evaluator) arguments() []string {
 	var args []string
 	e.next()
 	for !e.failed && e.peek() != ")" {
-		args = append(args, e.either())
+		args = append(args, e.parseOr())
 		if e.peek() != ")" {
 			e.expect(",")
 		}
@@ -210,7 +209,7 @@ func (e *evaluator) skipPath(value string) string {
 	for e.peek() == "[" || strings.HasPrefix(e.peek(), ".") {
 		token := e.next()
 		if token == "[" {
-			e.either()
+			e.parseOr()
 			e.expect("]")
 		}
 		value = unknown("")
@@ -227,7 +226,7 @@ func callFunction(name string, args []string) string {
 	case name == "format" && len(args) > 0:
 		text := args[0]
 		for i, arg := range args[1:] {
-			text = strings.ReplaceAll(word{text: text}.shortOnly().text, "{"+strconv.Itoa(i)+"}", arg)
+			text = strings.ReplaceAll(word{text: text}.unlessTooLong().text, "{"+strconv.Itoa(i)+"}", arg)
 		}
 		return text
 	case len(args) != 2 || isExpression(args[1]):
@@ -238,11 +237,11 @@ func callFunction(name string, args []string) string {
 		start := knownStart(text)
 		switch {
 		case name == "startswith" && (start == text || len(start) >= len(part) || !strings.HasPrefix(part, start)):
-			return certainly(strings.HasPrefix(start, part))
+			return truthOf(strings.HasPrefix(start, part))
 		case name == "contains" && start == text:
-			return certainly(strings.Contains(text, part))
+			return truthOf(strings.Contains(text, part))
 		case name == "endswith" && start == text:
-			return certainly(strings.HasSuffix(text, part))
+			return truthOf(strings.HasSuffix(text, part))
 		}
 		return maybe
 	}).value()

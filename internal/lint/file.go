@@ -12,8 +12,8 @@ import (
 var errOtherKind = errors.New(
 	"not a GitHub workflow, a GitLab CI file, a Kubernetes manifest or a lockd configuration")
 
-// outcome is what one file, and all that it calls, came to.
-type outcome struct {
+// fileResult is the result of linting one file and all that it calls.
+type fileResult struct {
 	findings []Finding
 	skipped  []Skipped
 	// callers are the files that use this one, and so decide how it runs.
@@ -24,16 +24,16 @@ type outcome struct {
 	err            error
 }
 
-func (l *linter) lintFile(file yamlfile.File) outcome {
+func (l *linter) lintFile(file yamlfile.File) fileResult {
 	src := newSource(file)
-	action := firstAction(src)
+	action := firstTemplateAction(src)
 	if action > 0 {
 		_, inChart := chartOf(src.Name)
 		if inChart {
-			return outcome{err: templateError(src.Name, action)}
+			return fileResult{err: templateError(src.Name, action)}
 		}
 	}
-	o := outcome{findings: placeAll(src.ignores().faults)}
+	o := fileResult{findings: toFindings(src.ignores().faults)}
 	repo := l.repositoryOf(src.Name)
 	recognised, isPolicies := false, false
 	err := src.documents(func(root node) error {
@@ -57,17 +57,17 @@ func (l *linter) lintFile(file yamlfile.File) outcome {
 		err = errOtherKind
 	}
 	if err != nil {
-		return outcome{err: err}
+		return fileResult{err: err}
 	}
 	return o
 }
 
 // read fills in the model from one document, and reports whether that is of a known kind.
-func (o *outcome) read(m *model, root node, mayBeTemplate bool) (bool, error) {
+func (o *fileResult) read(m *model, root node, mayBeTemplate bool) (bool, error) {
 	switch {
 	case isKubernetes(root):
 		if mayBeTemplate {
-			at, isTemplate := findAction(root)
+			at, isTemplate := findTemplateAction(root)
 			if isTemplate {
 				return true, templateError(root.src.Name, at.Line())
 			}
@@ -87,13 +87,13 @@ func (o *outcome) read(m *model, root node, mayBeTemplate bool) (bool, error) {
 	return true, nil
 }
 
-func (o *outcome) check(m *model) {
-	o.findings = append(o.findings, placeAll(m.problems())...)
+func (o *fileResult) check(m *model) {
+	o.findings = append(o.findings, toFindings(m.problems())...)
 	o.services = append(o.services, m.services...)
 	for _, w := range m.webhooks {
 		o.calledServices = append(o.calledServices, w.service)
 	}
-	for _, g := range m.gaps {
+	for _, g := range m.unchecked {
 		if g.at.node.src != nil {
 			why := fmt.Sprintf("line %d: this script was not checked: %s", g.at.locate().line, g.reason)
 			o.skipped = append(o.skipped, Skipped{g.at.node.src.Name, why})
@@ -101,14 +101,14 @@ func (o *outcome) check(m *model) {
 	}
 }
 
-// looksLikeCI judges a file that may not parse.
+// looksLikeCI guesses from a file's name and text, so that it works on a file that does not parse.
 func looksLikeCI(file yamlfile.File) bool {
 	return containsAny(filepath.ToSlash(file.Name), ".github/workflows/", "gitlab-ci") ||
 		strings.Contains(file.Text, "runs-on:")
 }
 
-// mayMatter is a quick test that spares most of the other files in a folder from being parsed, or listed if broken.
-func mayMatter(file yamlfile.File) bool {
+// mayBeLintable is a quick test that keeps most unrelated files in a folder from being parsed, or reported as broken.
+func mayBeLintable(file yamlfile.File) bool {
 	if strings.EqualFold(filepath.Ext(file.Name), ".json") {
 		return strings.Contains(file.Text, `"apiVersion"`) && strings.Contains(file.Text, `"kind"`)
 	}
@@ -117,8 +117,8 @@ func mayMatter(file yamlfile.File) bool {
 		containsAny(file.Text, "apiVersion", "script:", "steps:", "policies:")
 }
 
-// isRetired knows a workflow that was moved into a folder below .github/workflows, where GitHub does not run it.
-func isRetired(name string) bool {
+// isInactiveWorkflow reports whether a file is in a folder below .github/workflows, where GitHub does not run it.
+func isInactiveWorkflow(name string) bool {
 	_, below, found := strings.Cut(filepath.ToSlash(name), ".github/workflows/")
 	return found && strings.Contains(below, "/") && !strings.HasPrefix(filepath.Base(name), "action.")
 }

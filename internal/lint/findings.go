@@ -17,7 +17,7 @@ const (
 	Note    Severity = "note"
 )
 
-// Finding is one fault, at the place where it is mended.
+// Finding is one fault, at the line where it can be fixed.
 type Finding struct {
 	Rule     string   `json:"rule"`
 	Severity Severity `json:"severity"`
@@ -63,13 +63,13 @@ type problem struct {
 	rule     string
 	severity Severity // if not the rule's own
 	why      string   // if not the rule's own
-	at       spot
+	at       span
 	step     node // an ignore comment may stand at its start too
-	places   []spot
+	places   []span
 	message  string
 	limits   []limit
 	fix      fix
-	// cause is the same for problems that are one. If it is empty, those at the same spot are.
+	// Problems with the same cause become one finding. If cause is empty, those at the same span do.
 	cause            string
 	ifWebhookSelects map[string]string
 }
@@ -78,11 +78,12 @@ func (m *model) problems() []problem {
 	all := slices.Concat(checkHardTimeouts(m.runs), checkSharedBudget(m.runs), checkCancellations(m.runs))
 	all = append(all, checkSignals(m.runs)...)
 	for _, r := range m.runs {
-		all = append(all, slices.Concat(checkNesting(r), checkTimer(r), checkLocking(r))...)
+		all = append(all, slices.Concat(checkNesting(r), checkTimeoutCall(r), checkLocking(r))...)
 	}
 	for _, r := range m.refusals {
-		all = append(all, problem{rule: commandCannotStart, at: r.at, step: r.step.node, message: r.message,
-			fix: r.fix})
+		all = append(all, problem{
+			rule: commandCannotStart, at: r.at, step: r.step.node, message: r.message, fix: r.fix,
+		})
 	}
 	for _, p := range m.pods {
 		all = append(append(all, checkProbes(p)...), checkGrace(p)...)
@@ -93,11 +94,11 @@ func (m *model) problems() []problem {
 	return all
 }
 
-// placeAll turns problems into findings, less the silenced ones.
-func placeAll(problems []problem) []Finding {
+// toFindings turns problems into findings, less the silenced ones.
+func toFindings(problems []problem) []Finding {
 	type identity struct {
 		rule, message string
-		at            spot
+		at            span
 	}
 	var findings []Finding
 	seen := map[identity]bool{}
@@ -105,7 +106,7 @@ func placeAll(problems []problem) []Finding {
 		id := identity{p.rule, p.message, p.at}
 		again := seen[id] && len(p.places) == 0 // as when many jobs share a template
 		seen[id] = true
-		if !again && p.at.node.src != nil && (p.rule == ignoreInvalid || !silences(p.rule, p.at, p.step.keySpot())) {
+		if !again && p.at.node.src != nil && (p.rule == ignoreInvalid || !silences(p.rule, p.at, p.step.keySpan())) {
 			findings = append(findings, p.finding())
 		}
 	}
@@ -139,14 +140,14 @@ func (p problem) finding() Finding {
 	return f
 }
 
-// identity is the same for the same spot, however its file was reached.
-func (s spot) identity() string {
+// identity is a key for the span that does not depend on the path by which its file was reached.
+func (s span) identity() string {
 	at := s.locate()
 	return fmt.Sprint(absolute(s.node.src.Name), ":", at.line, ":", at.offset)
 }
 
-// describe names a spot for a message about a line of from.
-func (s spot) describe(from *source) string {
+// describe returns "line N" for a span in the file from, and "FILE:N" for one in another file.
+func (s span) describe(from *source) string {
 	if s.node.src == from || s.node.src == nil {
 		return fmt.Sprint("line ", s.locate().line)
 	}
@@ -169,7 +170,7 @@ func merge(findings []Finding) []Finding {
 		}
 		merged[i].Places = append(append(merged[i].Places, f.place()), f.Places...)
 	}
-	merged = foldTwins(merged)
+	merged = mergeDuplicates(merged)
 	for i, f := range merged {
 		slices.SortFunc(f.Places, comparePlaces)
 		merged[i].Places = slices.DeleteFunc(slices.Compact(f.Places), func(p Place) bool { return p == f.place() })
@@ -178,35 +179,35 @@ func merge(findings []Finding) []Finding {
 	return merged
 }
 
-// foldTwins makes one finding of those in a file that say the same and are mended alike, as copied jobs are.
-func foldTwins(findings []Finding) []Finding {
-	type likeness struct {
+// mergeDuplicates joins the findings of a file that have the same message and advice, as those of copied jobs do.
+func mergeDuplicates(findings []Finding) []Finding {
+	type duplicateKey struct {
 		file, message, advice string
 		patched, certain      bool
 	}
-	folded := []Finding{}
-	index := map[likeness]int{}
+	merged := []Finding{}
+	index := map[duplicateKey]int{}
 	for _, f := range findings {
-		key := likeness{f.File, f.Message, f.advice, f.Patch != nil, f.certain}
-		i, isTwin := index[key]
+		key := duplicateKey{f.File, f.Message, f.advice, f.Patch != nil, f.certain}
+		i, isDuplicate := index[key]
 		patch := slices.Clone(f.Patch)
-		if isTwin {
-			patch = withoutRepeats(append(patch, folded[i].Patch...))
+		if isDuplicate {
+			patch = deduplicate(append(patch, merged[i].Patch...))
 		}
 		slices.SortFunc(patch, func(a, b Replacement) int { return a.Line - b.Line })
 		lines := slices.CompactFunc(slices.Clone(patch), func(a, b Replacement) bool { return a.Line == b.Line })
-		if !isTwin || len(lines) < len(patch) || len(patch) > maxFoldedLines {
-			index[key], folded = len(folded), append(folded, f)
+		if !isDuplicate || len(lines) < len(patch) || len(patch) > maxPatchLines {
+			index[key], merged = len(merged), append(merged, f)
 			continue
 		}
-		folded[i].Places = append(append(folded[i].Places, f.place()), f.Places...)
-		folded[i].setPatch(patch)
+		merged[i].Places = append(append(merged[i].Places, f.place()), f.Places...)
+		merged[i].setPatch(patch)
 	}
-	return folded
+	return merged
 }
 
-// maxFoldedLines bounds the patch of one finding.
-const maxFoldedLines = 200
+// maxPatchLines bounds the patch of one finding.
+const maxPatchLines = 200
 
 func (f *Finding) setPatch(patch []Replacement) {
 	var text strings.Builder

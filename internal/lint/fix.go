@@ -3,7 +3,6 @@ package lint
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -30,8 +29,9 @@ func (f fix) and(other fix) fix {
 type edit struct {
 	kind editKind
 	// at is the text to change, or for a new key or item its mapping or list.
-	at spot
-	// keys lead from the mapping to the new value. The first goes above the key before, or below the key after.
+	at span
+	// keys is the path from the mapping to the new value. The new key goes above the key named by before, or below
+	// the one named by after.
 	keys          []string
 	before, after string
 	text          string
@@ -47,11 +47,11 @@ const (
 	addItem
 )
 
-func replace(at spot, text string) edit      { return edit{kind: replaceText, at: at, text: text} }
-func insertBefore(at spot, text string) edit { return edit{kind: insertText, at: at, text: text} }
+func replace(at span, text string) edit      { return edit{kind: replaceText, at: at, text: text} }
+func insertBefore(at span, text string) edit { return edit{kind: insertText, at: at, text: text} }
 
 // prepend gives a list a new first item, which may have several lines.
-func prepend(list node, item string) edit { return edit{kind: addItem, at: list.keySpot(), text: item} }
+func prepend(list node, item string) edit { return edit{kind: addItem, at: list.keySpan(), text: item} }
 
 // setField gives a key of a mapping a new value, and adds the key if it is not there. A key such as env.NAME is in
 // a mapping further down.
@@ -64,7 +64,7 @@ func setField(mapping node, key, value string) edit {
 	case field.Exists():
 		return replace(scalarWord(field).at, value)
 	}
-	return edit{kind: addField, at: mapping.keySpot(), keys: strings.Split(key, "."), text: value}
+	return edit{kind: addField, at: mapping.keySpan(), keys: strings.Split(key, "."), text: value}
 }
 
 // above puts a new key above another, if the mapping has that.
@@ -87,7 +87,7 @@ type Replacement struct {
 
 // splice is an edit that has been placed: it puts text in place of length bytes.
 type splice struct {
-	place
+	location
 	length int
 	text   string
 }
@@ -105,7 +105,7 @@ func (src *source) patch(edits []edit) []Replacement {
 		}
 	}
 	slices.SortStableFunc(splices, func(a, b splice) int { return cmp.Or(a.line-b.line, a.offset-b.offset) })
-	splices = withoutRepeats(splices)
+	splices = deduplicate(splices)
 	var patch []Replacement
 	for i, s := range slices.Backward(splices) { // from the right, so that offsets stay true
 		if i > 0 && splices[i-1].line == s.line && splices[i-1].offset+splices[i-1].length > s.offset {
@@ -147,10 +147,10 @@ func (src *source) spliceField(e edit) splice {
 		for _, key := range slices.Backward(e.keys[1:]) {
 			text = fmt.Sprintf("{%q: %s}", key, text)
 		}
-		return splice{src.place(position), 0, fmt.Sprintf("%q: %s, ", e.keys[0], text)}
+		return splice{src.location(position), 0, fmt.Sprintf("%q: %s, ", e.keys[0], text)}
 	}
-	sibling := src.place(yamlfile.Position{Line: mapping.Get(e.before).Line(), Column: position.Column})
-	at := src.place(position)
+	sibling := src.location(yamlfile.Position{Line: mapping.Get(e.before).Line(), Column: position.Column})
+	at := src.location(position)
 	if e.before != "" && sibling.line > at.line &&
 		strings.HasPrefix(src.line(sibling.line)[sibling.offset:], e.before) {
 		at = sibling
@@ -164,23 +164,23 @@ func (src *source) spliceField(e edit) splice {
 	previous := mapping.Get(e.after)
 	line := src.line(previous.Line())
 	if e.after != "" && previous.IsScalar() && previous.Line() >= at.line && strings.Contains(line, previous.Text()) {
-		return splice{place{previous.Line(), len(line), at.exact}, 0, "\n" + indent + text}
+		return splice{location{previous.Line(), len(line), at.exact}, 0, "\n" + indent + text}
 	}
 	return splice{at, 0, text + "\n" + indent}
 }
 
 var (
-	opensBlock  = regexp.MustCompile(`^[^#]*:\s*(&\S+\s*)?(\s#.*)?$`)
-	opensText   = regexp.MustCompile(`^[^#]*:\s*(&\S+\s*)?\|[+-]?\s*(\s#.*)?$`)
-	opensItem   = regexp.MustCompile(`^ *- +`)
-	opensScalar = regexp.MustCompile(`^(\s*)(\w+:)\s+[^\s&*!|>#\[{]`)
+	opensBlock  = lazyRegexp(`^[^#]*:\s*(&\S+\s*)?(\s#.*)?$`)
+	opensText   = lazyRegexp(`^[^#]*:\s*(&\S+\s*)?\|[+-]?\s*(\s#.*)?$`)
+	opensItem   = lazyRegexp(`^ *- +`)
+	opensScalar = lazyRegexp(`^(\s*)(\w+:)\s+[^\s&*!|>#\[{]`)
 )
 
 // spliceItem puts an item right below its list's key, so that comments stay with the items that they are about.
 // A GitLab script that is one text gets a line, or becomes a list.
 func (src *source) spliceItem(list node, item string) splice {
 	key := src.line(list.Line())
-	end := place{list.Line(), len(key), len(key) <= maxLineBytes}
+	end := location{list.Line(), len(key), len(key) <= maxLineBytes}
 	next := ""
 	for _, line := range src.lines[min(list.Line(), len(src.lines)):] {
 		trimmed := strings.TrimSpace(line)
@@ -190,15 +190,15 @@ func (src *source) spliceItem(list node, item string) splice {
 		}
 	}
 	indent := next[:len(next)-len(strings.TrimLeft(next, " "))]
-	scalar, dash := opensScalar.FindStringSubmatch(key), opensItem.FindString(next+" ")
+	scalar, dash := opensScalar().FindStringSubmatch(key), opensItem().FindString(next+" ")
 	switch {
-	case list.IsList() && opensBlock.MatchString(key) && dash != "":
+	case list.IsList() && opensBlock().MatchString(key) && dash != "":
 		return splice{end, 0, "\n" + dash + strings.ReplaceAll(item, "\n", "\n"+strings.Repeat(" ", len(dash)))}
-	case list.IsScalar() && opensText.MatchString(key):
+	case list.IsScalar() && opensText().MatchString(key):
 		return splice{end, 0, "\n" + indent + item}
 	case list.IsScalar() && scalar != nil && len(indent) <= len(scalar[1]):
 		dash = "\n" + scalar[1] + "  -"
-		return splice{place{end.line, len(scalar[1] + scalar[2]), end.exact}, 0, dash + " " + item + dash}
+		return splice{location{end.line, len(scalar[1] + scalar[2]), end.exact}, 0, dash + " " + item + dash}
 	}
 	return splice{}
 }

@@ -18,7 +18,7 @@ func isGitHub(root node) bool {
 }
 
 // readGitHub reads a workflow once for each event that starts it, or a composite action as if from an unknown caller.
-// If called, its callers are read as well, so it is not read as called by an unknown one.
+// called means that the file's callers are known and are read too, so no unknown caller is assumed.
 func (m *model) readGitHub(root node, called bool) {
 	s := scope{model: m, dir: workspace}
 	for _, c := range githubEvents(root) {
@@ -39,7 +39,8 @@ func (s scope) readWorkflow(root node, c githubContext) {
 	s = s.cancelledBy(s.githubCancellation(root))
 	skipped := map[string]bool{}
 	for _, definition := range root.Get("jobs").Fields() {
-		if s.spend(definition.keySpot()) && !s.isSkipped(root.Get("jobs"), definition, skipped) {
+		withinBudget := s.countCommand(definition.keySpan())
+		if withinBudget && !s.isSkipped(root.Get("jobs"), definition, skipped) {
 			s.readJob(root, definition, c)
 		}
 	}
@@ -72,7 +73,7 @@ func (s scope) withEnv(section node, c githubContext) scope {
 }
 
 // value returns a field with its expressions filled in.
-func (s scope) value(field node) word { return s.fill(scalarWord(field).shortOnly()) }
+func (s scope) value(field node) word { return s.fill(scalarWord(field).unlessTooLong()) }
 
 func (s scope) readJob(root, definition node, c githubContext) {
 	c.matrix = definition.Get("strategy", "matrix")
@@ -88,7 +89,8 @@ func (s scope) readJob(root, definition node, c githubContext) {
 		node: definition, container: !container.IsNull(),
 		windows: strings.HasPrefix(s.value(definition.Get("runs-on")).text, "windows"),
 	}
-	s = s.within(s.githubJobLimits(definition)...).withEnv(container.Get("env"), c).withEnv(definition.Get("env"), c)
+	s = s.withLimits(s.githubJobLimits(definition)...)
+	s = s.withEnv(container.Get("env"), c).withEnv(definition.Get("env"), c)
 	setting := func(key string) word {
 		return s.value(cmp.Or(definition.Get("defaults", "run", key), root.Get("defaults", "run", key)))
 	}

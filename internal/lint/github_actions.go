@@ -21,15 +21,15 @@ func (s scope) readAction(definition node, c githubContext) {
 	uses, with := scalarWord(definition.Get("uses")), definition.Get("with")
 	action, _, _ := strings.Cut(strings.ToLower(uses.text), "@")
 	input := func(name string) word { return s.value(with.Get(name)) }
-	s = s.reach(uses.at)
+	s = s.withEntry(uses.at)
 	// asCommand reads the action as the command line that does the same.
 	asCommand := func(tool string, dir word, args ...word) {
 		s.bypass, s.step.equivalent = ownTool, equivalentCommand(tool, args, input("stack-name").text)
-		s.in(dir.text).readTool(append([]word{{tool, uses.at}}, args...))
+		s.inDir(dir.text).readTool(append([]word{{tool, uses.at}}, args...))
 	}
 	switch action {
 	case runAction:
-		s.in(input("working-directory").text).readRunAction(uses, with)
+		s.inDir(input("working-directory").text).readRunAction(uses, with)
 	case setupAction:
 		s.job.setup = definition
 		s.limits = slices.DeleteFunc(slices.Clone(s.limits), func(l limit) bool { return l.covers != wholeJob })
@@ -62,7 +62,7 @@ func (s scope) readAction(definition node, c githubContext) {
 		asCommand(parts[0], input("path"), word{text: parts[1]})
 	case "nick-fields/retry", "nick-invision/retry":
 		// At its timeout this action sends SIGTERM to the whole tree, which kills Terraform's providers.
-		attempt := s.within(
+		attempt := s.withLimits(
 			numberLimit("the retry action's timeout_minutes", input("timeout_minutes"), time.Minute).covering(oneStep),
 			numberLimit("the retry action's timeout_seconds", input("timeout_seconds"), time.Second).covering(oneStep))
 		if s.step.node == definition {
@@ -117,7 +117,7 @@ func (s scope) readRunAction(uses word, with node) {
 	}
 	inner := s.underLease(given("timeout-minutes", "LOCKD_TIMEOUT", hard),
 		given("soft-timeout-minutes", "LOCKD_SOFT_TIMEOUT", soft), given("grace-minutes", "LOCKD_GRACE", hard))
-	inner = inner.within(given("wait-minutes", "LOCKD_WAIT", wait))
+	inner = inner.withLimits(given("wait-minutes", "LOCKD_WAIT", wait))
 	inner.lease = &lockdRun{named: with.Get("name").Text() != "", inputs: with}
 	inner.readScript(false, scalarWord(with.Get("run")))
 	s.add(inner.run("lockd run", uses.at))

@@ -27,7 +27,7 @@ func (s scope) readCalledWorkflow(definition node, c githubContext) {
 func (s scope) readComposite(definition node, c githubContext) {
 	uses := scalarWord(definition.Get("uses"))
 	dir := s.resolve(uses.text)
-	inner, root := s.reach(uses.at).enterYAML(uses, cmp.Or(s.open(dir+"/action.yml"), s.open(dir+"/action.yaml")))
+	inner, root := s.withEntry(uses.at).enterYAML(uses, cmp.Or(s.open(dir+"/action.yml"), s.open(dir+"/action.yaml")))
 	if root.Exists() {
 		c.inputs, c.actionPath = s.inputsOf(definition, root.Get("inputs")), dir
 		inner.env = inner.env.with("GITHUB_ACTION_PATH", word{text: dir})
@@ -44,8 +44,8 @@ func (s scope) enterYAML(uses word, called *file) (scope, node) {
 	if err != nil {
 		s.giveUp(uses.at, "the file that it uses cannot be read: "+reason(err))
 	}
-	s, isNew := s.call(called.src.Name)
-	s, mayGoOn := s.deeper(uses.at)
+	s, isNew := s.enter(called.src.Name)
+	s, mayGoOn := s.descend(uses.at)
 	if len(roots) == 0 || !isNew || !mayGoOn {
 		return s, node{}
 	}
@@ -67,10 +67,10 @@ func (s scope) inputsOf(caller, declared node) func(name string) string {
 // findWorkflows returns the files that may call a reusable workflow or a composite action.
 func (r *repository) findWorkflows() []*file {
 	var files []*file
-	if r.marked {
+	if r.isProject {
 		_ = doublestar.GlobWalk(os.DirFS(r.root), ".github/**/*.{yml,yaml}", func(name string, _ fs.DirEntry) error {
 			found := r.open(name)
-			if found != nil && !isRetired(name) && strings.Contains(found.src.Text, "./") {
+			if found != nil && !isInactiveWorkflow(name) && strings.Contains(found.src.Text, "./") {
 				files = append(files, found)
 			}
 			return nil

@@ -7,9 +7,9 @@ import (
 
 // githubContext is what a workflow's expressions can name, when one event starts it.
 type githubContext struct {
-	event string // empty if a caller that is not known decides
+	event string // empty if the workflow has an unknown caller
 	ref   string
-	// inputs gives those of the workflow or action at hand, and eventInputs those of a manual start.
+	// inputs gives the inputs of this workflow or action, and eventInputs those of a workflow_dispatch event.
 	inputs, eventInputs func(name string) string
 	matrix              node
 	actionPath          string

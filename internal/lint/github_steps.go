@@ -18,11 +18,12 @@ func (s scope) readSteps(steps node, c githubContext, defaults stepDefaults) {
 		inner := s
 		inner.env = s.env.withLayers(s.job.exported)
 		inner = inner.withEnv(definition.Get("env"), c)
-		if !s.spend(definition.keySpot()) || inner.holds(definition.Get("if")) == no {
+		withinBudget := s.countCommand(definition.keySpan())
+		if !withinBudget || inner.holds(definition.Get("if")) == no {
 			continue
 		}
 		own := numberLimit("the step's timeout-minutes", inner.value(definition.Get("timeout-minutes")), time.Minute)
-		inner = inner.within(own.covering(oneStep))
+		inner = inner.withLimits(own.covering(oneStep))
 		inner.shim, inner.dir = s.job.shim, workspace
 		if s.step == nil { // the steps of a composite action count as the one that uses it
 			inner.step = &step{node: definition}
@@ -37,7 +38,7 @@ func (s scope) readSteps(steps node, c githubContext, defaults stepDefaults) {
 
 func (s scope) readRunStep(definition node, defaults stepDefaults) {
 	body := scalarWord(definition.Get("run"))
-	s = s.in(cmp.Or(s.value(definition.Get("working-directory")).text, defaults.dir))
+	s = s.inDir(cmp.Or(s.value(definition.Get("working-directory")).text, defaults.dir))
 	shell := defaults.shell
 	if definition.Get("shell").Exists() {
 		shell = s.value(definition.Get("shell"))
@@ -61,14 +62,14 @@ func (s scope) readRunStep(definition node, defaults stepDefaults) {
 	s.noteLaterSteps(body)
 }
 
-// githubShells holds the commands that the runner puts for a shell's name.
+// githubShells holds the command that GitHub's runner uses for each built-in shell.
 var githubShells = map[string]string{
 	"":     "bash -e {0}",
 	"bash": "bash --noprofile --norc -eo pipefail {0}",
 	"sh":   "sh -e {0}",
 }
 
-// noteLaterSteps notices what a script hands to the rest of its job in ways that the shell's reader does not follow.
+// noteLaterSteps searches a script's text for writes to GITHUB_PATH and GITHUB_ENV that [shell] does not follow.
 func (s scope) noteLaterSteps(body word) {
 	if strings.Contains(body.text, "GITHUB_PATH") && strings.Contains(body.text, "lockd shim") {
 		s.job.shim.on = true

@@ -41,11 +41,13 @@ func TestCommandsThatApply(t *testing.T) {
 		"atmos terraform plan vpc": false, "pnpm add pulumi": false, "terramate run -- terraform plan": false,
 		"terraform ${{ inputs.global_args }} plan": false, "go() { terraform apply; }": false,
 		"go() { terraform $1; }; go plan": false, "exit 0; terraform apply": false,
-		"V=plan; [ $V = apply ] && terraform apply": false, "V=plan; if [[ $V != p* ]]; then terraform apply; fi": false,
+		"V=plan; [ $V = apply ] && terraform apply":             false,
+		"V=plan; if [[ $V != p* ]]; then terraform apply; fi":   false,
 		"V=plan; case $V in plan) ;; *) terraform apply;; esac": false,
 
 		"out=$(terraform apply)": true, "for d in a b; do (cd $d; terraform apply); done": true,
-		"terraform apply -var x=${{ format('{0}', inputs.x) }}": true, "timeout -s KILL 5m sleep 1; terraform apply": true,
+		"terraform apply -var x=${{ format('{0}', inputs.x) }}": true,
+		"timeout -s KILL 5m sleep 1; terraform apply":           true,
 
 		"terraform plan -destroy": false, "terraform apply -help": false, "terraform workspace select apply": false,
 		"terraform output destroy": false, "terragrunt plan -out apply": false, "pulumi preview -s up": false,
@@ -117,14 +119,21 @@ func TestHardTimeoutOnly(t *testing.T) {
 
 func TestFixThatNeedsAPersonHasNoPatch(t *testing.T) {
 	const job = "on: push\njobs:\n a:\n"
-	for rest, advice := range map[string]string{
-		"  timeout-minutes: ${{ vars.T }}\n  steps:\n  - run: tofu apply":                                     "For DURATION",
-		"  runs-on: windows-latest\n  timeout-minutes: 9\n  steps:\n  - run: tofu apply":                      "not run on Windows",
-		"  timeout-minutes: 9\n  steps:\n  - uses: dflook/tofu-destroy@v2":                                    "`run: tofu destroy -auto-approve`",
-		"  timeout-minutes: 9\n  steps:\n  - {uses: pulumi/actions@v6, with: {command: up, stack-name: dev}}": "`run: pulumi up --yes --stack dev`",
-		"  timeout-minutes: 9\n  steps:\n  - {uses: gruntwork-io/terragrunt-action@v2, with: " +
-			"{tg_command: run-all apply}}": "`run: terragrunt run-all apply -auto-approve`",
+	const limited = "  timeout-minutes: 9\n  steps:\n  - "
+	for _, c := range []struct{ rest, advice string }{
+		{"  timeout-minutes: ${{ vars.T }}\n  steps:\n  - run: tofu apply", "For DURATION"},
+		{"  runs-on: windows-latest\n" + limited + "run: tofu apply", "not run on Windows"},
+		{limited + "uses: dflook/tofu-destroy@v2", "`run: tofu destroy -auto-approve`"},
+		{
+			limited + "{uses: pulumi/actions@v6, with: {command: up, stack-name: dev}}",
+			"`run: pulumi up --yes --stack dev`",
+		},
+		{
+			limited + "{uses: gruntwork-io/terragrunt-action@v2, with: {tg_command: run-all apply}}",
+			"`run: terragrunt run-all apply -auto-approve`",
+		},
 	} {
+		rest, advice := c.rest, c.advice
 		findings, _ := lintText(t, job+rest)
 		if len(findings) != 1 || findings[0].Patch != nil || !strings.Contains(findings[0].Fix, advice) {
 			t.Errorf("%s\ngot %+v, want %q and no patch", rest, findings, advice)

@@ -48,14 +48,14 @@ func (m *model) readGitLabJob(p *pipeline, definition gitlabJob) {
 	s.env = definition.variables(s)
 	s.job = &job{node: definition.node, platform: onGitLab}
 	s.image = s.env.substitute(cmp.Or(image.Text(), image.Get("name").Text()), maxReferences)
-	s.entry = definition.node.keySpot()
-	s = s.within(definition.timeout(s).covering(wholeJob))
+	s.entry = definition.node.keySpan()
+	s = s.withLimits(definition.timeout(s).covering(wholeJob))
 	if p.cancelsOnNewCommit() {
 		s = s.cancelledBy(definition.cancellation())
 	}
 
-	main := s.within(writtenLimit("RUNNER_SCRIPT_TIMEOUT", hard, s.env.get("RUNNER_SCRIPT_TIMEOUT"),
-		goDuration).covering(oneStep))
+	scriptLimit := writtenLimit("RUNNER_SCRIPT_TIMEOUT", hard, s.env.get("RUNNER_SCRIPT_TIMEOUT"), goDuration)
+	main := s.withLimits(scriptLimit.covering(oneStep))
 	before, script := definition.get("before_script"), definition.get("script")
 	main.step = &step{node: definition.node, script: script}
 	pieces := slices.Concat(p.script(before, 0), p.script(script, 0))
@@ -66,7 +66,7 @@ func (m *model) readGitLabJob(p *pipeline, definition gitlabJob) {
 	main.readScript(false, pieces...)
 
 	own := writtenLimit(afterScriptLimit, hard, s.env.get(afterScriptLimit), goDuration)
-	after := s.within(own.orDefault("the limit of after_script", 5*time.Minute, "").covering(afterScript))
+	after := s.withLimits(own.orDefault("the limit of after_script", 5*time.Minute, "").covering(afterScript))
 	after.step = &step{node: definition.node, script: definition.get("after_script")}
 	after.readScript(false, p.script(after.step.script, 0)...)
 }
@@ -99,7 +99,7 @@ func (j gitlabJob) timeout(s scope) limit {
 	case l.origin == absent && !j.partial && !j.pipeline.incomplete:
 		return l.orDefault(name, time.Hour, "unless the project sets another")
 	case field.Exists() && !j.own("timeout").Exists():
-		l.doubt = "if your GitLab honours a timeout under default"
+		l.whyUnsure = "if your GitLab honours a timeout under default"
 	}
 	return l
 }
@@ -122,7 +122,7 @@ func (j gitlabJob) cancellation() *cancellation {
 	}
 	at, name := cmp.Or(j.node.Get("interruptible"), j.node), "interruptible"
 	if at != setting {
-		name += fmt.Sprintf(" (from %s)", setting.keySpot().describe(at.src))
+		name += fmt.Sprintf(" (from %s)", setting.keySpan().describe(at.src))
 	}
 	f := fix{"Set `interruptible: false` on this job.", []edit{setField(j.node, "interruptible", "false")}, true}
 	return &cancellation{cancelInProgress, at, name + lets, f}

@@ -22,7 +22,7 @@ type pipeline struct {
 	names []string
 	// inputs holds all that each input is given, in any of the files.
 	inputs map[string][]string
-	// incomplete means that it includes something that is not at hand.
+	// incomplete means that it includes something that is not in the repository or cannot be read.
 	incomplete bool
 	// vendorTool is the wrapper that a template or component of GitLab's own runs, if one is included.
 	vendorTool string
@@ -87,7 +87,7 @@ func (r *repository) glob(pattern string) []string {
 	switch {
 	case pattern == "" || strings.Contains(pattern, "://"):
 		return nil
-	case !strings.Contains(pattern, "*") || !r.marked:
+	case !strings.Contains(pattern, "*") || !r.isProject:
 		return []string{pattern}
 	}
 	pattern = strings.ReplaceAll(pattern, "**.", "**/*.")
@@ -97,7 +97,7 @@ func (r *repository) glob(pattern string) []string {
 
 func (p *pipeline) first(key string) node { return append(slices.Clip(p.top[key]), node{})[0] }
 
-// input is the context of $[[ inputs.NAME ]].
+// input returns the value of $[[ inputs.NAME ]].
 func (p *pipeline) input(name string) string {
 	values := p.inputs[strings.TrimPrefix(name, "inputs.")]
 	if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, "$[[") }) {

@@ -11,8 +11,8 @@ const (
 	inheritanceCost = 64
 )
 
-// spend reports whether the pipeline is still within its limits after size more bytes at that depth.
-func (p *pipeline) spend(at node, size, depth int) bool {
+// countExpansion adds size bytes to what the pipeline has expanded to, and reports whether it is within its limits.
+func (p *pipeline) countExpansion(at node, size, depth int) bool {
 	p.expanded += size + inheritanceCost
 	src := p.root.src
 	if at.src != nil {
@@ -34,7 +34,7 @@ type gitlabJob struct {
 	pipeline *pipeline
 	node     node
 	layers   []node // the job and what it extends; the first that has a key wins
-	// missing names the templates that it extends and that are not at hand.
+	// missing names the templates that it extends and that were not found.
 	missing []string
 	// partial means that another file may set any key that is not set here.
 	partial bool
@@ -42,7 +42,7 @@ type gitlabJob struct {
 
 func (p *pipeline) job(name string) gitlabJob {
 	job := gitlabJob{pipeline: p, node: p.first(name)}
-	p.spend(job.node, p.first("default").Len(), 0)
+	p.countExpansion(job.node, p.first("default").Len(), 0)
 	p.addLayers(&job, name, 0)
 	return job
 }
@@ -55,7 +55,7 @@ func (p *pipeline) addLayers(job *gitlabJob, name string, depth int) {
 	for _, layer := range p.top[name] {
 		size := layer.Len() + layer.Get("variables").Len() + layer.Get("rules").Len() + layer.Get("extends").Len() +
 			layer.Get("inherit", "default").Len() + layer.Get("inherit", "variables").Len()
-		if !p.spend(layer, size, depth) {
+		if !p.countExpansion(layer, size, depth) {
 			return
 		}
 		job.layers = append(job.layers, layer)
@@ -81,7 +81,7 @@ func firstField(layers []node, key string) node {
 // own returns a key of the job or of what it extends.
 func (j gitlabJob) own(key string) node { return firstField(j.layers, key) }
 
-// get is own, with the pipeline's defaults behind it.
+// get returns a key of the job, of what it extends, or else of the pipeline's defaults.
 func (j gitlabJob) get(key string) node {
 	field := j.own(key)
 	if field.Exists() || j.partial || !j.inherits("default", key) {
@@ -122,8 +122,12 @@ func (j gitlabJob) variables(s scope) *variables {
 	// Any rule may match, and a matrix has a job for each of its values.
 	var branches []*variables
 	for _, rule := range slices.Concat(p.first("workflow").Get("rules").Items(), j.own("rules").Items()) {
-		if rule.Get("variables").Exists() && p.spend(rule, rule.Get("variables").Len(), 0) {
-			branches = append(branches, s.gitlabVariables(env, []node{rule.Get("variables")}), env)
+		section := rule.Get("variables")
+		if !section.Exists() {
+			continue
+		}
+		if p.countExpansion(rule, section.Len(), 0) {
+			branches = append(branches, s.gitlabVariables(env, []node{section}), env)
 		}
 	}
 	env, branches = env.join(branches[:min(len(branches), maxChoices)]), nil
@@ -141,7 +145,7 @@ func (s scope) gitlabVariables(env *variables, sections []node) *variables {
 	for _, section := range slices.Backward(sections) {
 		if section.IsMap() {
 			env = env.withFields(section, s.gitlabVariable)
-			env.refers = true
+			env.expandsReferences = true
 		}
 	}
 	return env
@@ -158,14 +162,17 @@ func (s scope) gitlabVariable(field node) word {
 		options = append(options, option.Text())
 	}
 	if options != nil || field.Get("description").Exists() {
-		value = word{oneOf("inputs."+field.Key(), options...), field.keySpot()}
+		value = word{oneOf("inputs."+field.Key(), options...), field.keySpan()}
 	}
 	return value
 }
 
 // script flattens a script's nested lists and follows its !reference tags.
 func (p *pipeline) script(n node, depth int) []word {
-	if !n.Exists() || !p.spend(n, len(n.Text()), depth) {
+	if !n.Exists() {
+		return nil
+	}
+	if !p.countExpansion(n, len(n.Text()), depth) {
 		return nil
 	}
 	if n.IsScalar() {
@@ -174,11 +181,11 @@ func (p *pipeline) script(n node, depth int) []word {
 	items := n.Items()
 	if n.HasTag("!reference") && len(items) > 1 {
 		if items[0].Text() == ".lockd-setup" && p.top[".lockd-setup"] == nil { // lockd's own, included from elsewhere
-			return []word{{`eval "$(lockd shim DIR)"`, n.keySpot()}}
+			return []word{{`eval "$(lockd shim DIR)"`, n.keySpan()}}
 		}
 		target := p.job(items[0].Text()).own(items[1].Text())
 		for _, key := range items[2:] {
-			p.spend(key, target.Len(), depth)
+			p.countExpansion(key, target.Len(), depth)
 			target = target.Get(key.Text())
 		}
 		return p.script(target, depth+1)

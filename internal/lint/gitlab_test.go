@@ -69,12 +69,14 @@ func TestGitLab(t *testing.T) {
 
 func TestGitLabDurations(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"3600 seconds": time.Hour, "3600": time.Hour, "60 minutes": time.Hour, "One Hour": time.Hour, "1.5h": 90 * time.Minute,
+		"3600 seconds": time.Hour, "3600": time.Hour, "60 minutes": time.Hour, "One Hour": time.Hour,
+		"1.5h":               90 * time.Minute,
 		"3 hours 30 minutes": 210 * time.Minute, "3h 30m": 210 * time.Minute, "3h30m": 210 * time.Minute,
 		"1 hour, and 5 mins": 65 * time.Minute, "1:30:00": 90 * time.Minute, "2 days": 48 * time.Hour,
 		"": 0, "$LIMIT": 0, "soon": 0, "1 fortnight": 0, "NaN": 0,
 	} {
-		if got, known := gitlabDuration(text); got != want || known != (want != 0) {
+		got, known := gitlabDuration(text)
+		if got != want || known != (want != 0) {
 			t.Errorf("%q: got %v, %v; want %v", text, got, known, want)
 		}
 	}

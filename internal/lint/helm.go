@@ -36,16 +36,16 @@ func chartOf(name string) (string, bool) {
 	return "", false
 }
 
-// firstAction returns the line of the first "{{" that is not a GitHub expression, or zero.
-func firstAction(src *source) int {
+// firstTemplateAction returns the line of the first "{{" that is not a GitHub expression, or zero.
+func firstTemplateAction(src *source) int {
 	return 1 + slices.IndexFunc(src.lines, func(line string) bool {
 		return strings.Count(line, "{{") > strings.Count(line, "${{")
 	})
 }
 
-// findAction returns a template action in a manifest that happens to be valid YAML. Rendered manifests
+// findTemplateAction returns a template action in a manifest that happens to be valid YAML. Rendered manifests
 // carry templates too, for alerts and injectors, so inside quotes only Helm's own objects count.
-func findAction(n node) (node, bool) {
+func findTemplateAction(n node) (node, bool) {
 	value := n.Text()
 	if strings.Contains(value, "{{") && !strings.Contains(value, "\n") && containsAny(value, ".Values.", ".Release.") {
 		return n, true
@@ -59,7 +59,7 @@ func findAction(n node) (node, bool) {
 		if child.Key() == "data" {
 			continue
 		}
-		found, ok := findAction(child)
+		found, ok := findTemplateAction(child)
 		if ok {
 			return found, true
 		}

@@ -17,9 +17,9 @@ type ignore struct {
 	line int
 }
 
-// silences reports whether a comment covers the rule at any of the spots, or on the first line of its scalar.
-func silences(rule string, spots ...spot) bool {
-	return slices.ContainsFunc(spots, func(at spot) bool {
+// silences reports whether a comment turns the rule off at any of the spans, or on the first line of a span's scalar.
+func silences(rule string, spans ...span) bool {
+	return slices.ContainsFunc(spans, func(at span) bool {
 		if at.node.src == nil {
 			return false
 		}
@@ -28,7 +28,7 @@ func silences(rule string, spots ...spot) bool {
 	})
 }
 
-func (r run) silences(rule string) bool { return silences(rule, r.at, r.entry, r.step.node.keySpot()) }
+func (r run) silences(rule string) bool { return silences(rule, r.at, r.entry, r.step.node.keySpan()) }
 
 // readIgnores reads lines rather than YAML comments, so that a comment inside a script counts too.
 // A comment after text covers its own line; one that stands alone covers the next line that has text.
@@ -43,7 +43,7 @@ func (src *source) readIgnores() ignores {
 		rule, fault := parseIgnore(line)
 		if fault != "" {
 			found.faults = append(found.faults, problem{
-				rule: ignoreInvalid, at: src.stretch(offset, offset).at, message: fault,
+				rule: ignoreInvalid, at: src.wordAt(offset, offset).at, message: fault,
 				fix: fix{advice: "Write `# lockd:ignore RULE reason`, with a rule that `lockd explain` lists."},
 			})
 		}

@@ -52,7 +52,7 @@ func listFolder(root string) []input {
 		switch {
 		case err != nil:
 			inputs = append(inputs, input{path, path == root, err})
-		case entry.IsDir() && path != root && slices.Contains(notOurs, entry.Name()):
+		case entry.IsDir() && path != root && slices.Contains(thirdPartyDirs, entry.Name()):
 			return fs.SkipDir
 		case slices.Contains([]string{".yml", ".yaml", ".json"}, extension):
 			info, err := os.Stat(path)

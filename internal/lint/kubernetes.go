@@ -34,15 +34,15 @@ func (m *model) readKubernetes(object node) {
 	case kind == "Pod":
 		s.readPod(object, object)
 	default:
-		s = s.cancelledBy(replacement(spec.Get("concurrencyPolicy")))
+		s = s.cancelledBy(cronReplacement(spec.Get("concurrencyPolicy")))
 		spec = cmp.Or(spec.Get("jobTemplate", "spec"), spec)
-		s.within(secondsLimit("the Job's activeDeadlineSeconds", spec.Get("activeDeadlineSeconds"))).
+		s.withLimits(secondsLimit("the Job's activeDeadlineSeconds", spec.Get("activeDeadlineSeconds"))).
 			readPod(object, spec.Get("template"))
 	}
 }
 
-// replacement returns the cancellation of a CronJob's run by its next one.
-func replacement(policy node) *cancellation {
+// cronReplacement returns the cancellation of a CronJob's run by its next one.
+func cronReplacement(policy node) *cancellation {
 	if policy.Text() != "Replace" {
 		return nil
 	}
@@ -68,7 +68,7 @@ func textMap(mapping node) map[string]string {
 func (s scope) readPod(object, template node) {
 	spec := template.Get("spec")
 	containers := slices.Concat(spec.Get("containers").Items(), spec.Get("initContainers").Items())
-	s = s.within(secondsLimit("the pod's activeDeadlineSeconds", spec.Get("activeDeadlineSeconds")))
+	s = s.withLimits(secondsLimit("the pod's activeDeadlineSeconds", spec.Get("activeDeadlineSeconds")))
 	// With no image this is a patch, and what it leaves out is set elsewhere.
 	complete := slices.ContainsFunc(containers, func(c node) bool { return c.Get("image").Exists() })
 	seconds := func(owner node, key string, fallback time.Duration) limit {

@@ -65,7 +65,7 @@ func hasLeaderElection(container node, args []word) bool {
 	return found
 }
 
-// servesWebhook knows an admission webhook's server by its port or its flags, where no Service shows it.
+// servesWebhook recognises an admission webhook's server by its port or its flags, where no Service shows it.
 func servesWebhook(container node, args []word) bool {
 	return slices.ContainsFunc(container.Get("ports").Items(), func(port node) bool {
 		isTLS := slices.Contains([]string{"443", "8443", "9443", "10250"}, port.Get("containerPort").Text())

@@ -52,14 +52,14 @@ func (s scope) readLauncher(args []word) {
 	if l.ownPath {
 		s.bypass = cmp.Or(s.bypass, name+" does not look for it where lockd's shim is")
 	}
-	start := s.launched(args)
+	start := s.commandIndex(args)
 	own := args[1:start]
 	for _, arg := range own {
 		s.env = s.env.withAssignment(arg)
 	}
-	s = s.in(lastOption(own, l.folderOptions...).text)
+	s = s.inDir(lastOption(own, l.folderOptions...).text)
 	if l.anywhere || hasWord(own, "--filter", "workspace") {
-		s = s.in(unknown(name))
+		s = s.inDir(unknown(name))
 	}
 	script := lastOption(own, l.scriptOptions...)
 	if name == "sops" && hasWord(own, "exec-env", "exec-file") {
@@ -73,8 +73,8 @@ func (s scope) readLauncher(args []word) {
 	}
 }
 
-// launched returns the index of the command that a launcher starts, or len(args).
-func (s scope) launched(args []word) int {
+// commandIndex returns the index of the command that a launcher starts, or len(args).
+func (s scope) commandIndex(args []word) int {
 	matters := func(i int) bool {
 		if i >= len(args) || strings.ContainsAny(args[i].text, "= ") {
 			return false
@@ -89,7 +89,8 @@ func (s scope) launched(args []word) int {
 		if slices.Contains([]string{"echo", "chmod", "cat", "cp", "mv", "install", "shellcheck"}, args[i].text) {
 			break
 		}
-		// Of two programs in a row, the first is an image or a profile: docker run alpine/terragrunt terragrunt apply.
+		// Of two programs in a row, the first is an image or a profile, as in
+		// docker run alpine/terragrunt terragrunt apply.
 		namesImage := kindOf(args[i].text) == toolProgram && (matters(i+1) || i+1 < len(args) && args[i+1].text == "--")
 		if matters(i) && !namesImage && !slices.Contains(takesValue, args[i-1].text) {
 			return i

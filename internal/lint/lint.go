@@ -22,7 +22,7 @@ import (
 type Report struct {
 	Findings []Finding `json:"findings"`
 	Skipped  []Skipped `json:"skipped"`
-	// Fixed holds the findings that [Fix] mended.
+	// Fixed holds the findings that [Fix] fixed.
 	Fixed   []Finding `json:"fixed,omitempty"`
 	checked int
 	failed  bool // a named path could not be read
@@ -43,7 +43,7 @@ func (r *Report) Clean() bool {
 type linter struct {
 	parse        Parser
 	stdin        io.Reader
-	tops         cache[string]
+	projectRoots cache[string]
 	repositories cache[*repository]
 }
 
@@ -52,12 +52,12 @@ type linter struct {
 func Run(paths []string, stdin io.Reader, parse Parser) (*Report, error) {
 	l := &linter{parse: parse, stdin: stdin}
 	inputs := listInputs(paths)
-	outcomes := l.lintAll(inputs)
+	results := l.lintAll(inputs)
 
 	var failures []error
 	report := &Report{Findings: []Finding{}, Skipped: []Skipped{}}
 	for i, in := range inputs {
-		o := outcomes[i]
+		o := results[i]
 		otherKind := errors.Is(o.err, errOtherKind)
 		switch {
 		case o.err == nil:
@@ -71,44 +71,44 @@ func Run(paths []string, stdin io.Reader, parse Parser) (*Report, error) {
 			failures, report.failed = append(failures, o.err), true
 		}
 	}
-	findings := append(report.Findings, l.throughCallers(inputs, outcomes)...)
-	report.Findings, report.Skipped = merge(withoutOtherPods(findings, outcomes)), withoutRepeats(report.Skipped)
+	findings := append(report.Findings, l.lintCallers(inputs, results)...)
+	report.Findings, report.Skipped = merge(withoutNonWebhookPods(findings, results)), deduplicate(report.Skipped)
 	return report, errors.Join(failures...)
 }
 
-func (l *linter) lintAll(inputs []input) []outcome {
+func (l *linter) lintAll(inputs []input) []fileResult {
 	// Each file's nodes are garbage at once, so the heap stays tiny and the collector would never rest. This ballast
 	// raises its threshold, and costs no memory since it is never touched.
 	ballast := make([]byte, min(len(inputs), 256)<<17)
 	defer runtime.KeepAlive(ballast)
-	outcomes := make([]outcome, len(inputs))
+	results := make([]fileResult, len(inputs))
 	var workers sync.WaitGroup
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for i, in := range inputs {
 		slots <- struct{}{}
 		workers.Go(func() {
-			outcomes[i] = l.lint(in)
+			results[i] = l.lint(in)
 			<-slots
 		})
 	}
 	workers.Wait()
-	return outcomes
+	return results
 }
 
-func (l *linter) lint(in input) outcome {
+func (l *linter) lint(in input) fileResult {
 	file, err := in.read(l.stdin)
 	switch {
 	case err != nil:
-		return outcome{err: err}
-	case !in.named && (!mayMatter(file) || isRetired(file.Name)):
-		return outcome{err: errOtherKind}
+		return fileResult{err: err}
+	case !in.named && (!mayBeLintable(file) || isInactiveWorkflow(file.Name)):
+		return fileResult{err: errOtherKind}
 	}
 	return l.lintFile(file)
 }
 
-// throughCallers lints the files that call the inputs without being among them, and returns what concerns the inputs.
-func (l *linter) throughCallers(inputs []input, outcomes []outcome) []Finding {
-	if !slices.ContainsFunc(outcomes, func(o outcome) bool { return len(o.callers) > 0 }) {
+// lintCallers lints the files that call the inputs without being among them, and returns what concerns the inputs.
+func (l *linter) lintCallers(inputs []input, results []fileResult) []Finding {
+	if !slices.ContainsFunc(results, func(o fileResult) bool { return len(o.callers) > 0 }) {
 		return nil
 	}
 	asked, done := map[string]bool{}, map[string]bool{}
@@ -117,17 +117,17 @@ func (l *linter) throughCallers(inputs []input, outcomes []outcome) []Finding {
 	}
 	isAsked := func(p Place) bool { return asked[absolute(p.File)] }
 	var findings []Finding
-	for len(outcomes) > 0 {
+	for len(results) > 0 {
 		var callers []input
-		for _, o := range outcomes {
+		for _, o := range results {
 			for _, name := range o.callers {
 				if !done[absolute(name)] {
 					done[absolute(name)], callers = true, append(callers, input{path: name})
 				}
 			}
 		}
-		outcomes = l.lintAll(callers)
-		for _, o := range outcomes {
+		results = l.lintAll(callers)
+		for _, o := range results {
 			findings = append(findings, slices.DeleteFunc(o.findings, func(f Finding) bool {
 				return !isAsked(f.place()) && !slices.ContainsFunc(f.Places, isAsked)
 			})...)
@@ -136,11 +136,11 @@ func (l *linter) throughCallers(inputs []input, outcomes []outcome) []Finding {
 	return findings
 }
 
-// withoutOtherPods drops the findings on pods that turn out to serve no webhook.
-func withoutOtherPods(findings []Finding, outcomes []outcome) []Finding {
+// withoutNonWebhookPods drops the findings on pods that turn out to serve no webhook.
+func withoutNonWebhookPods(findings []Finding, results []fileResult) []Finding {
 	var services []service
 	called := map[string]bool{}
-	for _, o := range outcomes {
+	for _, o := range results {
 		services = append(services, o.services...)
 		for _, name := range o.calledServices {
 			called[name] = true
@@ -153,7 +153,7 @@ func withoutOtherPods(findings []Finding, outcomes []outcome) []Finding {
 	})
 }
 
-func withoutRepeats[T comparable](all []T) []T {
+func deduplicate[T comparable](all []T) []T {
 	seen := map[T]bool{}
 	return slices.DeleteFunc(all, func(one T) bool {
 		again := seen[one]
@@ -162,7 +162,7 @@ func withoutRepeats[T comparable](all []T) []T {
 	})
 }
 
-// reason words an error for a place that already shows the file's name.
+// reason returns an error's text without the file's name, for output that already shows it.
 func reason(err error) string {
 	fault, ok := errors.AsType[*yamlfile.Error](err)
 	switch {

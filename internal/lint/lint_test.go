@@ -35,7 +35,8 @@ func summary(findings []Finding) string {
 	var parts []string
 	for _, f := range findings {
 		part := fmt.Sprint(f.Line, " ", f.Rule)
-		if rule, _ := findRule(f.Rule); rule.severity != f.Severity {
+		rule, _ := findRule(f.Rule)
+		if rule.severity != f.Severity {
 			part += " " + string(f.Severity)
 		}
 		parts = append(parts, part)
@@ -55,11 +56,13 @@ func paste(content string, patch []Replacement) string {
 func expect(t *testing.T, content, want string) []Finding {
 	t.Helper()
 	findings, skipped := lintText(t, content)
-	if got := summary(findings); got != want || len(skipped) > 0 {
+	got := summary(findings)
+	if got != want || len(skipped) > 0 {
 		t.Errorf("got %q, want %q; skipped %v\n%s", got, want, skipped, content)
 	}
-	if windows, _ := lintText(t, "\ufeff"+strings.ReplaceAll(content, "\n",
-		"\r\n")); fmt.Sprint(windows) != fmt.Sprint(findings) {
+	windows, _ := lintText(t, "\ufeff"+strings.ReplaceAll(content, "\n",
+		"\r\n"))
+	if fmt.Sprint(windows) != fmt.Sprint(findings) {
 		t.Errorf("with a BOM and CRLF: got %v, want %v", windows, findings)
 	}
 	for _, f := range findings {

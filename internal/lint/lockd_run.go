@@ -52,19 +52,19 @@ func (s scope) readLockdRun(args []word) {
 		return s.variableLimit(variableOf(flag), kind)
 	}
 	grace := given("--grace", hard)
-	inner := s.within(deadline("--deadline", lastOption(flags, "--deadline", "--soft-deadline")))
+	inner := s.withLimits(deadline("--deadline", lastOption(flags, "--deadline", "--soft-deadline")))
 	inner = inner.underLease(given("--timeout", hard), given("--soft-timeout", soft), grace)
 	if len(operands) > 1 { // a variable after the name, which may hold limits
-		inner = inner.within(deadline("flags of lockd run", args[0]))
+		inner = inner.withLimits(deadline("flags of lockd run", args[0]))
 	}
-	inner = inner.within(given("--wait", wait))
+	inner = inner.withLimits(given("--wait", wait))
 	inner.lease = &lockdRun{named: len(operands) > 0 || s.lease != nil && s.lease.named, words: args[:end+1]}
 	inner.readCommand(args[end+1:])
 
 	r := inner.run("lockd run", args[0].at)
 	r.grace = grace
 	if (s.signal == signalBlocked || s.signal == signalLost) && !s.shim.on {
-		r.blocked = &blockedSignal{byLastCommand: s.signal == signalBlocked, execs: s.execs}
+		r.blocked = &blockedSignal{byLastCommand: s.signal == signalBlocked, execEdits: s.execEdits}
 	}
 	s.add(r)
 }
@@ -79,13 +79,13 @@ func (s scope) parseLockd(args []word) (operands []string, starts bool) {
 	if err == nil {
 		return operands, true
 	}
-	at, f := s.mendLockd(args, err.Error())
+	at, f := s.lockdCommandFix(args, err.Error())
 	s.refuse(at, fmt.Sprintf("lockd %s does not start: %.300s", args[1].text, err), f)
 	return nil, false
 }
 
-// mendLockd returns where a lockd command is wrong, and the fix for the usual slips.
-func (s scope) mendLockd(args []word, reason string) (spot, fix) {
+// lockdCommandFix returns where a lockd command is wrong, and the fix if it is a common mistake.
+func (s scope) lockdCommandFix(args []word, reason string) (span, fix) {
 	end := slices.IndexFunc(args, func(w word) bool { return w.text == "--" })
 	if end < 0 {
 		end = len(args)
@@ -121,7 +121,7 @@ func (s scope) variableLimit(name string, kind limitKind) limit {
 	return writtenLimit(name, kind, s.env.get(name), lockdDuration)
 }
 
-// deadline is the soft limit that comes with a point in time. How far off that is, the files do not show.
+// deadline returns the soft limit that a deadline implies. Its length is unknown, since a deadline is a point in time.
 func deadline(name string, value word) limit {
 	if value.text == "" {
 		return limit{}
@@ -132,8 +132,9 @@ func deadline(name string, value word) limit {
 // underLease returns the scope inside a lockd run, or behind its shim, that has these limits.
 func (s scope) underLease(kill, stop, grace limit) scope {
 	if s.lease == nil {
-		s = s.within(deadline("LOCKD_DEADLINE", cmp.Or(s.env.get("LOCKD_DEADLINE"), s.env.get("LOCKD_SOFT_DEADLINE"))))
-		s = s.within(s.shim.stop)
+		variable := cmp.Or(s.env.get("LOCKD_DEADLINE"), s.env.get("LOCKD_SOFT_DEADLINE"))
+		s = s.withLimits(deadline("LOCKD_DEADLINE", variable))
+		s = s.withLimits(s.shim.stop)
 	}
 	switch {
 	case !kill.inForce():
@@ -142,7 +143,7 @@ func (s scope) underLease(kill, stop, grace limit) scope {
 		stop = limit{name: "soft timeout", kind: soft, origin: derived, value: softFor(kill.value), known: kill.known}
 	}
 	s.signal = signalForAll
-	return s.within(kill, stop)
+	return s.withLimits(kill, stop)
 }
 
 // readShim reads `lockd shim DIR`.
@@ -155,11 +156,12 @@ func (s scope) readShim(args []word) {
 		lockdDuration)
 	stop := writtenLimit("--soft-timeout", soft,
 		cmp.Or(lastOption(args, "--soft-timeout"), s.env.get("LOCKD_JOB_SOFT_TIMEOUT")), lockdDuration)
-	s.job.printed = s.startShim(args[0].at, kill, stop)
+	s.job.printedShim = s.startShim(args[0].at, kill, stop)
 }
 
-// startShim returns the shim that gives all later commands these limits, and has the limits checked where they stand.
-func (s scope) startShim(at spot, kill, stop limit) shim {
+// startShim returns the shim that gives all later commands these limits. It also records a run, so that the limits
+// are checked on the line that sets them.
+func (s scope) startShim(at span, kill, stop limit) shim {
 	s.shim, s.env, s.lease = shim{}, nil, nil
 	limits := s.underLease(kill, stop, limit{}).limits
 	s.add(run{name: "lockd shim", at: at, entry: at, step: s.step, job: s.job, limits: limits})

@@ -31,7 +31,7 @@ func (s scope) readMake(args []word) {
 		rest = rest[1:]
 		switch {
 		case isDir:
-			s, rest = s.in(dir.text), afterDir
+			s, rest = s.inDir(dir.text), afterDir
 		case isFile:
 			names, rest = []string{file.text}, afterFile
 		case arg.text == "-n" || arg.text == "--dry-run":
@@ -111,7 +111,10 @@ func (m *makeRun) defaultGoal() []string {
 }
 
 func (m *makeRun) make(target string, depth int) {
-	if m.made[target] || depth > maxDepth || !m.spend(m.entry) {
+	if m.made[target] || depth > maxDepth {
+		return
+	}
+	if !m.countCommand(m.entry) {
 		return
 	}
 	m.made[target] = true
@@ -150,7 +153,7 @@ func (m *makeRun) rulesFor(target string) (rules []*makeRule, stem string) {
 }
 
 func (m *makeRun) readRecipe(target string, recipe []word) {
-	inner, ok := m.call("make " + m.dir + " " + target)
+	inner, ok := m.enter("make " + m.dir + " " + target)
 	if !ok {
 		return
 	}
@@ -177,7 +180,10 @@ func (m *makeRun) expand(text string, depth int) string {
 		if !found || rest == "" {
 			return out.String() + text
 		}
-		if depth > maxDepth || out.Len() > maxScriptKiB<<10 || !m.spend(m.entry) {
+		if depth > maxDepth || out.Len() > maxScriptKiB<<10 {
+			return unknown("")
+		}
+		if !m.countCommand(m.entry) {
 			return unknown("")
 		}
 		reference, after := makeReference(rest)
@@ -239,7 +245,7 @@ func (m *makeRun) callFunction(function, arguments string, depth int) string {
 		}
 		return m.valueOf(strings.TrimSpace(parts[0]), depth)
 	case "eval":
-		a := makeAssignmentLine.FindStringSubmatch(arguments)
+		a := makeAssignmentLine().FindStringSubmatch(arguments)
 		if a != nil {
 			m.assign(makeAssignment{name: a[1], operator: a[2], value: escapeForMake(m.expand(a[3], depth))})
 		}

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -26,9 +25,9 @@ type makeRule struct {
 }
 
 var (
-	makeAssignmentLine = regexp.MustCompile(
+	makeAssignmentLine = lazyRegexp(
 		`(?s)^(?:(?:export|override)\s+)*([^\s:=#?+!]+)\s*(=|:{1,3}=|\?=|\+=|!=)\s*(.*)$`)
-	makeContinuation = regexp.MustCompile(`\s*\\\n\s*`)
+	makeContinuation = lazyRegexp(`\s*\\\n\s*`)
 )
 
 func parseMakefile(src *source) *makefile {
@@ -37,10 +36,10 @@ func parseMakefile(src *source) *makefile {
 	var defining *makeAssignment
 	conditions := 0
 	for _, line := range makeLines(src) {
-		text, _, _ := strings.Cut(makeContinuation.ReplaceAllString(line.text, " "), "#")
+		text, _, _ := strings.Cut(makeContinuation().ReplaceAllString(line.text, " "), "#")
 		text = strings.TrimSpace(text)
 		keyword, rest, _ := strings.Cut(text, " ")
-		assignment := makeAssignmentLine.FindStringSubmatch(text)
+		assignment := makeAssignmentLine().FindStringSubmatch(text)
 		switch {
 		case defining != nil && keyword == "endef":
 			defining.value = strings.TrimSuffix(defining.value, "\n")
@@ -76,7 +75,7 @@ func (m *makefile) addRule(text string, line word) *makeRule {
 	}
 	m.oneShell = m.oneShell || targets == ".ONESHELL"
 	prerequisites, command, hasCommand := strings.Cut(strings.TrimPrefix(rest, ":"), ";")
-	assignment := makeAssignmentLine.FindStringSubmatch(strings.TrimSpace(prerequisites))
+	assignment := makeAssignmentLine().FindStringSubmatch(strings.TrimSpace(prerequisites))
 	if assignment != nil { // a variable of this target alone
 		m.assignments = append(m.assignments, makeAssignment{assignment[1], assignment[2], assignment[3], true})
 		return nil
@@ -96,7 +95,7 @@ func makeLines(src *source) []word {
 	for _, line := range src.lines {
 		end += len(line) + 1
 		if !strings.HasSuffix(line, `\`) {
-			lines, start = append(lines, src.stretch(start, end-1)), end
+			lines, start = append(lines, src.wordAt(start, end-1)), end
 		}
 	}
 	return lines

@@ -4,36 +4,36 @@ import "time"
 
 // model is what the rules see of a file and of all that it calls, whatever their formats.
 type model struct {
-	repo     *repository
-	parse    Parser
-	runs     []run
-	refusals []refusal
-	pods     []pod
-	services []service
-	webhooks []webhook
-	gaps     []gap
-	// effort counts the commands and steps that were followed, up to maxEffort.
-	effort int
+	repo      *repository
+	parse     Parser
+	runs      []run
+	refusals  []refusal
+	pods      []pod
+	services  []service
+	webhooks  []webhook
+	unchecked []uncheckedPart
+	// followed counts the commands and steps that were followed, up to maxFollowed.
+	followed int
 }
 
 // run is a command that holds a lock, with all that can cut it short.
 type run struct {
 	name string // such as "terraform apply"
-	at   spot
-	// entry is the command in the job's own file that leads to the run. It is at, unless a script or the like is
-	// between.
-	entry spot
-	// start is where the innermost script's command line starts, launchers and all.
-	start   spot
-	step    *step
-	job     *job // nil outside CI
-	applies bool // it changes infrastructure
-	state   state
-	limits  []limit // outermost first
-	grace   limit   // --grace, for a lockd run
-	cancels []*cancellation
-	timer   *timer
-	lease   *lockdRun
+	at   span
+	// entry is the command in the job's own file that leads to the run. It equals at, unless a script, a Makefile
+	// or a called workflow is in between.
+	entry span
+	// start is where the command line starts in the innermost script, before any launcher such as env or sudo.
+	start       span
+	step        *step
+	job         *job // nil outside CI
+	applies     bool // it changes infrastructure
+	state       state
+	limits      []limit // outermost first
+	grace       limit   // --grace, for a lockd run
+	cancels     []*cancellation
+	timeoutCall *timeoutCall
+	lease       *lockdRun
 	// shimmed means that lockd's shim starts it. If bypass is not empty, it says why no shim can.
 	shimmed bool
 	bypass  string
@@ -50,7 +50,7 @@ const (
 	onGitLab
 )
 
-// job is one CI job, as one event runs it. It learns from each step in turn.
+// job is one CI job, as one event runs it. Its fields are filled in as its steps are read in order.
 type job struct {
 	node     node
 	platform platform
@@ -59,7 +59,7 @@ type job struct {
 
 	checkouts []checkout
 	exported  *variables // through GITHUB_ENV
-	// backendConfig holds each -backend-config so far, and writesBackend that a step makes a backend block.
+	// backendConfig holds each -backend-config so far. writesBackend means that a step writes a backend block.
 	backendConfig []backendArgument
 	initialises   bool
 	writesBackend bool
@@ -69,8 +69,8 @@ type job struct {
 
 	setup node // the step with lockd's setup Action
 	shim  shim
-	// printed is the shim whose line `lockd shim` printed last, for a shell to eval.
-	printed shim
+	// printedShim is the shim whose line `lockd shim` printed last, for a shell to eval.
+	printedShim shim
 }
 
 // shim is what lockd's shim gives the commands that follow it.
@@ -99,9 +99,9 @@ type lockdRun struct {
 	inputs node
 }
 
-// timer is a timeout(1) around a run.
-type timer struct {
-	at       spot // from the program's name to its duration
+// timeoutCall is a timeout(1) around a run.
+type timeoutCall struct {
+	at       span // from the program's name to its duration
 	duration word
 	limit    limit
 	// wholeGroup means that it signals its child, and then every process in its group.
@@ -121,7 +121,7 @@ type cancellation struct {
 
 // refusal is a command line that its program will not start with.
 type refusal struct {
-	at      spot
+	at      span
 	step    *step
 	message string
 	fix     fix
@@ -177,9 +177,9 @@ type webhook struct {
 	timeout limit
 }
 
-// gap is a part of a file that could not be checked.
-type gap struct {
-	at     spot
+// uncheckedPart is a part of a file that could not be checked.
+type uncheckedPart struct {
+	at     span
 	reason string
 }
 
@@ -190,14 +190,14 @@ type limit struct {
 	origin origin
 	value  time.Duration
 	known  bool // false for an expression whose value the files do not show
-	at     spot // the value as written; absent for a default
+	at     span // the value as written; absent for a default
 	// unit is what a bare number counts in this place. Zero means that the value carries its unit, as in 15m.
 	unit time.Duration
-	// followsNext means that what is written counts from the next limit in, as --grace does from the soft timeout.
+	// followsNext means that the written value counts from the next inner limit, as --grace does from the soft timeout.
 	followsNext bool
-	// doubt, if not empty, says why the limit may not be the one in force.
-	doubt  string
-	covers extent
+	// whyUnsure, if not empty, says why the limit may not be the one in force.
+	whyUnsure string
+	covers    coverage
 }
 
 type limitKind int
@@ -218,11 +218,11 @@ const (
 	inherited // set by an earlier step, and checked there
 )
 
-// extent says what a limit's clock runs for.
-type extent int
+// coverage says how much of a job a limit applies to.
+type coverage int
 
 const (
-	oneCommand extent = iota
+	oneCommand coverage = iota
 	oneStep
 	afterScript
 	wholeJob

@@ -12,8 +12,8 @@ func (l limit) String() string {
 	if l.origin == byDefault {
 		value += " by default"
 	}
-	if l.doubt != "" {
-		value += ", " + l.doubt
+	if l.whyUnsure != "" {
+		value += ", " + l.whyUnsure
 	}
 	return fmt.Sprintf("%s (%s)", l.name, value)
 }
@@ -22,7 +22,7 @@ func (l limit) shownValue() string {
 	if !l.known {
 		return "not known"
 	}
-	return brief(l.value)
+	return formatDuration(l.value)
 }
 
 func values(limits []limit) []time.Duration {
@@ -55,8 +55,8 @@ func fitUnder(outer time.Duration, l limit) time.Duration {
 	return fitting.Truncate(max(l.unit, time.Second))
 }
 
-// refit lowers each limit that does not fit, from the outside in, so that mending one does not break the next.
-func refit(limits []limit) fix {
+// fitLimits lowers each limit that does not fit, from the outside in, so that fixing one does not break the next.
+func fitLimits(limits []limit) fix {
 	fitted := values(limits)
 	for i, l := range limits {
 		around := tightestAround(limits[:i], fitted, l.kind)
@@ -67,15 +67,15 @@ func refit(limits []limit) fix {
 			fitted[i] = fitUnder(fitted[around], l)
 			if fitted[i] == 0 {
 				outer, room := limits[around], (2 * l.value).Round(max(limits[around].unit, time.Second))
-				return changes([]limit{outer}, []time.Duration{room})
+				return setLimitsFix([]limit{outer}, []time.Duration{room})
 			}
 		}
 	}
-	return changes(limits, fitted)
+	return setLimitsFix(limits, fitted)
 }
 
-// changes returns the fix that gives limits new values.
-func changes(limits []limit, to []time.Duration) fix {
+// setLimitsFix returns the fix that gives limits new values.
+func setLimitsFix(limits []limit, to []time.Duration) fix {
 	f := fix{certain: true}
 	var steps []string
 	for i, l := range limits {
@@ -85,10 +85,10 @@ func changes(limits []limit, to []time.Duration) fix {
 			_, name, _ = strings.Cut(name, " plus ")
 		}
 		if l.origin == written && l.known && now != was {
-			steps = append(steps, name+" to "+l.spell(now))
-			f.edits = append(f.edits, replace(l.at, l.spell(now)))
+			steps = append(steps, name+" to "+l.formatValue(now))
+			f.edits = append(f.edits, replace(l.at, l.formatValue(now)))
 		}
-		if l.doubt != "" {
+		if l.whyUnsure != "" {
 			f.certain = false
 		}
 	}

@@ -35,5 +35,5 @@ func (n node) oneOrMany() []node {
 	return []node{n}
 }
 
-// keySpot is where a finding about a whole field stands.
-func (n node) keySpot() spot { return spot{node: n, atKey: true, loose: true} }
+// keySpan is where a finding about a whole field stands.
+func (n node) keySpan() span { return span{node: n, atKey: true, inexact: true} }

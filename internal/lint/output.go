@@ -90,8 +90,8 @@ func writeFinding(out io.Writer, f Finding) {
 		fmt.Fprintln(out, "  places: "+text.Printable(listPlaces(f.Places)))
 	}
 	const margin = "\n          "
-	fmt.Fprintln(out, "  why:    "+strings.ReplaceAll(wordwrap.WrapString(f.Why, textWidth-uint(len(margin))), "\n",
-		margin))
+	why := wordwrap.WrapString(f.Why, textWidth-uint(len(margin)))
+	fmt.Fprintln(out, "  why:    "+strings.ReplaceAll(why, "\n", margin))
 	fmt.Fprintln(out, "  fix:    "+text.Printable(f.advice)) // on one line, since it may hold a command to copy
 	for _, r := range f.Patch {
 		fmt.Fprintf(out, "  replace line %d with:\n", r.Line)

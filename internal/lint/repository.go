@@ -10,8 +10,8 @@ import (
 	"sync"
 )
 
-// notOurs are the folders that hold other people's code.
-var notOurs = []string{".git", ".terraform", ".terragrunt-cache", "node_modules", "vendor"}
+// thirdPartyDirs are the folders that hold other people's code.
+var thirdPartyDirs = []string{".git", ".terraform", ".terragrunt-cache", "node_modules", "vendor"}
 
 // cache computes each key's value once, for any number of goroutines.
 type cache[V any] struct{ entries sync.Map }
@@ -27,9 +27,9 @@ func (c *cache[V]) get(key string, compute func() V) V {
 // repository is the tree that a pipeline's paths point into. Its paths are relative, with slashes.
 type repository struct {
 	root string
-	// marked means that something shows root to be the top of a project. Otherwise it is only a file's folder, which
-	// could be a home folder, and it is not searched.
-	marked, hasGit bool
+	// isProject means that a .git, .github or .gitlab-ci.yml shows root to be the top of a project. Otherwise root is
+	// only a file's folder, which could be a home folder, and it is not searched.
+	isProject, hasGit bool
 
 	files     cache[*file]
 	modules   cache[module]
@@ -38,7 +38,7 @@ type repository struct {
 	includes  func() []*source
 }
 
-// file is a file that a pipeline refers to, read at most once as each kind.
+// file is a file that a pipeline refers to. Each of its parsers runs at most once.
 type file struct {
 	src      *source
 	script   func() (*script, error)
@@ -50,7 +50,7 @@ func newFile(src *source) *file {
 	return &file{
 		src: src,
 		script: sync.OnceValues(func() (*script, error) {
-			return parseScript([]word{src.stretch(0, len(src.Text))})
+			return parseScript([]word{src.wordAt(0, len(src.Text))})
 		}),
 		makefile: sync.OnceValue(func() *makefile { return parseMakefile(src) }),
 		yaml: sync.OnceValues(func() (roots []node, err error) {
@@ -68,24 +68,24 @@ func (l *linter) repositoryOf(name string) *repository {
 	if name == stdinName {
 		return &repository{codeDirs: func() []string { return nil }}
 	}
-	root, marked := filepath.Dir(name), false
-	top := l.tops.get(root, func() string { return findTop(root) })
+	root, isProject := filepath.Dir(name), false
+	top := l.projectRoots.get(root, func() string { return findProjectRoot(root) })
 	if top != "" {
-		root, marked = top, true
+		root, isProject = top, true
 	}
 	if filepath.Base(name) == gitlabFile && !mentions(filepath.Join(root, gitlabFile), root, name) {
-		root, marked = filepath.Dir(name), true // a project of its own, kept in a folder of another
+		root, isProject = filepath.Dir(name), true // a project of its own, kept in a folder of another
 	}
 	return l.repositories.get(root, func() *repository {
-		r := &repository{root: root, marked: marked, hasGit: exists(filepath.Join(root, ".git"))}
+		r := &repository{root: root, isProject: isProject, hasGit: exists(filepath.Join(root, ".git"))}
 		r.codeDirs, r.workflows = sync.OnceValue(r.findCodeDirs), sync.OnceValue(r.findWorkflows)
 		r.includes = sync.OnceValue(r.findIncludes)
 		return r
 	})
 }
 
-// findTop returns the nearest folder, from dir up, that is the top of a project, or "".
-func findTop(dir string) string {
+// findProjectRoot returns the nearest folder, from dir up, that is the top of a project, or "".
+func findProjectRoot(dir string) string {
 	withPipeline := ""
 	for {
 		if exists(filepath.Join(dir, ".git")) || exists(filepath.Join(dir, ".github")) {
@@ -169,13 +169,9 @@ func (r *repository) list(dir string, suffixes ...string) []string {
 	return names
 }
 
-func hasSuffix(name string, suffixes ...string) bool {
-	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-}
-
 // findCodeDirs returns each folder that holds code of Terraform, OpenTofu, Terragrunt or Pulumi.
 func (r *repository) findCodeDirs() []string {
-	if !r.marked {
+	if !r.isProject {
 		return nil
 	}
 	var dirs []string
@@ -183,7 +179,7 @@ func (r *repository) findCodeDirs() []string {
 		switch {
 		case err != nil:
 			return fs.SkipDir // what cannot be read has no backend that could be known
-		case entry.IsDir() && slices.Contains(notOurs, entry.Name()):
+		case entry.IsDir() && slices.Contains(thirdPartyDirs, entry.Name()):
 			return fs.SkipDir
 		case hasSuffix(name, terraformSuffixes...) ||
 			hasSuffix(name, "terragrunt.hcl", "terragrunt.stack.hcl", "Pulumi.yaml"):
@@ -202,7 +198,7 @@ type checkout struct {
 }
 
 // inRepository turns a path of the job into one of the repository. If it has none, it says why.
-func (s scope) inRepository(full string) (name, doubt string) {
+func (s scope) inRepository(full string) (name, whyUnsure string) {
 	nearest := checkout{dir: workspace}
 	if s.job != nil {
 		for _, c := range s.job.checkouts {
@@ -223,8 +219,8 @@ func (s scope) inRepository(full string) (name, doubt string) {
 
 // open returns the file of the repository that a job has at a full path, or nil.
 func (s scope) open(full string) *file {
-	name, doubt := s.inRepository(choices(full)[0])
-	if s.job == nil || doubt != "" || isExpression(name) {
+	name, whyUnsure := s.inRepository(choices(full)[0])
+	if s.job == nil || whyUnsure != "" || isExpression(name) {
 		return nil
 	}
 	return s.model.repo.open(name)

@@ -78,23 +78,22 @@ func TestFindingFollowsTheBackend(t *testing.T) {
 		"- run: for d in scratch live/s3; do tofu -chdir=$d apply; done":                                          s3,
 		"- {uses: actions/checkout@v4, with: {path: src}}\n- run: tofu -chdir=src/live/s3 apply":                  s3,
 		"- run: tofu -chdir=${{ matrix.d }} apply\nstrategy: {fail-fast: false, matrix: {d: [scratch, live/s3]}}": s3,
-		"- run: tofu -chdir=live/$STACK apply":                                                                    "warning",
-		"- run: terramate -C live run -- tofu apply":                                                              "warning",
-		"- run: cd units/a; terragrunt apply":                                                                     "warning…its azurerm backend",
-		"- run: terragrunt run --all apply":                                                                       "warning…its azurerm backend",
-		"- run: pulumi -C app " +
-			"up": "warning…Pulumi's s3 backend",
-		"- run: tofu -chdir=pg " +
-			"apply": "warning…the lock on pg frees itself",
-		"- run: PULUMI_ACCESS_TOKEN=$T pulumi up": "warning…Pulumi Cloud frees itself",
-		"- run: tofu -chdir=cloud apply":          "note…executes locally",
-		"- run: tofu -chdir=$STACK " +
-			"apply": "note…its folder is chosen at run time",
-		"- run: tofu -chdir=missing apply": "note…no code for it was found",
-		"- run: cd /tmp/x; tofu " +
-			"apply": "note…outside the repository",
-		"- run: cd scratch; cp ../x backend.tf; tofu apply":                                                       "note…made at run time",
-		"- {uses: actions/checkout@v4, with: {repository: a/b}}\n- run: tofu -chdir=live/s3 apply":                "note…another repository",
+
+		"- run: tofu -chdir=live/$STACK apply":              "warning",
+		"- run: terramate -C live run -- tofu apply":        "warning",
+		"- run: cd units/a; terragrunt apply":               "warning…its azurerm backend",
+		"- run: terragrunt run --all apply":                 "warning…its azurerm backend",
+		"- run: pulumi -C app up":                           "warning…Pulumi's s3 backend",
+		"- run: tofu -chdir=pg apply":                       "warning…the lock on pg frees itself",
+		"- run: PULUMI_ACCESS_TOKEN=$T pulumi up":           "warning…Pulumi Cloud frees itself",
+		"- run: tofu -chdir=cloud apply":                    "note…executes locally",
+		"- run: tofu -chdir=$STACK apply":                   "note…its folder is chosen at run time",
+		"- run: tofu -chdir=missing apply":                  "note…no code for it was found",
+		"- run: cd /tmp/x; tofu apply":                      "note…outside the repository",
+		"- run: cd scratch; cp ../x backend.tf; tofu apply": "note…made at run time",
+		"- {uses: actions/checkout@v4, with: {repository: a/b}}\n" +
+			"- run: tofu -chdir=live/s3 apply": "note…another repository",
+
 		"- run: tofu -chdir=scratch apply -lock-timeout=1h":                                                       "",
 		"- run: cd scratch; timeout 5m tofu apply -lock=false\nconcurrency: {group: g, cancel-in-progress: true}": "",
 		"- run: pulumi login --local; pulumi up":                                                                  "",

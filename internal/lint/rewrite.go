@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -69,7 +68,7 @@ func certainByFile(findings []Finding) [][]Finding {
 	return groups
 }
 
-var lineWithEnd = regexp.MustCompile(`([^\r\n]*)(\r\n|\r|\n|$)`)
+var lineWithEnd = lazyRegexp(`([^\r\n]*)(\r\n|\r|\n|$)`)
 
 // rewrite pastes the patches into a file, and keeps its line ends, its byte order mark and its mode.
 func rewrite(name string, findings []Finding) error {
@@ -77,7 +76,7 @@ func rewrite(name string, findings []Finding) error {
 	if err != nil {
 		return err
 	}
-	text, hadMark := strings.CutPrefix(string(content), "\ufeff")
+	text, hadBOM := strings.CutPrefix(string(content), "\ufeff")
 	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
 		return errors.New("it is UTF-16; save it as UTF-8")
 	}
@@ -88,11 +87,11 @@ func rewrite(name string, findings []Finding) error {
 		}
 	}
 	var out strings.Builder
-	if hadMark {
+	if hadBOM {
 		out.WriteString("\ufeff")
 	}
 	usualEnd := "\n"
-	for i, line := range lineWithEnd.FindAllStringSubmatch(text, -1) {
+	for i, line := range lineWithEnd().FindAllStringSubmatch(text, -1) {
 		usualEnd = cmp.Or(line[2], usualEnd)
 		patch, isPatched := patches[i+1]
 		if isPatched {

@@ -13,8 +13,8 @@ func TestExamples(t *testing.T) {
 		findings, _ := lintText(t, r.bad)
 		if len(findings) != 1 || findings[0].Rule != r.name || findings[0].Severity != r.severity {
 			t.Errorf("the bad example of %s gives %q", r.name, summary(findings))
-		} else if patch := findings[0].Patch; patch != nil {
-			expect(t, paste(r.bad, patch), "")
+		} else if findings[0].Patch != nil {
+			expect(t, paste(r.bad, findings[0].Patch), "")
 		}
 		expect(t, r.good, "")
 	}
@@ -23,7 +23,8 @@ func TestExamples(t *testing.T) {
 func TestRulesPageIsCurrent(t *testing.T) {
 	const path = "../../docs/reference/lint-rules.md"
 	want := "# Lint rules\n\n<!-- Made from internal/lint/rules.go by `go test ./internal/lint -update`. -->\n\n" +
-		"`lockd explain RULE` prints the same text. For how to run the linter, see [lint.md](lint.md).\n\n" +
+		"`lockd explain RULE` prints the same text. For how to run the linter, " +
+		"see [the guide](../guides/lint.md).\n\n" +
 		"| rule | severity | finds |\n|---|---|---|\n"
 	for _, r := range rules {
 		want += "| [`" + r.name + "`](#" + r.name + ") | " + string(r.severity) + " | " + r.finds + " |\n"
@@ -32,11 +33,13 @@ func TestRulesPageIsCurrent(t *testing.T) {
 		want += "\n" + r.markdown()
 	}
 	if *update {
-		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+		err := os.WriteFile(path, []byte(want), 0o644)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	if got, err := os.ReadFile(path); err != nil || string(got) != want {
+	got, err := os.ReadFile(path)
+	if err != nil || string(got) != want {
 		t.Errorf("%s is out of date (%v); run `go test ./internal/lint -update`", path, err)
 	}
 }

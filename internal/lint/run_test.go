@@ -22,10 +22,12 @@ func inFolder(t testing.TB, files map[string]string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	for name, content := range files {
-		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		err := os.MkdirAll(filepath.Dir(name), 0o700)
+		if err != nil {
 			t.Fatal(err)
 		}
-		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+		err = os.WriteFile(name, []byte(content), 0o600)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -77,9 +79,10 @@ func TestNamedFileThatCannotBeRead(t *testing.T) {
 		extends += fmt.Sprintf(".a%d: {extends: [%s]}\n", i+1, strings.Repeat(fmt.Sprintf(".a%d, ", i), 9))
 	}
 	for content, want := range map[string]string{
-		"on: push\njobs:\n\ta: 1\n":                "f.yml:3: not valid YAML",
-		manifest + "---\na: b\n c: d\n":            "f.yml:5: not valid YAML",
-		manifest + "{{- if .Values.a }}\n":         "the {{ on line 3 suggests an unrendered template: for a Helm chart, run `helm template CHART",
+		"on: push\njobs:\n\ta: 1\n":     "f.yml:3: not valid YAML",
+		manifest + "---\na: b\n c: d\n": "f.yml:5: not valid YAML",
+		manifest + "{{- if .Values.a }}\n": "the {{ on line 3 suggests an unrendered template: " +
+			"for a Helm chart, run `helm template CHART",
 		"policies:\n- match: a\n  ttl: 5\n":        `f.yml:3: ttl: duration "5" has no unit`,
 		"access:\n- {name: a, token_sha256: x}\n":  "f.yml:2: token_sha256",
 		"a: {extends: a, script: x}\n":             "f.yml:1: extends or !reference loops",
@@ -103,7 +106,8 @@ func TestTextOutput(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const want = `<stdin>:5: error: -lock-timeout (6h) is not below the job's timeout-minutes (6h by default) [timeout-not-nested]
+	const want = "<stdin>:5: error: -lock-timeout (6h) is not below the job's timeout-minutes (6h by default) " +
+		`[timeout-not-nested]
      5 | - run: terraform plan -lock-timeout=6h # \u202e
   limits: the job's timeout-minutes: 6h (default)
             -lock-timeout: 6h (line 5)
@@ -115,7 +119,8 @@ func TestTextOutput(t *testing.T) {
 
 1 file checked: 1 error, 0 warnings, 0 notes. ` + "`lockd explain RULE` says more.\n"
 	var got bytes.Buffer
-	if err := writeText(&got, report); err != nil || got.String() != want {
+	err = writeText(&got, report)
+	if err != nil || got.String() != want {
 		t.Errorf("got %v\n%s\nwant\n%s", err, &got, want)
 	}
 }
@@ -180,7 +185,8 @@ func FuzzCalledFiles(f *testing.F) {
 	f.Add(backendBlock("s3", "bucket = \"b\"\nkey = \"k\""))
 	f.Fuzz(func(t *testing.T, content string) {
 		inFolder(t, map[string]string{
-			workflowFile: steps("- run: make; ./a.sh b; tofu apply"), "Makefile": content, "a.sh": content, "main.tf": content,
+			workflowFile: steps("- run: make; ./a.sh b; tofu apply"),
+			"Makefile":   content, "a.sh": content, "main.tf": content,
 		})
 		report, err := Run([]string{workflowFile}, nil, anyLine)
 		if err != nil || slices.ContainsFunc(report.Findings,

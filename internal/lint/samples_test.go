@@ -9,7 +9,8 @@ import (
 // The samples are real files from public repositories. They are kept beside the project, not in it.
 func TestSamples(t *testing.T) {
 	const folder = "../../../shared/samples"
-	if _, err := os.Stat(folder); err != nil {
+	_, err := os.Stat(folder)
+	if err != nil {
 		t.Logf("leaving out the real samples: %v", err)
 		return
 	}
@@ -39,7 +40,8 @@ func TestSamples(t *testing.T) {
 			}
 		})
 	}
-	if report, err := Run([]string{folder}, nil, anyLine); err != nil || len(report.Skipped) != 1 ||
+	report, err := Run([]string{folder}, nil, anyLine)
+	if err != nil || len(report.Skipped) != 1 ||
 		filepath.Base(report.Skipped[0].File) != "helm-unrendered-cert-manager-webhook.yaml" {
 		t.Errorf("got %v, %v; want only the Helm template skipped", report.Skipped, err)
 	}

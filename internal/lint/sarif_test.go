@@ -47,10 +47,12 @@ func TestSARIFValidates(t *testing.T) {
 	} {
 		report, _ := Run([]string{path}, nil, anyLine)
 		var out strings.Builder
-		if err := writeJSON(&out, newSARIF(report)); err != nil {
+		err := writeJSON(&out, newSARIF(report))
+		if err != nil {
 			t.Fatal(err)
 		}
-		if result, err := schema.Validate(gojsonschema.NewStringLoader(out.String())); err != nil || !result.Valid() {
+		result, err := schema.Validate(gojsonschema.NewStringLoader(out.String()))
+		if err != nil || !result.Valid() {
 			t.Errorf("%s: %v, %v", path, err, result)
 		}
 		for _, part := range want {
@@ -59,7 +61,8 @@ func TestSARIFValidates(t *testing.T) {
 			}
 		}
 		misspelt := strings.Replace(out.String(), `"shortDescription"`, `"summary"`, 1)
-		if result, err := schema.Validate(gojsonschema.NewStringLoader(misspelt)); err != nil || result.Valid() {
+		result, err = schema.Validate(gojsonschema.NewStringLoader(misspelt))
+		if err != nil || result.Valid() {
 			t.Errorf("%s: the schema accepts an unknown field (%v)", path, err)
 		}
 	}

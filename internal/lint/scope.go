@@ -11,25 +11,26 @@ import (
 const (
 	// maxDepth bounds how many shells, wrappers and files are followed into one another.
 	maxDepth = 32
-	// maxEffort bounds how many commands and steps are followed from one file.
-	maxEffort = 200_000
+	// maxFollowed bounds how many commands and steps are followed from one file.
+	maxFollowed = 200_000
 	// workspace stands for the folder that a job starts in.
 	workspace = "/workspace"
 )
 
 // scope is what surrounds a command. Readers start one, and each script or wrapper passes a changed copy inwards.
 type scope struct {
-	model   *model
-	job     *job
-	step    *step
-	entry   spot
-	start   spot
-	limits  []limit
-	cancels []*cancellation
-	timer   *timer
-	lease   *lockdRun
-	shim    shim
-	bypass  string
+	model       *model
+	job         *job
+	step        *step
+	entry       span
+	start       span
+	limits      []limit
+	cancels     []*cancellation
+	timeoutCall *timeoutCall
+	lease       *lockdRun
+	shim        shim
+	// bypass, if not empty, says why lockd's shim cannot start the command.
+	bypass string
 
 	// image is that of the container, if there is one.
 	image string
@@ -45,13 +46,13 @@ type scope struct {
 	stdin word
 
 	depth int
-	// calling holds the files, functions and targets that are under way, so that a loop among them ends.
-	calling []string
+	// callStack holds the files, functions and targets that are under way, so that a loop among them ends.
+	callStack []string
 
-	// signal says how the platform's stop signal fares on its way here.
+	// signal says whether the platform's stop signal reaches this command.
 	signal signalPath
-	// execs are the edits that would open a blocked path.
-	execs []edit
+	// execEdits add the exec commands that would let a blocked signal through.
+	execEdits []edit
 }
 
 type signalPath int
@@ -63,8 +64,8 @@ const (
 	signalLost                      // a shell has it, and has more to do after this command
 )
 
-// within returns the scope inside more limits.
-func (s scope) within(limits ...limit) scope {
+// withLimits returns the scope inside more limits.
+func (s scope) withLimits(limits ...limit) scope {
 	for _, l := range limits {
 		if l.inForce() {
 			s.limits = append(slices.Clip(s.limits), l)
@@ -81,13 +82,13 @@ func (s scope) cancelledBy(c *cancellation) scope {
 	return s
 }
 
-// in returns the scope in another folder.
-func (s scope) in(dir string) scope {
+// inDir returns the scope in another folder.
+func (s scope) inDir(dir string) scope {
 	s.dir = s.resolve(dir)
 	return s
 }
 
-// resolve returns the full path of a name. Either of them may stand for several.
+// resolve returns the full path of a name. The name and the scope's folder may each have several possible values.
 func (s scope) resolve(name string) string {
 	if len(s.dir)+len(name) > 8*maxLineBytes {
 		return path.Join(workspace, unknown(""))
@@ -115,52 +116,55 @@ func joinPath(dir, name string) string {
 	return path.Join(dir, name)
 }
 
-// call returns the scope inside a file, a function or a target. It fails if that is already under way.
-func (s scope) call(name string) (scope, bool) {
-	if slices.Contains(s.calling, name) {
+// enter returns the scope inside a file, a function or a target. It fails if that is already under way.
+func (s scope) enter(name string) (scope, bool) {
+	if slices.Contains(s.callStack, name) {
 		return s, false
 	}
-	s.calling = append(slices.Clip(s.calling), name)
+	s.callStack = append(slices.Clip(s.callStack), name)
 	return s, true
 }
 
-// deeper returns the scope inside one more command or step. It fails past the limits on the linter's work.
-func (s scope) deeper(at spot) (scope, bool) {
+// descend returns the scope inside one more command or step. It fails past the limits on the linter's work.
+func (s scope) descend(at span) (scope, bool) {
 	s.depth++
 	if s.depth > maxDepth {
 		s.giveUp(at, fmt.Sprintf("it nests more than %d commands", maxDepth))
 	}
-	return s, s.spend(at) && s.depth <= maxDepth
+	withinBudget := s.countCommand(at)
+	return s, withinBudget && s.depth <= maxDepth
 }
 
-// spend counts one more command or step, and reports whether it may be followed.
-func (s scope) spend(at spot) bool {
-	s.model.effort++
-	if s.model.effort == maxEffort {
-		s.giveUp(at, fmt.Sprintf("its pipeline leads to more than %d commands", maxEffort))
+// countCommand counts one more command or step, and reports whether it may be followed.
+func (s scope) countCommand(at span) bool {
+	s.model.followed++
+	if s.model.followed == maxFollowed {
+		s.giveUp(at, fmt.Sprintf("its pipeline leads to more than %d commands", maxFollowed))
 	}
-	return s.model.effort < maxEffort
+	return s.model.followed < maxFollowed
 }
 
-// reach notes the command that leads on, as long as it stands in the file of its job.
-func (s scope) reach(at spot) scope {
+// withEntry makes a command the entry of the runs that it leads to, if it is written in the job's own file.
+func (s scope) withEntry(at span) scope {
 	if s.job != nil && at.node.src == s.job.node.src {
 		s.entry = at
 	}
 	return s
 }
 
-func (s scope) run(name string, at spot) run {
+func (s scope) run(name string, at span) run {
 	return run{
 		name: name, at: at, entry: cmp.Or(s.entry, at), start: s.start, step: s.step, job: s.job, limits: s.limits,
-		cancels: s.cancels, timer: s.timer, lease: s.lease, bypass: s.bypass,
+		cancels: s.cancels, timeoutCall: s.timeoutCall, lease: s.lease, bypass: s.bypass,
 	}
 }
 
 func (s scope) add(r run) { s.model.runs = append(s.model.runs, r) }
 
-func (s scope) refuse(at spot, message string, f fix) {
+func (s scope) refuse(at span, message string, f fix) {
 	s.model.refusals = append(s.model.refusals, refusal{at, s.step, message, f})
 }
 
-func (s scope) giveUp(at spot, reason string) { s.model.gaps = append(s.model.gaps, gap{at, reason}) }
+func (s scope) giveUp(at span, reason string) {
+	s.model.unchecked = append(s.model.unchecked, uncheckedPart{at, reason})
+}

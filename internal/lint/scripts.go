@@ -21,7 +21,7 @@ func (sh *shell) readSourced(args []word) {
 	if len(args) == 0 {
 		return
 	}
-	inner, sc := sh.reach(args[0].at).enterScript(args[0], true)
+	inner, sc := sh.withEntry(args[0].at).enterScript(args[0], true)
 	if sc == nil {
 		return
 	}
@@ -44,13 +44,13 @@ func (s scope) enterScript(name word, byShell bool) (scope, *script) {
 	if file == nil || !byShell && !isShellScript(file.src) {
 		return s, nil
 	}
-	inner, ok := s.call(full)
+	inner, ok := s.enter(full)
 	if !ok {
 		return s, nil
 	}
 	sc, err := file.script()
 	if err != nil {
-		s.giveUpOnScript([]word{file.src.stretch(0, len(file.src.Text))}, err)
+		s.giveUpOnScript([]word{file.src.wordAt(0, len(file.src.Text))}, err)
 		return s, nil
 	}
 	inner.env = inner.env.with("BASH_SOURCE", word{full, name.at})

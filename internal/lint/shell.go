@@ -51,8 +51,8 @@ func maskExpressions(text string) string {
 	return replaceExpressions(replaceExpressions(text, "${{", "}}", mask), "$[[", "]]", mask)
 }
 
-// readScript finds the runs in a script. With execsItself, the shell hands its process to a lone command, as bash -c
-// does.
+// readScript finds the runs in a script. execsItself means that the shell execs a script's only command without
+// being told to, as bash -c does.
 func (s scope) readScript(execsItself bool, pieces ...word) {
 	if !slices.ContainsFunc(pieces, func(w word) bool { return mayLeadToTool(w.text) }) {
 		return
@@ -64,7 +64,7 @@ func (s scope) readScript(execsItself bool, pieces ...word) {
 	}
 	sh := newShell(s, sc)
 	if execsItself {
-		sh.lone = sc.flow.lone
+		sh.onlyCall = sc.flow.onlyCall
 	}
 	sh.readAll(sc.file.Stmts)
 }
@@ -97,8 +97,8 @@ func (sc *script) bounds(part syntax.Node) (from, to int) {
 	return from, max(from, min(int(part.End().Offset()), len(sc.text)))
 }
 
-// spot returns where a part of the script is written.
-func (sc *script) spot(part syntax.Node) spot {
+// span returns where a part of the script is written.
+func (sc *script) span(part syntax.Node) span {
 	from, to := sc.bounds(part)
 	i, atStart := slices.BinarySearch(sc.starts, from)
 	if !atStart {
@@ -111,9 +111,9 @@ func (sc *script) spot(part syntax.Node) spot {
 	}
 	// Quotes or variables make the piece differ from what is written, so only a word that stands once can be found.
 	found := piece.at.find(piece.text[from:to])
-	found.loose = found.loose || strings.Count(piece.at.text, found.text) != 1
+	found.inexact = found.inexact || strings.Count(piece.at.text, found.text) != 1
 	whole := piece.at.find(piece.text)
-	if !whole.loose {
+	if !whole.inexact {
 		return whole.slice(from, to)
 	}
 	return found

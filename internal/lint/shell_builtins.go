@@ -33,10 +33,10 @@ func (sh *shell) readBuiltin(args []word) bool {
 			sh.env = sh.env.with(name.text, word{unknown(name.text), name.at})
 		}
 	case "source", ".":
-		sh.takeShim()
+		sh.activateShim()
 		sh.readSourced(operands)
 	case "eval":
-		sh.takeShim()
+		sh.activateShim()
 		sh.readEval(args[1:])
 	case "trap":
 		sh.readTrap(first)
@@ -51,14 +51,14 @@ func (sh *shell) changeFolder(dir string) {
 	if dir == "-" {
 		dir = sh.parameter("OLDPWD").text
 	}
-	sh.scope = sh.in(dir)
+	sh.scope = sh.inDir(dir)
 	sh.env = sh.env.with("OLDPWD", word{text: previous})
 }
 
-// takeShim puts the shim in force whose line the shell is about to read.
-func (sh *shell) takeShim() {
-	if sh.job != nil && sh.job.printed.on {
-		sh.shim, sh.job.printed = sh.job.printed, shim{}
+// activateShim turns on the shim that `lockd shim` printed last, as the shell is about to eval or source that output.
+func (sh *shell) activateShim() {
+	if sh.job != nil && sh.job.printedShim.on {
+		sh.shim, sh.job.printedShim = sh.job.printedShim, shim{}
 	}
 }
 
@@ -68,7 +68,7 @@ func (sh *shell) readEval(args []word) {
 	case len(args) == 1 && strings.Contains(args[0].text, " "):
 		sh.readScript(false, args[0])
 	default:
-		sh.readStarted(args, midScript, false)
+		sh.readProgram(args, midScript, false)
 	}
 }
 
@@ -101,7 +101,7 @@ func (sh *shell) readRedirections(stmt *syntax.Stmt) {
 	}
 }
 
-// export notes a NAME=value for the later steps of a GitHub job. Of two, either may be the one that was written.
+// export notes a NAME=value for a GitHub job's later steps. If NAME is set twice, it may have either value.
 func (j *job) export(assignment word) {
 	name, text, ok := strings.Cut(assignment.text, "=")
 	if !ok {
@@ -197,6 +197,6 @@ func matches(text, pattern string) truth {
 		if err != nil || isExpression(choice) {
 			return maybe
 		}
-		return certainly(matched)
+		return truthOf(matched)
 	})
 }

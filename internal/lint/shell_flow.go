@@ -19,8 +19,8 @@ const (
 // flow is what the shape of a script says about its commands.
 type flow struct {
 	calls map[*syntax.CallExpr]callPosition
-	// lone is the script's only command, if it has no redirection.
-	lone *syntax.CallExpr
+	// onlyCall is the script's only command, if it has no redirection.
+	onlyCall *syntax.CallExpr
 	// forwardsSignals means that the script traps a stop signal and waits for a child: its author passes it on.
 	forwardsSignals bool
 }
@@ -46,53 +46,53 @@ func followFlow(sc *script) flow {
 	}
 	f.forwardsSignals = trapsStop && waits
 	if trapsExit {
-		f.mark(midScript, file.Stmts...)
+		f.record(midScript, file.Stmts...)
 	} else {
-		f.mark(last, file.Stmts...)
+		f.record(last, file.Stmts...)
 	}
 	if len(file.Stmts) == 1 && len(file.Stmts[0].Redirs) == 0 && !file.Stmts[0].Background {
-		f.lone, _ = file.Stmts[0].Cmd.(*syntax.CallExpr)
+		f.onlyCall, _ = file.Stmts[0].Cmd.(*syntax.CallExpr)
 	}
 	return f
 }
 
-// mark records the commands that the shell's own process starts. final is the position of the last statement.
-func (f flow) mark(final callPosition, stmts ...*syntax.Stmt) {
+// record notes the position of each command that the shell's own process starts. The last statement's is final.
+func (f flow) record(final callPosition, stmts ...*syntax.Stmt) {
 	for i, stmt := range stmts {
 		position := final
 		if i < len(stmts)-1 || stmt.Negated {
 			position = midScript
 		}
 		if !stmt.Background {
-			f.markCommand(position, stmt.Cmd)
+			f.recordCommand(position, stmt.Cmd)
 		}
 	}
 }
 
-func (f flow) markCommand(position callPosition, command syntax.Command) {
+func (f flow) recordCommand(position callPosition, command syntax.Command) {
 	switch c := command.(type) {
 	case *syntax.CallExpr:
 		f.calls[c] = position
 	case *syntax.BinaryCmd:
 		if c.Op == syntax.AndStmt || c.Op == syntax.OrStmt {
-			f.mark(position, c.X, c.Y)
+			f.record(position, c.X, c.Y)
 		}
 	case *syntax.Block:
-		f.mark(position, c.Stmts...)
+		f.record(position, c.Stmts...)
 	case *syntax.IfClause:
 		for ; c != nil; c = c.Else {
-			f.mark(position, c.Then...)
+			f.record(position, c.Then...)
 		}
 	case *syntax.CaseClause:
 		for _, item := range c.Items {
-			f.mark(position, item.Stmts...)
+			f.record(position, item.Stmts...)
 		}
 	case *syntax.ForClause:
-		f.mark(midScript, c.Do...)
+		f.record(midScript, c.Do...)
 	case *syntax.WhileClause:
-		f.mark(midScript, c.Do...)
+		f.record(midScript, c.Do...)
 	case *syntax.FuncDecl:
-		f.mark(midScript, c.Body)
+		f.record(midScript, c.Body)
 	}
 }
 

@@ -14,8 +14,8 @@ type shell struct {
 	scope
 	script    *script
 	functions map[string]function
-	// lone is a command that the shell hands its process to unasked.
-	lone *syntax.CallExpr
+	// onlyCall is the script's only command, if the shell execs it without being told to.
+	onlyCall *syntax.CallExpr
 	// ended means that the script has surely reached an exit or a return.
 	ended bool
 }
@@ -44,20 +44,23 @@ func (sh *shell) readAll(stmts []*syntax.Stmt) (last truth) {
 
 // read follows one statement, and returns whether it succeeds.
 func (sh *shell) read(stmt *syntax.Stmt) truth {
-	if stmt.Cmd == nil || !sh.spend(sh.script.spot(stmt)) {
+	if stmt.Cmd == nil {
+		return maybe
+	}
+	if !sh.countCommand(sh.script.span(stmt)) {
 		return maybe
 	}
 	sh.readRedirections(stmt)
-	outcome := maybe
+	succeeds := maybe
 	switch c := stmt.Cmd.(type) {
 	case *syntax.CallExpr:
-		outcome = sh.readCall(c, sh.hereDocument(stmt))
+		succeeds = sh.readCall(c, sh.hereDocument(stmt))
 	case *syntax.DeclClause:
 		sh.env = sh.assign(c.Args)
 	case *syntax.TestClause:
-		outcome = sh.test(c.X)
+		succeeds = sh.test(c.X)
 	case *syntax.BinaryCmd:
-		outcome = sh.readBinary(c)
+		succeeds = sh.readBinary(c)
 	case *syntax.Block:
 		sh.readAll(c.Stmts)
 	case *syntax.Subshell:
@@ -70,7 +73,7 @@ func (sh *shell) read(stmt *syntax.Stmt) truth {
 		sh.readFor(c)
 	case *syntax.WhileClause:
 		sh.readAll(c.Cond)
-		sh.choose(true, c.Do)
+		sh.readBranches(true, c.Do)
 	case *syntax.TimeClause:
 		if c.Stmt != nil {
 			sh.read(c.Stmt)
@@ -81,9 +84,9 @@ func (sh *shell) read(stmt *syntax.Stmt) truth {
 		}
 	}
 	if stmt.Negated {
-		return outcome.not()
+		return succeeds.not()
 	}
-	return outcome
+	return succeeds
 }
 
 func (sh *shell) inSubshell(stmts ...*syntax.Stmt) *shell {
@@ -92,8 +95,8 @@ func (sh *shell) inSubshell(stmts ...*syntax.Stmt) *shell {
 	return &child
 }
 
-// choose follows each of the branches, of which one runs; or none, if they are optional.
-func (sh *shell) choose(optional bool, branches ...[]*syntax.Stmt) {
+// readBranches follows every branch and merges the results. One branch runs, or possibly none if they are optional.
+func (sh *shell) readBranches(optional bool, branches ...[]*syntax.Stmt) {
 	var dirs []string
 	var envs []*variables
 	if optional {
@@ -143,7 +146,7 @@ func (sh *shell) readBinary(c *syntax.BinaryCmd) truth {
 		sh.read(c.Y)
 		sh.ended = false
 	default:
-		sh.choose(true, []*syntax.Stmt{c.Y})
+		sh.readBranches(true, []*syntax.Stmt{c.Y})
 	}
 	return maybe
 }
@@ -161,7 +164,7 @@ func (sh *shell) readIf(c *syntax.IfClause) {
 		}
 		optional = holds != yes
 	}
-	sh.choose(optional, branches...)
+	sh.readBranches(optional, branches...)
 }
 
 func (sh *shell) readCase(c *syntax.CaseClause) {
@@ -181,7 +184,7 @@ func (sh *shell) readCase(c *syntax.CaseClause) {
 			break
 		}
 	}
-	sh.choose(optional, branches...)
+	sh.readBranches(optional, branches...)
 }
 
 func (sh *shell) readFor(c *syntax.ForClause) {
@@ -195,9 +198,9 @@ func (sh *shell) readFor(c *syntax.ForClause) {
 		for _, item := range items {
 			texts = append(texts, item.text)
 		}
-		sh.env = sh.env.with(loop.Name.Value, word{oneOf(loop.Name.Value, texts...), sh.script.spot(loop.Name)})
+		sh.env = sh.env.with(loop.Name.Value, word{oneOf(loop.Name.Value, texts...), sh.script.span(loop.Name)})
 	}
-	sh.choose(true, c.Do)
+	sh.readBranches(true, c.Do)
 }
 
 func (sh *shell) hereDocument(stmt *syntax.Stmt) word {
@@ -206,7 +209,7 @@ func (sh *shell) hereDocument(stmt *syntax.Stmt) word {
 			// The parser counts the closing word in.
 			text := strings.TrimRight(sh.script.raw(redirection.Hdoc), "\n")
 			text = strings.TrimSuffix(text, quoteRemover.Replace(sh.script.raw(redirection.Word)))
-			return word{text, sh.script.spot(redirection.Hdoc).find(text)}
+			return word{text, sh.script.span(redirection.Hdoc).find(text)}
 		}
 	}
 	return word{}
@@ -228,16 +231,20 @@ func (sh *shell) readCall(call *syntax.CallExpr, stdin word) truth {
 		return testArguments(slices.DeleteFunc(args[1:], func(w word) bool { return w.text == "]" }))
 	case name == "exit" || name == "return":
 		sh.ended = true
-	case !sh.readBuiltin(args):
+	default:
+		isBuiltin := sh.readBuiltin(args)
+		if isBuiltin {
+			break
+		}
 		inner := sh.scope
 		inner.env, inner.stdin = env, stdin
-		inner.readStarted(args, sh.script.flow.calls[call], sh.lone == call)
+		inner.readProgram(args, sh.script.flow.calls[call], sh.onlyCall == call)
 	}
 	return maybe
 }
 
 func (sh *shell) readFunction(f function, args []word) {
-	inner, ok := sh.reach(args[0].at).call("function " + args[0].text)
+	inner, ok := sh.withEntry(args[0].at).enter("function " + args[0].text)
 	if !ok {
 		return
 	}
@@ -248,8 +255,8 @@ func (sh *shell) readFunction(f function, args []word) {
 	sh.dir, sh.env, sh.shim = body.dir, body.env, body.shim
 }
 
-// readStarted follows the stop signal from a shell to a program that it starts.
-func (s scope) readStarted(args []word, position callPosition, implicitExec bool) {
+// readProgram reads a program that a shell starts, and works out whether the stop signal reaches it.
+func (s scope) readProgram(args []word, position callPosition, implicitExec bool) {
 	hasExec := args[0].text == "exec" && len(args) > 1
 	if hasExec {
 		args = args[1:]
@@ -258,7 +265,7 @@ func (s scope) readStarted(args []word, position callPosition, implicitExec bool
 	switch {
 	case handsOver || s.signal == signalForAll || s.signal == signalLost:
 	case position == last:
-		s.signal, s.execs = signalBlocked, append(slices.Clip(s.execs), insertBefore(args[0].at, "exec "))
+		s.signal, s.execEdits = signalBlocked, append(slices.Clip(s.execEdits), insertBefore(args[0].at, "exec "))
 	default:
 		s.signal = signalLost
 	}

@@ -19,7 +19,7 @@ func (sh *shell) assign(assigns []*syntax.Assign) *variables {
 		if a.Name == nil || a.Naked {
 			continue
 		}
-		value := word{at: sh.script.spot(a)}
+		value := word{at: sh.script.span(a)}
 		switch {
 		case a.Value != nil:
 			value = sh.word(a.Value)
@@ -75,7 +75,7 @@ func (sh *shell) positional() []word {
 	return sh.args[1:]
 }
 
-func (sh *shell) word(w *syntax.Word) word { return word{sh.expand(w.Parts), sh.script.spot(w)} }
+func (sh *shell) word(w *syntax.Word) word { return word{sh.expand(w.Parts), sh.script.span(w)} }
 
 // expand returns a word without its quotes, and with the values that are known.
 func (sh *shell) expand(parts []syntax.WordPart) string {

@@ -7,7 +7,7 @@ import (
 	"github.com/lockd/lockd/internal/config/yamlfile"
 )
 
-// maxLineBytes is the longest line that is searched for a spot or offered as a patch. Minified JSON has longer ones.
+// maxLineBytes is the longest line that is searched for a span or offered as a patch. Minified JSON has longer ones.
 const maxLineBytes = 2000
 
 // source is a file, line by line: YAML, a script, a Makefile or Terraform code.
@@ -28,10 +28,10 @@ func (src *source) documents(visit func(root node) error) error {
 	return src.Documents(func(root yamlfile.Node) error { return visit(node{root, src}) })
 }
 
-// stretch returns a part of a file that is not YAML.
-func (src *source) stretch(from, to int) word {
+// wordAt returns a part of a file that is not YAML.
+func (src *source) wordAt(from, to int) word {
 	text := src.Text[from:to]
-	return word{text, spot{node: node{src: src}, offset: from, text: text}}
+	return word{text, span{node: node{src: src}, offset: from, text: text}}
 }
 
 // line returns the text of a line, counted from 1.
@@ -42,19 +42,19 @@ func (src *source) line(n int) string {
 	return src.lines[n-1]
 }
 
-// spot is a stretch of a YAML scalar's value, or of a whole file if its node is absent. It is cheap to make; only a
-// finding needs its place in the file.
-type spot struct {
+// span is a range of a YAML scalar's value, or of a whole file if its node is absent. It is cheap to make, because
+// its location in the file is looked up only for a finding.
+type span struct {
 	node   node
 	offset int
 	text   string
-	// loose means that quoting or a variable hides the exact stretch: the spot gives a line, but cannot be edited.
-	loose bool
-	atKey bool
+	// inexact means that quoting or a variable hides the exact range: the span gives a line, but cannot be edited.
+	inexact bool
+	atKey   bool
 }
 
-// whole returns the text that the spot is a stretch of.
-func (s spot) whole() string {
+// fullText returns the text that the span is a range of.
+func (s span) fullText() string {
 	if s.node.Exists() || s.node.src == nil {
 		return s.node.Text()
 	}
@@ -62,60 +62,60 @@ func (s spot) whole() string {
 }
 
 // slice narrows s to a range of its text.
-func (s spot) slice(from, to int) spot {
-	if !s.loose {
+func (s span) slice(from, to int) span {
+	if !s.inexact {
 		s.offset, s.text = s.offset+from, s.text[from:to]
 	}
 	return s
 }
 
 // find narrows s to the last place that holds text.
-func (s spot) find(text string) spot {
+func (s span) find(text string) span {
 	i := strings.LastIndex(s.text, text)
 	if i < 0 {
-		s.loose = true
+		s.inexact = true
 	}
 	return s.slice(i, i+len(text))
 }
 
-// through widens s to the end of a later spot.
-func (s spot) through(last spot) spot {
-	s.loose = s.loose || last.loose || last.node != s.node || last.offset < s.offset
-	if !s.loose {
-		s.text = s.whole()[s.offset : last.offset+len(last.text)]
+// through widens s to the end of a later span.
+func (s span) through(last span) span {
+	s.inexact = s.inexact || last.inexact || last.node != s.node || last.offset < s.offset
+	if !s.inexact {
+		s.text = s.fullText()[s.offset : last.offset+len(last.text)]
 	}
 	return s
 }
 
-// place is a line, and a byte offset in it. The offset is valid only if exact is set.
-type place struct {
+// location is a line, and a byte offset in it. The offset is valid only if exact is set.
+type location struct {
 	line, offset int
 	exact        bool
 }
 
-func (src *source) place(p yamlfile.Position) place {
+func (src *source) location(p yamlfile.Position) location {
 	line := src.line(p.Line)
 	if len(line) > maxLineBytes {
-		return place{line: p.Line}
+		return location{line: p.Line}
 	}
 	column := 0
 	for offset := range line + " " {
 		column++
 		if column == p.Column {
-			return place{p.Line, offset, true}
+			return location{p.Line, offset, true}
 		}
 	}
-	return place{line: p.Line}
+	return location{line: p.Line}
 }
 
-// locate finds a spot in its file.
-func (s spot) locate() place {
+// locate finds a span in its file.
+func (s span) locate() location {
 	src := s.node.src
 	switch {
 	case src == nil:
-		return place{}
+		return location{}
 	case s.atKey:
-		return place{line: s.node.Line()}
+		return location{line: s.node.Line()}
 	case s.node.Exists():
 		return s.locateInScalar()
 	}
@@ -123,18 +123,18 @@ func (s spot) locate() place {
 	return s.at(1+strings.Count(before, "\n"), s.offset-strings.LastIndexByte(before, '\n')-1)
 }
 
-// at returns a place, which is exact if the spot's text stands there.
-func (s spot) at(line, offset int) place {
+// at returns a location, which is exact if the span's text stands there.
+func (s span) at(line, offset int) location {
 	text := s.node.src.line(line)
-	return place{line, offset, !s.loose && len(text) <= maxLineBytes && strings.HasPrefix(text[offset:], s.text)}
+	return location{line, offset, !s.inexact && len(text) <= maxLineBytes && strings.HasPrefix(text[offset:], s.text)}
 }
 
 // locateInScalar counts words. Indentation, folding and escapes all shift offsets, but they leave words alone: the
 // nth occurrence of a word in the value is its nth occurrence in the file, from the scalar's start.
-func (s spot) locateInScalar() place {
+func (s span) locateInScalar() location {
 	src := s.node.src
 	position, quoted := s.node.TextStart()
-	start := src.place(position)
+	start := src.location(position)
 	needle, breaks := s.text, " \t\n"
 	if quoted {
 		breaks += `"'\`
@@ -144,7 +144,7 @@ func (s spot) locateInScalar() place {
 		needle = needle[:end]
 	}
 	if !start.exact || needle == "" {
-		return place{line: start.line}
+		return location{line: start.line}
 	}
 	remaining := len(occurrences(s.node.Text()[:s.offset+len(needle)], needle))
 	for n, from := start.line, start.offset; n <= len(src.lines); n, from = n+1, 0 {
@@ -154,7 +154,7 @@ func (s spot) locateInScalar() place {
 		}
 		remaining -= len(found)
 	}
-	return place{line: start.line}
+	return location{line: start.line}
 }
 
 // occurrences returns every offset of needle in text, overlapping ones included.

@@ -9,13 +9,13 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// state is what a kill does to the state that a run works on. The zero value is a shared state of which no more is
-// known, and is taken for one whose lock stays behind.
+// state describes the state that a run works on, by what a kill would do to it. The zero value is a shared state
+// with an unknown backend, whose lock is assumed to stay behind.
 type state struct {
 	kind    stateKind
 	backend string // its type, if known
-	// doubt says why the kind is undecided.
-	doubt string
+	// whyUnsure says why the kind is undecided.
+	whyUnsure string
 	// unlocked are the backend blocks that the run may use, and that lock nothing.
 	unlocked []*backend
 }
@@ -29,10 +29,10 @@ const (
 	freesLock // the lock goes with the run, but what was not saved is lost
 	runsRemotely
 	undecided
-	throwaway // it is lost with the job's machine anyway
+	ephemeral // it is lost with the job's machine anyway
 )
 
-func cannotTell(why string) state { return state{kind: undecided, doubt: why} }
+func cannotTell(why string) state { return state{kind: undecided, whyUnsure: why} }
 
 // backendArgument is a -backend-config, and the scope whose folder a file's name is relative to.
 type backendArgument struct {
@@ -84,7 +84,7 @@ func (s scope) pulumiState() state {
 	scheme, _, _ := strings.Cut(url, "://")
 	switch {
 	case scheme == "file":
-		return state{kind: throwaway}
+		return state{kind: ephemeral}
 	case slices.Contains([]string{"s3", "gs", "azblob", "postgres"}, scheme):
 		return state{kind: keepsLock, backend: "Pulumi's " + scheme}
 	case scheme == "https" || url == "" && s.env.get("PULUMI_ACCESS_TOKEN").text != "":
@@ -102,16 +102,16 @@ func (s scope) pulumiProjectURL() string {
 	return append(roots, node{})[0].Get("backend", "url").Text()
 }
 
-// stateAcross returns the state of the folders that the scope's own may stand for.
+// stateAcross returns the worst state among the folders that the scope's folder may be.
 func (s scope) stateAcross(below bool, stateIn func(dir string) (state, bool)) state {
 	if s.job == nil {
 		return state{}
 	}
 	var states []state
 	for _, full := range choices(s.dir) {
-		name, doubt := s.inRepository(full)
-		if doubt != "" {
-			states = append(states, cannotTell(doubt))
+		name, whyUnsure := s.inRepository(full)
+		if whyUnsure != "" {
+			states = append(states, cannotTell(whyUnsure))
 			continue
 		}
 		states = append(states, s.stateAt(name, below, stateIn))
@@ -132,18 +132,18 @@ func (s scope) stateAt(name string, below bool, stateIn func(dir string) (state,
 	var states []state
 	for _, dir := range dirs {
 		found, ok := stateIn(dir)
-		if ok && (exact || found.kind != throwaway || !isSideFolder(strings.TrimPrefix(dir, knownStart(name)))) {
+		if ok && (exact || found.kind != ephemeral || !isAuxiliaryFolder(strings.TrimPrefix(dir, knownStart(name)))) {
 			states = append(states, found)
 		}
 	}
 	worst := worstOf(states)
-	isThrowaway := func(st state) bool { return st.kind == throwaway }
+	isEphemeral := func(st state) bool { return st.kind == ephemeral }
 	switch {
-	case len(states) == 0 && (exact || !repo.marked) && !repo.hasGit && len(repo.codeDirs()) == 0:
+	case len(states) == 0 && (exact || !repo.isProject) && !repo.hasGit && len(repo.codeDirs()) == 0:
 		return state{} // a file on its own
 	case len(states) == 0 && exact:
 		return cannotTell("no code for it was found in its folder")
-	case len(states) == 0 || !exact && worst.kind != throwaway && slices.ContainsFunc(states, isThrowaway):
+	case len(states) == 0 || !exact && worst.kind != ephemeral && slices.ContainsFunc(states, isEphemeral):
 		return cannotTell("its folder is chosen at run time")
 	}
 	return worst
@@ -151,7 +151,7 @@ func (s scope) stateAt(name string, below bool, stateIn func(dir string) (state,
 
 // matching returns those of dirs that a path with placeholders may stand for.
 func (s scope) matching(name string, below bool, dirs []string) []string {
-	parts := strings.Split(placeholder.ReplaceAllString(name, "\x00"), "/")
+	parts := strings.Split(placeholder().ReplaceAllString(name, "\x00"), "/")
 	for i, part := range parts {
 		parts[i] = strings.ReplaceAll(part, "\x00", "*")
 		if part == "\x00" {
@@ -165,14 +165,14 @@ func (s scope) matching(name string, below bool, dirs []string) []string {
 	if strings.Count(pattern, "*") > 12 {
 		pattern = "**"
 	}
-	s.model.effort += len(dirs) / 100
+	s.model.followed += len(dirs) / 100
 	return slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool {
 		return !doublestar.MatchUnvalidated(pattern, dir)
 	})
 }
 
-// isSideFolder knows the folders that have no backend because no pipeline applies them.
-func isSideFolder(dir string) bool {
+// isAuxiliaryFolder recognises the folders that have no backend because no pipeline applies them.
+func isAuxiliaryFolder(dir string) bool {
 	return containsAny(strings.ToLower(dir), "module", "example", "template", "bootstrap", "test")
 }
 
@@ -197,10 +197,10 @@ func (s scope) stateOf(m module) state {
 		return s.stateOn(m.backend, true)
 	case s.job.writesBackend || len(s.job.backendConfig) > 0:
 		return cannotTell("its backend block seems to be made at run time")
-	case m.doubt != "":
-		return cannotTell(m.doubt)
+	case m.whyUnsure != "":
+		return cannotTell(m.whyUnsure)
 	}
-	return state{kind: throwaway}
+	return state{kind: ephemeral}
 }
 
 // stateOn classifies a backend. needsInit means that an init, which the job may not show, can add to its settings.
@@ -211,7 +211,7 @@ func (s scope) stateOn(b *backend, needsInit bool) state {
 	case b.kind == "local" && s.job.writesBackend:
 		return cannotTell("its backend block seems to be made at run time")
 	case b.kind == "local" && !path.IsAbs(location) && len(s.job.backendConfig) == 0:
-		st.kind = throwaway
+		st.kind = ephemeral
 	case b.kind == "cloud" || b.kind == "remote":
 		st.kind = runsRemotely
 	case s.locksNothing(b, needsInit):
@@ -248,7 +248,7 @@ func (s scope) locksNothing(b *backend, needsInit bool) bool {
 	return lock == "false"
 }
 
-// backendSettings returns all that the job gave to init so far, and whether that is the whole of it.
+// backendSettings returns the -backend-config settings that the job has given so far, and whether all are known.
 func (s scope) backendSettings() (text string, known bool) {
 	for _, arg := range s.job.backendConfig {
 		key, _, isPair := strings.Cut(arg.value, "=")
@@ -261,7 +261,7 @@ func (s scope) backendSettings() (text string, known bool) {
 			if settings == nil {
 				return "", false
 			}
-			text += hclComment.ReplaceAllString(settings.src.Text, " ") + "\n"
+			text += hclComment().ReplaceAllString(settings.src.Text, " ") + "\n"
 		}
 	}
 	return text, true

@@ -24,18 +24,19 @@ func (s scope) readTimeout(args []word) {
 	if signal.text != "" && !isStopSignal(signal.text) && !isExpression(signal.text) {
 		stop.name, stop.kind = "timeout --signal="+signal.text, hard
 	} else {
-		s = s.within(killLimit(stop, coreutilsLimit("--kill-after", hard, lastOption(options, "--kill-after", "-k"))))
+		grace := coreutilsLimit("--kill-after", hard, lastOption(options, "--kill-after", "-k"))
+		s = s.withLimits(killLimit(stop, grace))
 	}
 	if stop.inForce() {
-		s.timer = &timer{
+		s.timeoutCall = &timeoutCall{
 			at: args[0].at.through(rest[0].at), duration: rest[0], limit: stop, depth: s.depth,
 			wholeGroup: !hasWord(options, "--foreground", "-f") && !isBusyBoxImage(s.image),
 		}
 	}
-	s.within(stop).readCommand(rest[1:])
+	s.withLimits(stop).readCommand(rest[1:])
 }
 
-// isBusyBoxImage knows the images that are built on Alpine, whose timeout signals only its child.
+// isBusyBoxImage recognises the images that are built on Alpine, whose timeout signals only its child.
 func isBusyBoxImage(image string) bool {
 	return containsAny(image, "alpine", "busybox", "hashicorp/terraform", "opentofu", "terraform-images")
 }
@@ -46,7 +47,7 @@ func coreutilsLimit(name string, kind limitKind, w word) limit {
 	return l
 }
 
-// killLimit is the hard limit that a grace period makes by counting on from a soft one.
+// killLimit returns the hard limit that results from a soft limit plus a grace period.
 func killLimit(stop, grace limit) limit {
 	if !stop.inForce() || !grace.inForce() {
 		return limit{}

@@ -29,7 +29,7 @@ func (s scope) readTool(args []word) {
 		s.readPulumi(verb, args)
 		return
 	}
-	s = s.in(lastOption(args, "-chdir", "--chdir", "--working-dir", "--terragrunt-working-dir").text)
+	s = s.inDir(lastOption(args, "-chdir", "--chdir", "--working-dir", "--terragrunt-working-dir").text)
 	action := strings.TrimSuffix(verb, "-all")
 	all := slices.Concat(fields(s.env.get("TF_CLI_ARGS_"+action)), fields(s.env.get("TF_CLI_ARGS")), args)
 	if action == "init" && s.job != nil {
@@ -46,7 +46,8 @@ func (s scope) readTool(args []word) {
 	r := s.toolRun(tool, verb, args[0].at)
 	r.noLock = noLock
 	if noLock.text == "" {
-		r.limits = scope{limits: r.limits}.within(writtenLimit("-lock-timeout", wait, lockTimeout, goDuration)).limits
+		lockWait := writtenLimit("-lock-timeout", wait, lockTimeout, goDuration)
+		r.limits = scope{limits: r.limits}.withLimits(lockWait).limits
 	}
 	switch {
 	case strings.HasPrefix(path.Base(args[0].text), "gitlab-"):
@@ -60,18 +61,18 @@ func (s scope) readTool(args []word) {
 }
 
 // toolRun is the run of a tool, under the limits that lockd's shim gives it.
-func (s scope) toolRun(tool, verb string, at spot) run {
+func (s scope) toolRun(tool, verb string, at span) run {
 	shimmed := s.shim.on && s.bypass == "" && s.lease == nil
 	if shimmed {
 		s = s.underLease(s.variableLimit("LOCKD_TIMEOUT", hard), s.variableLimit("LOCKD_SOFT_TIMEOUT", soft),
-			s.variableLimit("LOCKD_GRACE", hard)).within(s.variableLimit("LOCKD_WAIT", wait))
+			s.variableLimit("LOCKD_GRACE", hard)).withLimits(s.variableLimit("LOCKD_WAIT", wait))
 	}
 	r := s.run(strings.TrimSpace(tool+" "+verb), at)
 	r.applies, r.shimmed = slices.Contains(applyingVerbs, strings.TrimSuffix(verb, "-all")), shimmed
-	if s.timer != nil {
-		t := *s.timer
+	if s.timeoutCall != nil {
+		t := *s.timeoutCall
 		t.direct = t.depth == s.depth-1
-		r.timer = &t
+		r.timeoutCall = &t
 	}
 	return r
 }
@@ -85,7 +86,7 @@ func (s scope) readPulumi(verb string, args []word) {
 		s.job.pulumiLogin = pulumiLogin(args)
 	case slices.Contains(applyingVerbs, verb) || slices.Contains(lockingVerbs, verb):
 		r := s.toolRun("pulumi", verb, args[0].at)
-		r.state = s.in(lastOption(args, "--cwd", "-C").text).pulumiState()
+		r.state = s.inDir(lastOption(args, "--cwd", "-C").text).pulumiState()
 		s.add(r)
 	}
 }
@@ -157,7 +158,7 @@ func subcommand(tool string, args []word) string {
 		"exec",
 	}
 	for i, arg := range args {
-		verb := worstVerb(tool, arg.text, args[i+1:])
+		verb := riskiestVerb(tool, arg.text, args[i+1:])
 		afterOption := i > 0 && strings.HasPrefix(args[i-1].text, "--") && strings.Contains(args[i-1].text, "dir")
 		switch {
 		case strings.HasPrefix(arg.text, "-"):
@@ -172,9 +173,9 @@ func subcommand(tool string, args []word) string {
 	return ""
 }
 
-// worstVerb returns the most that a subcommand may be. One that is an input is whatever its caller wants, unless a
-// plain one follows.
-func worstVerb(tool, text string, later []word) string {
+// riskiestVerb returns the riskiest subcommand that text may be. A pipeline's input is assumed to apply, since its
+// caller can pass anything, unless a literal subcommand follows.
+func riskiestVerb(tool, text string, later []word) string {
 	all := choices(text)
 	for _, verbs := range [][]string{applyingVerbs, lockingVerbs} {
 		i := slices.IndexFunc(all, func(verb string) bool { return slices.Contains(verbs, verb) })

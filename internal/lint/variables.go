@@ -6,15 +6,15 @@ import "strings"
 type variables struct {
 	own   map[string]word
 	outer *variables
-	// refers means that a value may name other variables, as in GitLab.
-	refers bool
+	// expandsReferences means that a value may name other variables, as in GitLab.
+	expandsReferences bool
 }
 
 // maxReferences bounds how deep one variable is followed into others.
 const maxReferences = 3
 
 func (v *variables) with(name string, value word) *variables {
-	return &variables{own: map[string]word{name: value.shortOnly()}, outer: v}
+	return &variables{own: map[string]word{name: value.unlessTooLong()}, outer: v}
 }
 
 // withAssignment adds the variable of a word such as NAME=value.
@@ -38,7 +38,7 @@ func (v *variables) withFields(mapping node, read func(field node) word) *variab
 	}
 	layer := &variables{own: map[string]word{}, outer: v}
 	for _, field := range mapping.Fields() {
-		layer.own[field.Key()] = read(field).shortOnly()
+		layer.own[field.Key()] = read(field).unlessTooLong()
 	}
 	return layer
 }
@@ -54,11 +54,11 @@ func (v *variables) lookUp(name string) (word, bool) { return v.follow(name, max
 func (v *variables) follow(name string, depth int) (word, bool) {
 	for layer := v; layer != nil; layer = layer.outer {
 		value, found := layer.own[name]
-		if found && layer.refers && depth > 0 && strings.Count(value.text, "$") <= 8 {
+		if found && layer.expandsReferences && depth > 0 && strings.Count(value.text, "$") <= 8 {
 			value.text = v.substitute(value.text, depth-1)
 		}
 		if found {
-			return value.shortOnly(), true
+			return value.unlessTooLong(), true
 		}
 	}
 	return word{}, false
@@ -66,7 +66,7 @@ func (v *variables) follow(name string, depth int) (word, bool) {
 
 // substitute fills in each $NAME and ${NAME} that is known.
 func (v *variables) substitute(text string, depth int) string {
-	return placeholder.ReplaceAllStringFunc(text, func(reference string) string {
+	return placeholder().ReplaceAllStringFunc(text, func(reference string) string {
 		name := strings.TrimSuffix(strings.TrimPrefix(reference[1:], "{"), "}")
 		value, found := v.follow(name, depth)
 		if !found {

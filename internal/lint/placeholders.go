@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -14,7 +13,7 @@ import (
 //	${{|a|b}}   one of these
 //
 // A shell's variable that is not known stays as it is written, and stands for anything too.
-var placeholder = regexp.MustCompile(`\$\{\{.*?\}\}|\$\{[^}]*\}|\$\w*`)
+var placeholder = lazyRegexp(`\$\{\{.*?\}\}|\$\{[^}]*\}|\$\w*`)
 
 // maxChoices bounds how many values one word may stand for.
 const maxChoices = 256
@@ -47,7 +46,7 @@ func oneOf(name string, values ...string) string {
 	return "${{|" + strings.Join(all, "|") + "}}"
 }
 
-// choices spells out each value that text stands for. Unknown parts stay.
+// choices lists each value that text may have. Unknown parts stay as placeholders.
 func choices(text string) []string {
 	before, rest, found := strings.Cut(text, "${{|")
 	list, after, closed := strings.Cut(rest, "}}")
@@ -67,7 +66,7 @@ func choices(text string) []string {
 	return all
 }
 
-// truth is the outcome of a condition, as far as the files show it.
+// truth is the three-valued result of a condition: the files may not show whether it holds.
 type truth int
 
 const (
@@ -78,14 +77,14 @@ const (
 
 func (t truth) not() truth { return yes - t }
 
-func certainly(holds bool) truth {
+func truthOf(holds bool) truth {
 	if holds {
 		return yes
 	}
 	return no
 }
 
-// forChoices gives the answer on which all choices of text agree, or maybe.
+// forChoices tests each value that text may have. It returns the answer if all agree, and otherwise maybe.
 func forChoices(text string, test func(choice string) truth) truth {
 	least, most := yes, no
 	for _, choice := range choices(text) {
@@ -103,7 +102,7 @@ func isEmpty(text string) truth {
 		switch {
 		case choice == "":
 			return yes
-		case strings.Contains(choice, "${{+") || placeholder.ReplaceAllString(choice, "") != "":
+		case strings.Contains(choice, "${{+") || placeholder().ReplaceAllString(choice, "") != "":
 			return no
 		}
 		return maybe
@@ -122,9 +121,9 @@ func equals(a, b string) truth {
 	}
 	return forChoices(a, func(choice string) truth {
 		if !isExpression(choice) {
-			return certainly(choice == b)
+			return truthOf(choice == b)
 		}
-		return min(maybe, certainly(strings.HasPrefix(b, knownStart(choice))))
+		return min(maybe, truthOf(strings.HasPrefix(b, knownStart(choice))))
 	})
 }
 
@@ -137,18 +136,19 @@ func knownStart(text string) string {
 // word is a piece of text as a program receives it, and where it is written.
 type word struct {
 	text string
-	at   spot
+	at   span
 }
 
-func scalarWord(n node) word { return word{n.Text(), spot{node: n, text: n.Text()}} }
+func scalarWord(n node) word { return word{n.Text(), span{node: n, text: n.Text()}} }
 
 // part returns the word for some of w's text.
 func (w word) part(text string) word { return word{text, w.at.find(text)} }
 
-// shortOnly returns w, or an unknown value in place of one too long for a setting. Every job may read a setting again.
-func (w word) shortOnly() word {
+// unlessTooLong returns w, or an unknown value if w is too long for a setting. Every job may read the same setting
+// again, so a huge one would multiply the linter's work.
+func (w word) unlessTooLong() word {
 	if len(w.text) > maxLineBytes {
-		return word{unknown(""), spot{node: w.at.node, loose: true}}
+		return word{unknown(""), span{node: w.at.node, inexact: true}}
 	}
 	return w
 }
@@ -169,8 +169,4 @@ var quoteRemover = strings.NewReplacer(`"`, "", "'", "")
 
 func hasWord(words []word, texts ...string) bool {
 	return slices.ContainsFunc(words, func(w word) bool { return slices.Contains(texts, w.text) })
-}
-
-func containsAny(text string, parts ...string) bool {
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
