@@ -17,11 +17,11 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// noteTimeout bounds the look at a backend that the caller may have no way into.
+// noteTimeout bounds reading and writing the backend's note, since the caller may not be able to reach the backend.
 const noteTimeout = 30 * time.Second
 
-// acknowledging is one lockd ack. An unclean ending may be known to the daemon, to a note in the backend, or to both.
-type acknowledging struct {
+// ackRequest is one lockd ack. The daemon, a note in the backend, or both may have recorded the unclean ending.
+type ackRequest struct {
 	*lease.Intervention
 	cmd      *cobra.Command
 	name     string
@@ -32,16 +32,18 @@ type acknowledging struct {
 func ackCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ack NAME --reason TEXT",
-		Short: "Clear an unclean ending that you have looked at",
-		Long: "Clear an unclean ending that you have looked at, and record who did so and why. For a backend's name, " +
-			"such as s3/BUCKET/KEY, it also acts on the note beside the lock, and needs no daemon.",
+		Short: "Clear the warning about a run that did not finish, once you have checked it",
+		Long: `Clear the warning about a run that did not finish (an unclean ending), and record who cleared it and why.
+If NAME is a state in a backend, such as s3/BUCKET/KEY, the note beside its lock is updated too. That needs no daemon.`,
 		Example: "  lockd ack s3/acme-state/prod/network.tfstate --reason 'the plan shows no drift'",
 		Args:    oneName,
 	}
-	a := &acknowledging{Intervention: interventionFlags(cmd), cmd: cmd}
-	cmd.Flags().StringVar(&a.place, "in", "", "the `PLACE` of the note, if the name does not tell: dynamodb://TABLE")
-	cmd.Flags().BoolVar(&a.noDaemon, "no-daemon", false, "act only on the backend's note")
-	return calling(cmd, func(c caller, args []string) error {
+	a := &ackRequest{Intervention: interventionFlags(cmd), cmd: cmd}
+	cmd.Flag("reason").Usage = "what you checked, which is recorded with the ending"
+	cmd.Flags().StringVar(&a.place, "in", "",
+		"the `PLACE` that holds the state's lock, where NAME does not show it, such as dynamodb://TABLE")
+	cmd.Flags().BoolVar(&a.noDaemon, "no-daemon", false, "update only the note in the backend, and call no daemon")
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		if strings.TrimSpace(a.Reason) == "" {
 			return errors.New("say what was checked, as in --reason 'the plan shows no drift'")
 		}
@@ -62,7 +64,7 @@ func ackCommand() *cobra.Command {
 	})
 }
 
-func (a *acknowledging) run(c caller) ([]lease.Ended, error) {
+func (a *ackRequest) run(c caller) ([]lease.Ended, error) {
 	if a.noDaemon {
 		return a.inBackendAlone(c.ctx)
 	}
@@ -91,7 +93,7 @@ func (a *acknowledging) run(c caller) ([]lease.Ended, error) {
 	return listOf(cmp.Or(ended, noted)), nil
 }
 
-func (a *acknowledging) inBackendAlone(ctx context.Context) ([]lease.Ended, error) {
+func (a *ackRequest) inBackendAlone(ctx context.Context) ([]lease.Ended, error) {
 	if a.ID != "" {
 		return nil, errors.New("--id needs a daemon; a backend's note holds only the last ending")
 	}
@@ -102,12 +104,13 @@ func (a *acknowledging) inBackendAlone(ctx context.Context) ([]lease.Ended, erro
 	return listOf(noted), err
 }
 
-func (a *acknowledging) inBackend(ctx context.Context) (*lease.Ended, error) {
+func (a *ackRequest) inBackend(ctx context.Context) (*lease.Ended, error) {
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
 	return ackInBackend(ctx, a.name, a.place, cmp.Or(a.Who, identity.Who()), a.Reason)
 }
 
+// listOf never returns nil, so that JSON shows an empty list.
 func listOf(e *lease.Ended) []lease.Ended {
 	if e == nil {
 		return []lease.Ended{}

@@ -20,16 +20,20 @@ import (
 
 func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "backup FILE", Short: "Save every name's versions and history; - writes to stdout", Args: oneFile,
-		Long: "Save every name's versions and history, each name as of one moment, while the daemon serves.\n" +
-			"Encrypted state stays encrypted. FILE appears, or is replaced, only once it is whole.",
+		Use:   "backup FILE",
+		Short: "Save the state versions and the lease history of every name to a file",
+		Long: `Save the state versions and the lease history of every name to FILE, or to standard output if FILE is -.
+The daemon goes on serving, and each name is saved as it was at one moment. Encrypted state stays encrypted.
+FILE is created or replaced only once the backup is complete.`,
+		Args: oneFile,
 	}
 	var storage daemon.Storage
 	var options client.BackupOptions
 	readStoreFlags(cmd, &storage, "LOCKD_BACKUP_STORE",
-		"read this store itself, as when its daemons have been stopped for a move")
-	cmd.Flags().BoolVar(&options.SkipDamaged, "skip-damaged", false, "leave out the content of damaged versions, which otherwise fail the backup")
-	return takingFile(calling(cmd, func(c caller, args []string) error {
+		"read this store directly instead of through a daemon: a folder, etcd://… or consul://…")
+	cmd.Flags().BoolVar(&options.SkipDamaged, "skip-damaged", false,
+		"leave out the content of damaged versions instead of failing")
+	return completesFiles(callsDaemon(cmd, func(c caller, args []string) error {
 		ctx, stop := interruptible(c.ctx)
 		defer stop()
 		source := func(w io.Writer) error { return c.Backup(ctx, w, options) }
@@ -49,7 +53,8 @@ func backupCommand() *cobra.Command {
 		}
 		var err error
 		if args[0] == "-" {
-			err, c.out = save(c.out), cmd.ErrOrStderr()
+			err = save(c.out)
+			c.out = cmd.ErrOrStderr() // the summary must not end up in the backup
 		} else {
 			err = backup.SaveWhole(args[0], save)
 		}
@@ -63,22 +68,25 @@ func backupCommand() *cobra.Command {
 // readStoreFlags is for a command that reads through the daemon unless it is given a store.
 func readStoreFlags(cmd *cobra.Command, storage *daemon.Storage, variable, usage string) {
 	cmd.Flags().StringVar(&storage.Store, "store", "", usage)
-	// Beside a daemon LOCKD_STORE is often set, and that daemon has the folder locked.
-	cmd.Flag("store").Annotations = map[string][]string{variableAnnotation: {variable}}
+	// The flag does not read LOCKD_STORE: that is often set for a daemon on this machine, which has the folder locked.
+	setVariable(cmd, "store", variable)
 	cmd.Flags().StringVar(&storage.StateS3, "state-s3", "",
-		"with --store, the `s3://BUCKET/PREFIX` that its daemons have")
+		"with --store, the `s3://BUCKET/PREFIX` in which that store's daemons keep state")
 }
 
-// checkEmptyBackup keeps a store that has been lost, or misspelt, from taking the last good backup with it.
+// checkEmptyBackup keeps the empty backup of a lost or misspelt store from replacing the last good backup.
 func checkEmptyBackup(storage daemon.Storage, path string) error {
 	if storage.Store != "" {
 		return errors.New("that store has no names in it; check --store")
 	}
-	if file, err := os.Open(path); err == nil {
-		defer file.Close()
-		if old, err := backup.Verify(buffered(file)); err == nil && old.Names > 0 {
-			return fmt.Errorf("the store is empty, so %s, which has %s, was not replaced", path, counted(old.Names, "name"))
-		}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil // there is no earlier backup to protect
+	}
+	defer file.Close()
+	old, err := backup.Verify(buffered(file))
+	if err == nil && old.Names > 0 {
+		return fmt.Errorf("the store is empty, so %s, which has %s, was not replaced", path, counted(old.Names, "name"))
 	}
 	return nil
 }
@@ -97,23 +105,30 @@ func (c caller) backUpStore(ctx context.Context, from daemon.Storage, w io.Write
 
 func restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "restore FILE", Short: "Fill an empty store from a backup", Args: oneFile,
-		Long: "Fill an empty store from a backup: the daemon's, or with --store one that needs no daemon.\n" +
-			"Every lease in it has ended, and all tokens go on above any given before. If it is interrupted, run it again.\n" +
-			"To bring back one version of one state, see `lockd state restore`.",
+		Use:   "restore FILE",
+		Short: "Fill an empty store from a backup",
+		Long: `Fill the daemon's empty store from a backup. With --store, fill that store directly, with no daemon.
+Every lease in the backup is ended, and new fencing tokens are larger than any given before.
+If a restore is interrupted, run it again. To bring back one version of one state, use lockd state restore.`,
+		Args: oneFile,
 	}
 	var storage daemon.Storage
-	storageFlags(cmd, &storage, "fill this store itself, in place of the daemon's: a folder, etcd://… or consul://…")
-	check := cmd.Flags().Bool("check", false, "only make sure that the file is whole, and say what it holds")
-	return takingFile(calling(cmd, func(c caller, args []string) error {
+	storageFlags(cmd, &storage,
+		"fill this store directly instead of through a daemon: a folder, etcd://… or consul://…")
+	check := cmd.Flags().Bool("check", false, "only check that the backup is intact, and say what it holds")
+	return completesFiles(callsDaemon(cmd, func(c caller, args []string) error {
 		file, err := os.Open(args[0])
 		if err != nil {
 			return err
 		}
 		defer file.Close()
 		info, err := file.Stat()
-		if err != nil || !info.Mode().IsRegular() {
-			return cmp.Or(err, fmt.Errorf("%s is not a plain file, as a backup must be: it is checked to its end before it is used", args[0]))
+		if err != nil {
+			return err
+		}
+		if !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a plain file, as a backup must be: "+
+				"it is checked to its end before it is used", args[0])
 		}
 		content := io.NewSectionReader(file, 0, info.Size())
 		summary, err := backup.Verify(buffered(c.progress("checking").through(content)))
@@ -123,7 +138,8 @@ func restoreCommand() *cobra.Command {
 		if *check {
 			return show(c, summary, func() { printSummary(c, "the backup is whole, with", summary) })
 		}
-		if content = c.progress("restoring").through(content); storage.Store == "" {
+		content = c.progress("restoring").through(content)
+		if storage.Store == "" {
 			err = c.restoreThroughDaemon(storage, content)
 		} else {
 			err = storage.WithVault(c.ctx, func(v *state.Repository) error {
@@ -134,7 +150,8 @@ func restoreCommand() *cobra.Command {
 			return err
 		}
 		return show(c, summary, func() {
-			if printSummary(c, "restored", summary); summary.Held > 0 {
+			printSummary(c, "restored", summary)
+			if summary.Held > 0 {
 				c.line("ended %s held at that time, holds included", counted(summary.Held, "lease"))
 			}
 		})
@@ -151,7 +168,8 @@ func (c caller) restoreThroughDaemon(storage daemon.Storage, content *io.Section
 func buffered(r io.Reader) io.Reader { return bufio.NewReaderSize(r, 256<<10) }
 
 func printSummary(c caller, verb string, s backup.Summary) {
-	c.line("%s %s and %s, as of %s", verb, counted(s.Names, "name"), counted(s.Versions, "version"), localTime(s.MadeAt))
+	c.line("%s %s and %s, as of %s",
+		verb, counted(s.Names, "name"), counted(s.Versions, "version"), localTime(s.MadeAt))
 	if len(s.Keys) > 0 {
 		c.line("its state is encrypted, and a daemon needs these keys to read it: %s", strings.Join(s.Keys, ", "))
 	}
@@ -167,8 +185,8 @@ func oneFile(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// takingFile has the shell complete file names.
-func takingFile(cmd *cobra.Command) *cobra.Command {
+// completesFiles has the shell complete file names.
+func completesFiles(cmd *cobra.Command) *cobra.Command {
 	cmd.ValidArgsFunction = nil
 	return cmd
 }

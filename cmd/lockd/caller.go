@@ -28,21 +28,24 @@ type caller struct {
 	json bool
 }
 
-// daemonFlags gives cmd the flags that say where the daemon is, and how to be let in.
+// daemonFlags gives cmd the flags for the daemon's address and for credentials.
 func daemonFlags(cmd *cobra.Command) *client.Options {
 	var options client.Options
 	flags := cmd.Flags()
 	flags.StringVar(&options.Addr, "addr", client.DefaultAddr, "the daemon's `URL`, or several, separated by commas")
-	flags.StringVar(&options.Token, "token", "", "a `TOKEN` or an OIDC ID token; prefer LOCKD_TOKEN, which other users cannot see")
-	flags.StringVar(&options.Audience, "oidc-audience", "", "the `AUDIENCE` of the ID token that is fetched in GitHub Actions (default lockd)")
-	flags.StringVar(&options.CACert, "ca-cert", "", "a PEM `FILE` of the authorities to trust for the daemon's certificate")
+	flags.StringVar(&options.Token, "token", "",
+		"the `TOKEN` or OIDC ID token to show the daemon; prefer LOCKD_TOKEN, which other users cannot see")
+	flags.StringVar(&options.Audience, "oidc-audience", "",
+		"the `AUDIENCE` of the ID token that lockd fetches in GitHub Actions (default lockd)")
+	flags.StringVar(&options.CACert, "ca-cert", "",
+		"a PEM `FILE` of the certificate authorities to trust for the daemon's certificate")
 	return &options
 }
 
-// calling gives cmd the daemon's flags and --json, completion of names, and do as its work.
-func calling(cmd *cobra.Command, do func(c caller, args []string) error) *cobra.Command {
+// callsDaemon makes cmd run do with a client. It adds the daemon's flags, --json and the completion of names.
+func callsDaemon(cmd *cobra.Command, do func(c caller, args []string) error) *cobra.Command {
 	options := daemonFlags(cmd)
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	asJSON := jsonFlag(cmd)
 	cmd.ValidArgsFunction = completeName
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options.Secret = run.EnclosingSecret(cmd.Flags().Arg(0))
@@ -51,7 +54,8 @@ func calling(cmd *cobra.Command, do func(c caller, args []string) error) *cobra.
 			return err
 		}
 		err = do(caller{c, cmd.Context(), cmd.OutOrStdout(), *asJSON}, args)
-		if held, ok := errors.AsType[*lease.HeldError](err); ok {
+		held, isHeld := errors.AsType[*lease.HeldError](err)
+		if isHeld {
 			return errors.New(describe.Refusal(held, "add --wait 10m", time.Now()))
 		}
 		return err
@@ -59,10 +63,10 @@ func calling(cmd *cobra.Command, do func(c caller, args []string) error) *cobra.
 	return cmd
 }
 
-// show prints value as JSON, or has forPeople print it.
-func show[T any](c caller, value T, forPeople func()) error {
+// show prints value as JSON under --json, and otherwise calls printText.
+func show[T any](c caller, value T, printText func()) error {
 	if !c.json {
-		forPeople()
+		printText()
 		return nil
 	}
 	encoder := json.NewEncoder(c.out)

@@ -25,16 +25,18 @@ type checkReport struct {
 
 func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "check [STORE]", Short: "Read a whole store, and say what is whole and what is not",
-		Long: "Read every version of every state, and say what is whole and what is not. It changes nothing.\n" +
-			"Given a store, it needs no daemon and no key, and also checks the history and a folder's files.\n" +
-			"Without one, it reads through the daemon. It exits 1 unless all is whole.",
+		Use:   "check [STORE]",
+		Short: "Read everything in a store, and report what is damaged",
+		Long: `Read every version of every state, and report what is damaged. Nothing is changed.
+With no STORE, it reads through the daemon. Given a STORE, it needs no daemon and no encryption key, and also checks
+the lease history and the files of a folder store. It exits 1 if anything is damaged.`,
 		Example: "  lockd check --store /var/lib/lockd",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	var storage daemon.Storage
-	readStoreFlags(cmd, &storage, "LOCKD_CHECK_STORE", "read this store itself: a folder, etcd://… or consul://…")
-	return takingFile(calling(cmd, func(c caller, args []string) error {
+	readStoreFlags(cmd, &storage, "LOCKD_CHECK_STORE",
+		"read this store directly instead of through a daemon: a folder, etcd://… or consul://…")
+	return completesFiles(callsDaemon(cmd, func(c caller, args []string) error {
 		if len(args) > 0 {
 			storage.Store = args[0]
 		}
@@ -101,7 +103,7 @@ func (c caller) checkName(name string) (state.Checked, error) {
 	kept, err := c.Versions(c.ctx, name, 0)
 	if err != nil {
 		checked.Damaged = append(checked.Damaged, state.DamagedVersion{Current: true, Cause: err.Error()})
-		return checked, c.unlessDamage(err)
+		return checked, c.accessFailure(err)
 	}
 	for _, v := range slices.Backward(kept.Versions) {
 		var err error
@@ -112,11 +114,11 @@ func (c caller) checkName(name string) (state.Checked, error) {
 			checked.Whole++
 			continue
 		}
-		failure := c.unlessDamage(err)
+		failure := c.accessFailure(err)
 		if failure != nil {
 			return checked, failure
 		}
-		if c.stillKeeps(name, v.Number) {
+		if c.versionStillExists(name, v.Number) {
 			damage := state.DamagedVersion{Number: v.Number, Current: v.Number == kept.Current, Cause: err.Error()}
 			checked.Damaged = append(checked.Damaged, damage)
 		}
@@ -124,9 +126,9 @@ func (c caller) checkName(name string) (state.Checked, error) {
 	return checked, nil
 }
 
-// unlessDamage returns the error of a read that says nothing of the state: the caller was refused, or the daemon or
-// its store has gone away.
-func (c caller) unlessDamage(err error) error {
+// accessFailure tells why a read failed. It returns an error if the caller was refused or the daemon or its store is
+// unreachable, and nil if the state itself must be damaged.
+func (c caller) accessFailure(err error) error {
 	_, denied := errors.AsType[*client.AccessError](err)
 	if denied || errors.Is(err, context.Canceled) {
 		return err
@@ -135,8 +137,8 @@ func (c caller) unlessDamage(err error) error {
 	return err
 }
 
-// stillKeeps tells a version that is unreadable from one that a write has pruned meanwhile.
-func (c caller) stillKeeps(name string, number uint64) bool {
+// versionStillExists tells a version that is unreadable from one that a write has pruned meanwhile.
+func (c caller) versionStillExists(name string, number uint64) bool {
 	kept, err := c.Versions(c.ctx, name, 0)
 	return err != nil || slices.ContainsFunc(kept.Versions, func(v lease.Version) bool { return v.Number == number })
 }

@@ -34,6 +34,6 @@ func completeName(cmd *cobra.Command, args []string, prefix string) ([]string, c
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), completionTimeout)
 	defer cancel()
-	known, _ := c.Names(ctx, prefix, lease.Page{Limit: 1000}) // with no daemon there is nothing to offer
+	known, _ := c.Names(ctx, prefix, lease.Page{Limit: largestPage}) // with no daemon there is nothing to offer
 	return known.Names, cobra.ShellCompDirectiveNoFileComp
 }

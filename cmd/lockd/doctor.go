@@ -12,21 +12,22 @@ import (
 	"github.com/lockd/lockd/internal/doctor"
 )
 
-// stacksAtOnce is how many stacks are examined side by side.
-const stacksAtOnce = 8
+// parallelStacks is how many stacks are examined side by side.
+const parallelStacks = 8
 
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [DIR...]",
-		Short: "Show what lockd would do in each stack, and whether it can",
-		Long: `Find the root modules, Terragrunt units and Pulumi stacks in and below each DIR (default .), and show for each its
-backend, its lease's name, whether lockd covers its lock, whether the credentials and conditional writes work, the lock
-that lies there now, and the daemon's view. It changes no state. It exits 1 if a run would fail.`,
+		Short: "Show how lockd would lock each stack, and whether that would work",
+		Long: `Find the root modules, Terragrunt units and Pulumi stacks in and below each DIR (default .), and show
+for each: its backend, its lease's name, whether lockd covers its lock, whether the credentials and conditional
+writes work, the lock that is held now, and the daemon's view. It changes no state. It exits 1 if a run would fail.`,
 	}
 	readDaemon := modeFlags(cmd)
 	var d doctor.Doctor
-	cmd.Flags().BoolVar(&d.Strict, "strict", false, "count it as a failure if a dead run would leave a lock that lockd cannot free")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.Flags().BoolVar(&d.Strict, "strict", false,
+		"also fail for a stack where a dead run would leave a lock that lockd cannot free")
+	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, dirs []string) error {
 		stacks, err := findStacks(dirs)
 		daemon := readDaemon()
@@ -40,7 +41,7 @@ that lies there now, and the daemon's view. It changes no state. It exits 1 if a
 			Stacks []doctor.Report `json:"stacks"`
 		}{make([]doctor.Report, len(stacks))}
 		var examinations errgroup.Group
-		examinations.SetLimit(stacksAtOnce)
+		examinations.SetLimit(parallelStacks)
 		for i, stack := range stacks {
 			examinations.Go(func() error {
 				result.Stacks[i] = d.Examine(cmd.Context(), stack)
@@ -70,7 +71,8 @@ func findStacks(dirs []string) (stacks []doctor.Stack, err error) {
 		stacks = append(stacks, found...)
 	}
 	if len(stacks) == 0 {
-		return nil, fmt.Errorf("there is no root module, Terragrunt unit or Pulumi project in or below %s", strings.Join(dirs, ", "))
+		return nil, fmt.Errorf("there is no root module, Terragrunt unit or Pulumi project in or below %s",
+			strings.Join(dirs, ", "))
 	}
 	return stacks, nil
 }
@@ -91,7 +93,7 @@ func printReports(c caller, reports []doctor.Report) {
 		if r.Lock != "" {
 			lock = "held"
 		}
-		if isHeld(r) {
+		if daemonHasLease(r) {
 			daemon = "held"
 		}
 		writes, _, _ := strings.Cut(r.ConditionalWrites, ":")
@@ -100,7 +102,7 @@ func printReports(c caller, reports []doctor.Report) {
 	c.table(rows)
 	for _, r := range reports {
 		notes := []string{r.Why, r.Lock, r.Unclean}
-		if isHeld(r) {
+		if daemonHasLease(r) {
 			notes = append(notes, r.Daemon)
 		}
 		if r.Problem != "" {
@@ -116,6 +118,7 @@ func printReports(c caller, reports []doctor.Report) {
 	}
 }
 
-func isHeld(r doctor.Report) bool {
+// daemonHasLease reports whether the daemon has a lease on the stack's name.
+func daemonHasLease(r doctor.Report) bool {
 	return !slices.Contains([]string{"", "no lease", "fails"}, r.Daemon)
 }

@@ -17,14 +17,19 @@ import (
 
 func envCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "env NAME", Short: "Print the variables that point plain Terraform at a name", Args: oneName,
-		Long: `Print the variables that point plain Terraform at a name. It calls nobody.
+		Use:   "env NAME",
+		Short: "Print the variables that point plain Terraform at a state that lockd stores",
+		Args:  oneName,
+		Long: `Print the variables that point plain Terraform at the state that lockd stores as NAME.
+It does not call the daemon.
 With a token, Terraform's password is printed as a reference to $LOCKD_TOKEN, never as the token itself.`,
 		Example: `  eval "$(lockd env prod/network)" && terraform apply`,
 	}
-	return calling(cmd, func(c caller, args []string) error {
-		variables := append(tfconfig.Addresses(c.Addr(), args[0]), tfconfig.Retries(time.Duration(lease.DefaultPolicy().TTL.Value))...)
-		if file := cmd.Flag("ca-cert").Value.String(); file != "" {
+	return callsDaemon(cmd, func(c caller, args []string) error {
+		defaultTTL := time.Duration(lease.DefaultPolicy().TTL.Value)
+		variables := append(tfconfig.Addresses(c.Addr(), args[0]), tfconfig.Retries(defaultTTL)...)
+		file := cmd.Flag("ca-cert").Value.String()
+		if file != "" {
 			trust, err := tfhttp.Trust(file)
 			if err != nil {
 				return err
@@ -37,9 +42,9 @@ With a token, Terraform's password is printed as a reference to $LOCKD_TOKEN, ne
 		}
 		byReference := token != "" && token == parse.Trim(os.Getenv("LOCKD_TOKEN")) && !c.json
 		if token != "" && !byReference {
-			fmt.Fprintln(cmd.ErrOrStderr(), "lockd: set TF_HTTP_PASSWORD to the token too; it is not printed")
+			cmd.PrintErrln("lockd: set TF_HTTP_PASSWORD to the token too; it is not printed")
 		} else if token == "" && !strings.HasPrefix(c.Addr(), "http://127.") {
-			fmt.Fprintln(cmd.ErrOrStderr(), "lockd: if this daemon has access control, export LOCKD_TOKEN first, or use lockd run")
+			cmd.PrintErrln("lockd: if this daemon has access control, export LOCKD_TOKEN first, or use lockd run")
 		}
 		byName := map[string]string{}
 		for _, v := range variables {

@@ -6,13 +6,14 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/lockd/lockd/internal/parse"
 )
 
 const (
-	// variableAnnotation gives a flag another variable than its name implies.
+	// variableAnnotation is the annotation in which [setVariable] keeps a flag's variable.
 	variableAnnotation = "variable"
 	// noVariable is the variable of a flag that has none.
 	noVariable = ""
@@ -20,20 +21,35 @@ const (
 
 // flagsFromEnvironment fills each flag that was not given from its variable: --soft-timeout from LOCKD_SOFT_TIMEOUT.
 func flagsFromEnvironment(flags *pflag.FlagSet) error {
+	set := func(flag *pflag.Flag, value string) error { return setFlag(flags, flag, value) }
+	return errors.Join(fillFromVariables(flags, os.Getenv, set)...)
+}
+
+// fillFromVariables calls set for each flag that was not given and whose variable is not blank.
+func fillFromVariables(flags *pflag.FlagSet, getenv func(string) string, set func(*pflag.Flag, string) error) []error {
 	var failures []error
 	flags.VisitAll(func(flag *pflag.Flag) {
 		variable := variableOf(flag)
-		value := parse.Trim(os.Getenv(variable))
+		value := parse.Trim(getenv(variable))
 		if flag.Changed || value == "" {
 			return
 		}
-		useSwitchFlag(flag)
-		err := flags.Set(flag.Name, value)
+		err := set(flag, value)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", variable, err))
 		}
 	})
-	return errors.Join(failures...)
+	return failures
+}
+
+func setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value string) error {
+	useSwitchFlag(flag)
+	return flags.Set(flag.Name, value)
+}
+
+// setVariable makes a flag read another variable than the one that its name implies.
+func setVariable(cmd *cobra.Command, flag, variable string) {
+	cmd.Flag(flag).Annotations = map[string][]string{variableAnnotation: {variable}}
 }
 
 // variableOf returns the environment variable that sets flag, or [noVariable].

@@ -31,6 +31,14 @@ func durationVar(cmd *cobra.Command, d *time.Duration, name, usage string) {
 	cmd.Flags().Var((*durationFlag)(d), name, usage)
 }
 
+func whoVar(cmd *cobra.Command, who *string) {
+	cmd.Flags().StringVar(who, "who", "", "the name to record as yours (default user@host)")
+}
+
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print the result as JSON")
+}
+
 // timeFlag is zero until it is set.
 type timeFlag time.Time
 

@@ -18,17 +18,17 @@ func freezeCommand() *cobra.Command {
 	var request lease.FreezeRequest
 	cmd := &cobra.Command{
 		Use:   "freeze PATTERN --for DURATION --reason TEXT",
-		Short: "Grant no new apply on any name that matches, for a while",
-		Long: "Grant no new apply on any name that matches, even one that has never been used. " +
-			"Runs under way finish, and plans go on.\n" +
-			"It binds only runs that use the daemon. With no PATTERN, list the freezes in force.",
+		Short: "Block new applies on every name that matches a pattern, for a set time",
+		Long: `Block new applies on every name that matches PATTERN, even on names that have never been used.
+Runs that have already started finish, and plans are not blocked. A freeze binds only runs that use the daemon.
+With no PATTERN, list the freezes in force.`,
 		Example: "  lockd freeze 's3/acme-state/prod/**' --for 3d --reason 'end of quarter'",
 		Args:    patternArgs(0),
 	}
-	durationVar(cmd, (*time.Duration)(&request.For), "for", "how long")
-	cmd.Flags().StringVar(&request.Reason, "reason", "", "why, for those who are kept out")
-	cmd.Flags().StringVar(&request.Who, "who", "", "your name (default user@host)")
-	return calling(cmd, func(c caller, args []string) error {
+	durationVar(cmd, (*time.Duration)(&request.For), "for", "how long the freeze lasts")
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "the reason, which is shown to the runs that are blocked")
+	whoVar(cmd, &request.Who)
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		switch {
 		case len(args) == 0 && request.For == 0:
 			return showFreezes(c)
@@ -52,7 +52,7 @@ func freezeCommand() *cobra.Command {
 	})
 }
 
-// patternArgs allows for a shell that has expanded the pattern.
+// patternArgs checks for one PATTERN. More than one usually means that the shell expanded a pattern without quotes.
 func patternArgs(least int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > 1 {
@@ -63,10 +63,11 @@ func patternArgs(least int) cobra.PositionalArgs {
 	}
 }
 
-// warnIfNothingMatches is a courtesy, so it looks at one page of names, and says nothing when in doubt.
+// warnIfNothingMatches warns of a pattern that is probably misspelt. It reads one page of names, and says nothing if
+// there are more.
 func warnIfNothingMatches(c caller, cmd *cobra.Command, pattern string) {
 	start, _, _ := strings.Cut(pattern, "*")
-	known, err := c.Names(c.ctx, strings.TrimSuffix(start, "/"), lease.Page{Limit: 1000})
+	known, err := c.Names(c.ctx, strings.TrimSuffix(start, "/"), lease.Page{Limit: largestPage})
 	if err != nil || known.Next != "" {
 		return
 	}
@@ -103,10 +104,14 @@ func printFreezes(c caller, freezes []lease.Freeze) {
 
 func thawCommand() *cobra.Command {
 	var request lease.ThawRequest
-	cmd := &cobra.Command{Use: "thaw PATTERN", Short: "End the freeze that has this pattern", Args: patternArgs(1)}
-	cmd.Flags().StringVar(&request.Reason, "reason", "", "why, for the daemon's log")
-	cmd.Flags().StringVar(&request.Who, "who", "", "your name (default user@host)")
-	return calling(cmd, func(c caller, args []string) error {
+	cmd := &cobra.Command{
+		Use:   "thaw PATTERN",
+		Short: "End the freeze that has exactly this pattern",
+		Args:  patternArgs(1),
+	}
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "the reason, which goes into the daemon's log")
+	whoVar(cmd, &request.Who)
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		request.Pattern = args[0]
 		ended, err := c.Thaw(c.ctx, request)
 		if err != nil {

@@ -14,9 +14,6 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// largestPage is the most that a daemon lists at a time.
-const largestPage = 1000
-
 func historyCommand() *cobra.Command {
 	var filter lease.Filter
 	var since time.Duration
@@ -26,24 +23,24 @@ func historyCommand() *cobra.Command {
 		Example: "  lockd history prod/network\n  lockd history --all --since 12h --unclean",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	all := cmd.Flags().Bool("all", false, "show every name's, or those of the names that start with PREFIX")
-	limit := cmd.Flags().Int("limit", 100, "how many to show; with --since, all unless this is given")
-	cmd.Flags().StringVar(&filter.Prefix, "prefix", "", "with --all, the same as PREFIX")
+	all := cmd.Flags().Bool("all", false, "show the leases of every name, or of the names that start with PREFIX")
+	limit := cmd.Flags().Int("limit", 100, "how many leases to show; --since shows all unless this is given")
+	cmd.Flags().StringVar(&filter.Prefix, "prefix", "", "with --all, show only the names that start with this")
 	cmd.Flags().BoolVar(&filter.Unclean, "unclean", false, "show only runs that may have left unrecorded work")
-	durationVar(cmd, &since, "since", "show only what ended within this time, such as 12h or 3d")
-	return calling(cmd, func(c caller, args []string) error {
+	durationVar(cmd, &since, "since", "show only the leases that ended within this time, such as 12h or 3d")
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		switch {
 		case !*all && len(args) == 0:
 			return errors.New("give a NAME, or --all for every name")
 		case *limit < 0:
 			return errors.New("--limit must not be negative")
 		}
-		most := cmp.Or(*limit, 100)
+		wanted := cmp.Or(*limit, 100)
 		if since > 0 {
 			filter.Since = time.Now().Add(-since)
 		}
 		if since > 0 && !cmd.Flags().Changed("limit") {
-			most = -1
+			wanted = -1
 		}
 		name := cmd.Flags().Arg(0)
 		list := func(page lease.Page) (lease.History, error) { return historyOf(c, name, filter, page) }
@@ -51,7 +48,7 @@ func historyCommand() *cobra.Command {
 			filter.Prefix = cmp.Or(name, filter.Prefix)
 			list = func(page lease.Page) (lease.History, error) { return c.Endings(c.ctx, filter, page) }
 		}
-		history, err := gather(list, most)
+		history, err := collectHistory(list, wanted)
 		if err != nil {
 			return err
 		}
@@ -77,17 +74,18 @@ func historyOf(c caller, name string, filter lease.Filter, page lease.Page) (lea
 	return history, err
 }
 
-// gather reads pages until it has most leases, or all of them if that is negative.
-func gather(list func(lease.Page) (lease.History, error), most int) (lease.History, error) {
+// collectHistory reads pages until it has the wanted number of leases, or all of them if that is negative.
+func collectHistory(list func(lease.Page) (lease.History, error), wanted int) (lease.History, error) {
 	found := lease.History{Leases: []lease.Ended{}}
 	for {
 		page := lease.Page{After: found.Next, Limit: largestPage}
-		if most >= 0 {
-			page.Limit = min(largestPage, most-len(found.Leases))
+		if wanted >= 0 {
+			page.Limit = min(largestPage, wanted-len(found.Leases))
 		}
 		part, err := list(page)
-		found.Leases, found.Next = append(found.Leases, part.Leases...), part.Next
-		if err != nil || found.Next == "" || len(found.Leases) == most {
+		found.Leases = append(found.Leases, part.Leases...)
+		found.Next = part.Next
+		if err != nil || found.Next == "" || len(found.Leases) == wanted {
 			return found, err
 		}
 	}

@@ -11,7 +11,7 @@ func lintCommand() *cobra.Command {
 	var asJSON, fix bool
 	cmd := &cobra.Command{
 		Use:   "lint [PATH...]",
-		Short: "Find the timeouts that will orphan a lock",
+		Short: "Find the settings in pipelines and manifests that would kill an apply or orphan its lock",
 		Long: `Check GitHub workflows, GitLab CI files, Kubernetes manifests and lockd's configuration for what would
 kill an apply or leave its state unlocked. It follows each job into the repository's scripts, Makefiles and backends.
 A PATH is a file, a folder (default .) or - for standard input. It needs no daemon and no network.
@@ -19,8 +19,10 @@ A PATH is a file, a folder (default .) or - for standard input. It needs no daem
 To silence a finding, put "# lockd:ignore RULE reason" on its line or above it.
 
 Exit codes: 0 clean, notes aside; 1 a warning or an error; 2 a named file could not be read, or fixed.`,
-		Example: "  lockd lint\n  lockd lint --fix\n  helm template ./chart | lockd lint -\n  lockd lint " +
-			"--format sarif > lockd.sarif",
+		Example: `  lockd lint
+  lockd lint --fix
+  helm template ./chart | lockd lint -
+  lockd lint --format sarif > lockd.sarif`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			if asJSON && !cmd.Flags().Changed("format") {
 				format = "json"
@@ -52,8 +54,8 @@ Exit codes: 0 clean, notes aside; 1 a warning or an error; 2 a named file could 
 			return unreadable
 		},
 	}
-	cmd.Flags().StringVar(&format, "format", "text", "text, json or sarif")
+	cmd.Flags().StringVar(&format, "format", "text", "the output format: text, json or sarif")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "the same as --format json")
-	cmd.Flags().BoolVar(&fix, "fix", false, "make the fixes that are certain, and report the rest")
+	cmd.Flags().BoolVar(&fix, "fix", false, "edit the files where a fix needs no judgement, and report the rest")
 	return cmd
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -18,7 +17,7 @@ func parseLine(args []string, getenv func(string) string) ([]string, error) {
 	if !ok {
 		return nil, nil
 	}
-	isHiddenFlag := func(arg string) bool {
+	isUnknownFlag := func(arg string) bool {
 		name, _, _ := strings.Cut(arg, "=")
 		return strings.HasPrefix(name, "-") && lint.IsUnknown(name)
 	}
@@ -28,26 +27,18 @@ func parseLine(args []string, getenv func(string) string) ([]string, error) {
 			flag.Changed = true
 			return nil
 		}
-		useSwitchFlag(flag)
-		return flags.Set(flag.Name, value)
+		return setFlag(flags, flag, value)
 	}
-	err := flags.ParseAll(slices.DeleteFunc(slices.Clone(args[1:]), isHiddenFlag), set)
+	err := flags.ParseAll(slices.DeleteFunc(slices.Clone(args[1:]), isUnknownFlag), set)
 	if errors.Is(err, pflag.ErrHelp) {
 		return nil, nil
 	}
-	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "LOCKD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		variable = append(flag.Annotations[variableAnnotation], variable)[0]
-		if err != nil || flag.Changed || getenv(variable) == "" {
-			return
-		}
-		err = set(flag, getenv(variable))
-		if err != nil {
-			err = fmt.Errorf("%s: %w", variable, err)
-		}
-	})
 	if err != nil {
 		return nil, err
+	}
+	failures := fillFromVariables(flags, getenv, set)
+	if len(failures) > 0 {
+		return nil, failures[0]
 	}
 	operands, command := flags.Args(), []string(nil)
 	dash := flags.ArgsLenAtDash()
@@ -56,12 +47,13 @@ func parseLine(args []string, getenv func(string) string) ([]string, error) {
 	}
 	noDaemon := flags.Lookup("no-daemon")
 	if dash == 1 && !lint.IsUnknown(operands[0]) && noDaemon != nil && noDaemon.Value.String() == "true" {
-		return nil, errors.New("a NAME is a lease on a daemon, which --no-daemon (LOCKD_NO_DAEMON) rules out")
+		return nil, errNameNeedsDaemon
 	}
 	return operands, checkOperands(newCommand(), operands, command)
 }
 
-// checkOperands asks a command whether it takes these. A word that is not known may be a name, flags or nothing.
+// checkOperands checks operands as cmd itself would. It leaves out each word that is filled in at run time, since
+// that may turn out to be a name, flags or nothing.
 func checkOperands(cmd *cobra.Command, operands, command []string) error {
 	known := slices.DeleteFunc(slices.Clone(operands), lint.IsUnknown)
 	if command == nil && len(known) < len(operands) && len(known) <= 1 {

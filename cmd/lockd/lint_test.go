@@ -21,7 +21,8 @@ func lintExecute(stdin string, args ...string) (code int, stdout, stderr string)
 
 func TestLintAndExplain(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := os.WriteFile("ci.yml", []byte(lintWorkflow), 0o600); err != nil {
+	err := os.WriteFile("ci.yml", []byte(lintWorkflow), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	const onlyANote = "apiVersion: v1\nkind: Pod\n# lockd:ignore\n"
@@ -64,7 +65,8 @@ func TestLintJSONHasTheFieldsOfTheContract(t *testing.T) {
 			Line                                    int
 		}
 	}
-	if err := json.Unmarshal([]byte(stdout), &report); err != nil || len(report.Findings) != 1 {
+	err := json.Unmarshal([]byte(stdout), &report)
+	if err != nil || len(report.Findings) != 1 {
 		t.Fatalf("%v\n%s", err, stdout)
 	}
 	f := report.Findings[0]

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +20,7 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// places is the table of what lockd locks and lockd reap can look into.
+// places lists the kinds of place, such as a bucket or a table, that `lockd locks` and `lockd reap` can search.
 func places() []marker.Place {
 	forTerraform := []marker.Place{s3.BucketPlace, s3.TablePlace, gcs.Place, azurerm.Place, kubernetes.Place}
 	return append(forTerraform, pulumi.Places...)
@@ -46,9 +45,10 @@ func surveyOf(address string) (marker.Survey, error) {
 		address, placeForms("\n"))
 }
 
-// surveying makes cmd a command that goes through a place. report shows what it found, even if that is not all.
-func surveying(cmd *cobra.Command, reap func() bool, report func(caller, []marker.Finding) error) *cobra.Command {
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+// inspectsPlace makes cmd list the locks in the PLACE that is its argument, and remove the dead ones if reap says so.
+// report prints the findings, also if the listing failed part of the way through.
+func inspectsPlace(cmd *cobra.Command, reap func() bool, report func(caller, []marker.Finding) error) *cobra.Command {
+	asJSON := jsonFlag(cmd)
 	cmd.Long += "\n\nIt needs no daemon, and finds the service and its credentials as the service's own tools do. " +
 		"PLACE is one of:\n  " + placeForms("\n  ")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
@@ -72,62 +72,36 @@ func surveying(cmd *cobra.Command, reap func() bool, report func(caller, []marke
 		if err != nil && len(findings) == 0 {
 			return err
 		}
-		unprinted := report(caller{ctx: ctx, out: cmd.OutOrStdout(), json: *asJSON}, findings)
-		return errors.Join(unprinted, err, failures(findings))
+		printErr := report(caller{ctx: ctx, out: cmd.OutOrStdout(), json: *asJSON}, findings)
+		return errors.Join(printErr, err, failures(findings))
 	}
 	return cmd
 }
 
-// failures names the first few, since one cause tends to fail them all.
+// failures joins the errors of the first few findings only, since one cause tends to fail them all.
 func failures(findings []marker.Finding) error {
-	const most = 5
+	const maxShown = 5
 	var all []error
 	for _, f := range findings {
 		if f.Err != nil {
 			all = append(all, f.Err)
 		}
 	}
-	if len(all) > most {
-		all = append(all[:most], fmt.Errorf("and %d more", len(all)-most))
+	if len(all) > maxShown {
+		all = append(all[:maxShown], fmt.Errorf("and %d more", len(all)-maxShown))
 	}
 	return errors.Join(all...)
-}
-
-// progressLine rewrites one line of a terminal. Elsewhere it shows nothing, as cron mails whatever is printed.
-type progressLine struct {
-	out     *os.File
-	visible bool
-	last    time.Time
-	shown   bool
-}
-
-func newProgressLine(out *os.File) *progressLine {
-	info, err := out.Stat()
-	return &progressLine{out: out, visible: err == nil && info.Mode()&os.ModeCharDevice != 0}
-}
-
-func (p *progressLine) show(objects, locks int) {
-	if p.visible && time.Since(p.last) >= 100*time.Millisecond {
-		p.last, p.shown = time.Now(), true
-		fmt.Fprintf(p.out, "\rlockd: looked at %s, found %s\x1b[K", counted(objects, "object"), counted(locks, "lock"))
-	}
-}
-
-func (p *progressLine) erase() {
-	if p.shown {
-		fmt.Fprint(p.out, "\r\x1b[K")
-	}
 }
 
 func locksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "locks PLACE",
 		Short: "List the locks in a bucket, table, container or namespace, and whether their runs are alive",
-		Long: "List every lock in a place with a verdict: alive, dead, or unknown if lockd cannot judge it. " +
+		Long: "List every lock in PLACE with a verdict: alive, dead, or unknown if lockd cannot judge it. " +
 			"Also list the states whose last apply did not finish.",
 		Example: "  lockd locks s3://acme-state/prod/",
 	}
-	return surveying(cmd, func() bool { return false }, showLocks)
+	return inspectsPlace(cmd, func() bool { return false }, showLocks)
 }
 
 func showLocks(c caller, findings []marker.Finding) error {
@@ -183,13 +157,13 @@ func (c caller) unfinishedTable(endings []lease.Ended) {
 	c.table(rows)
 }
 
-// errNoPlace means that a name does not tell in which place its state's note would lie.
+// errNoPlace means that a name does not show which bucket or table holds its state's note.
 var errNoPlace = errors.New("the name does not say where its backend keeps locks")
 
-// ackInBackend records in a state's note who has looked at its unclean ending and why. It returns that ending, or nil
-// if none waited. place may be empty.
+// ackInBackend records in a state's note who acknowledged its unclean ending and why. It returns that ending, or nil
+// if there was none. place may be empty.
 func ackInBackend(ctx context.Context, name, place, who, reason string) (*lease.Ended, error) {
-	survey, err := surveyHolding(name, place)
+	survey, err := surveyForName(name, place)
 	if err != nil {
 		return nil, err
 	}
@@ -205,7 +179,7 @@ func ackInBackend(ctx context.Context, name, place, who, reason string) (*lease.
 	return nil, nil
 }
 
-func surveyHolding(name, place string) (marker.Survey, error) {
+func surveyForName(name, place string) (marker.Survey, error) {
 	if place != "" {
 		return surveyOf(place)
 	}

@@ -11,8 +11,12 @@ import (
 )
 
 func policyCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "policy NAME", Short: "Show the rules in force for a name, and the lines that set them", Args: oneName}
-	return calling(cmd, func(c caller, args []string) error {
+	cmd := &cobra.Command{
+		Use:   "policy NAME",
+		Short: "Show the policy in force for a name, and the lines of the configuration that set it",
+		Args:  oneName,
+	}
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		p, err := c.Policy(c.ctx, args[0])
 		if err != nil {
 			return err
@@ -20,9 +24,14 @@ func policyCommand() *cobra.Command {
 		return show(c, p, func() {
 			rows := [][]string{
 				{"KEY", "VALUE", "SET AT"},
-				settingRow("ttl", p.TTL), settingRow("soft_timeout", p.SoftTimeout), settingRow("timeout", p.Timeout),
-				settingRow("unwatched_ttl", p.UnwatchedTTL), settingRow("on_crash", p.OnCrash),
-				settingRow("on_loss", p.OnLoss), settingRow("share_plans", p.SharePlans), settingRow("keep_versions", p.KeepVersions),
+				settingRow("ttl", p.TTL),
+				settingRow("soft_timeout", p.SoftTimeout),
+				settingRow("timeout", p.Timeout),
+				settingRow("unwatched_ttl", p.UnwatchedTTL),
+				settingRow("on_crash", p.OnCrash),
+				settingRow("on_loss", p.OnLoss),
+				settingRow("share_plans", p.SharePlans),
+				settingRow("keep_versions", p.KeepVersions),
 			}
 			c.table(rows)
 			if p == lease.DefaultPolicy() {

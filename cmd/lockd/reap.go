@@ -12,13 +12,13 @@ func reapCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reap PLACE",
 		Short: "Remove the locks of dead runs from a bucket, table, container or namespace",
-		Long: "Remove the locks that `lockd locks` calls dead, and only those, so that plain Terraform gets in. " +
+		Long: "Remove the locks that `lockd locks` calls dead, and only those, so that plain Terraform can run. " +
 			"The next lockd run is still told of an apply that did not finish.",
 		Example: "  lockd reap s3://acme-state --dry-run",
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "say what would be removed, and change nothing")
 	report := func(c caller, findings []marker.Finding) error { return showReaped(c, findings, *dryRun) }
-	return surveying(cmd, func() bool { return !*dryRun }, report)
+	return inspectsPlace(cmd, func() bool { return !*dryRun }, report)
 }
 
 func showReaped(c caller, findings []marker.Finding, dryRun bool) error {

@@ -13,12 +13,13 @@ func releaseCommand() *cobra.Command {
 	force := cmd.Flags().Bool("force", false, "revoke a run's lease too, even if the run is alive. "+
 		"Its writes are then refused only where lockd stores the state; elsewhere it can write until it has stopped")
 	i := interventionFlags(cmd)
-	return calling(cmd, func(c caller, args []string) error {
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		if *force {
 			return intervene(c, args[0], *i, c.Revoke, "revoked the lease of")
 		}
 		err := intervene(c, args[0], *i, c.Unhold, "ended the hold of")
-		if held, ok := errors.AsType[*lease.HeldError](err); ok {
+		held, isHeld := errors.AsType[*lease.HeldError](err)
+		if isHeld {
 			held.Reason += ", so only --force would end it"
 		}
 		return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,15 +14,19 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
+var errNameNeedsDaemon = errors.New("a NAME is a lease on a daemon, which --no-daemon (LOCKD_NO_DAEMON) rules out")
+
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [NAME] [flags] -- COMMAND...",
 		Short: "Run a command with locks that free themselves",
-		Long: `Run COMMAND: terraform, tofu, terragrunt or pulumi, or a script or Makefile that starts them. Each state's lock,
-in the backend that it has, lasts while the run is alive and frees itself if the run dies. No daemon is needed; with
-one, runs also queue fairly and follow its policies. On any other backend the command keeps its own locking.
+		Long: `Run COMMAND, which is terraform, tofu, terragrunt or pulumi, or a script or Makefile that starts them.
+Each state is locked in its own backend. The lock lasts while the run is alive, and frees itself if the run dies.
+No daemon is needed. With one, runs also queue fairly and follow its policies. On a backend that lockd does not
+cover, the command keeps its own locking.
 
-With NAME, wait for the daemon's lease on that name too. An empty backend "http" {} keeps its state in lockd, under NAME.
+With NAME, the run also waits for the daemon's lease on that name. A module with an empty backend "http" {} block
+then keeps its state in lockd, under NAME.
 
 On SIGINT, SIGTERM or SIGHUP, at the soft timeout, on lockd cancel, or if the lease is lost, the command gets one
 SIGINT and time to finish. Whatever is left is killed at --timeout or after --grace (with neither, 30 minutes).
@@ -40,8 +45,7 @@ Exit codes: the command's own; 75 the lock was not granted in time; 123 it was l
 		spec, dash := readSpec(), cmd.ArgsLenAtDash()
 		spec.Argv = args[dash:]
 		if dash > 0 && spec.Mode == run.NoDaemon {
-			return errors.New("a NAME is a lease on a daemon, which --no-daemon (LOCKD_NO_DAEMON) rules out; " +
-				"leave the NAME out, and each state's own lock is used")
+			return fmt.Errorf("%w; leave the NAME out, and each state's own lock is used", errNameNeedsDaemon)
 		}
 		if dash > 0 {
 			spec.Name, spec.Mode = args[0], run.WithDaemon
@@ -55,29 +59,35 @@ Exit codes: the command's own; 75 the lock was not granted in time; 123 it was l
 	return cmd
 }
 
-// ownFlags are not among those that a run's shims get as they are: the limits cover the run as a whole, and the token is a secret.
-var ownFlags = []string{"soft-timeout", "timeout", "soft-deadline", "deadline", "token"}
+// flagsNotForShims are the flags that a run does not pass on to its shims: the limits cover the run as a whole, and
+// the token is a secret.
+var flagsNotForShims = []string{"soft-timeout", "timeout", "soft-deadline", "deadline", "token"}
 
 // runFlags gives cmd the flags of a run, and returns the function that reads them once they are parsed.
 func runFlags(cmd *cobra.Command) (read func() run.Spec) {
 	spec := run.Spec{Started: time.Now()}
 	var grace time.Duration
 	readDaemon := modeFlags(cmd)
-	durationVar(cmd, &spec.TTL, "ttl", "how long the lock outlasts a lost machine (default 2m, or the policy's)")
-	durationVar(cmd, &spec.Wait, "wait", "how long to wait for it; 0s for not at all (default for ever)")
+	durationVar(cmd, &spec.TTL, "ttl",
+		"how long the lock lasts after its last renewal, if the machine is lost (default 2m, or the policy's)")
+	durationVar(cmd, &spec.Wait, "wait", "how long to wait for the lock; 0s means not at all (default for ever)")
 	durationVar(cmd, &spec.SoftTimeout, "soft-timeout", "stop the command gently this long after lockd run started")
-	durationVar(cmd, &spec.Timeout, "timeout", "kill it this long after lockd run started")
-	durationVar(cmd, &grace, "grace", "kill it this long after a stop began")
-	timeVar(cmd, &spec.SoftDeadline, "soft-deadline", "stop it gently at this RFC 3339 `TIME`, which several steps can share")
-	timeVar(cmd, &spec.Deadline, "deadline", "kill it at this RFC 3339 `TIME`, which several steps can share")
+	durationVar(cmd, &spec.Timeout, "timeout", "kill the command this long after lockd run started")
+	durationVar(cmd, &grace, "grace", "kill the command this long after a gentle stop began")
+	timeVar(cmd, &spec.SoftDeadline, "soft-deadline",
+		"stop the command gently at this RFC 3339 `TIME`, which several steps can share")
+	timeVar(cmd, &spec.Deadline, "deadline", "kill the command at this RFC 3339 `TIME`, which several steps can share")
 	flags := cmd.Flags()
-	flags.BoolVar(&spec.Shared, "shared", false, "run beside other shared runs; for plans")
-	flags.BoolVar(&spec.Strict, "strict", false, "exit 125 where a dead run would leave a lock that lockd cannot free")
-	flags.BoolVar(&spec.AllowOtherModule, "allow-other-module", false, "go on though the state seems to be another root module's")
-	flags.StringVar(&spec.Who, "who", "", "the holder's name (default user@host)")
-	flags.StringVar(&spec.Operation, "operation", "", "what the run does, such as plan or apply (default from the command)")
-	flags.StringVar(&spec.Reason, "reason", "", "why, for those who wait")
-	flags.StringVar(&spec.URL, "url", "", "where the run can be followed (default the CI run's)")
+	flags.BoolVar(&spec.Shared, "shared", false, "share the lock with other shared runs, as plans can")
+	flags.BoolVar(&spec.Strict, "strict", false,
+		"refuse to run, with exit code 125, where a dead run would leave a lock that lockd cannot free")
+	flags.BoolVar(&spec.AllowOtherModule, "allow-other-module", false,
+		"run even if the state that lockd stores seems to belong to another root module")
+	flags.StringVar(&spec.Who, "who", "", "the name to show as the lock's holder (default user@host)")
+	flags.StringVar(&spec.Operation, "operation", "",
+		"what the run does, such as plan or apply (default from the command)")
+	flags.StringVar(&spec.Reason, "reason", "", "the reason for the run, which is shown to those who wait")
+	flags.StringVar(&spec.URL, "url", "", "the URL at which the run can be followed (default the CI job's)")
 	return func() run.Spec {
 		spec.Daemon = readDaemon()
 		if !flags.Changed("wait") {
@@ -91,7 +101,7 @@ func runFlags(cmd *cobra.Command) (read func() run.Spec) {
 			if value == "" && flag.Value.Type() == "duration" {
 				value = "0s"
 			}
-			if !slices.Contains(ownFlags, flag.Name) {
+			if !slices.Contains(flagsNotForShims, flag.Name) {
 				spec.Flags = append(spec.Flags, "--"+flag.Name+"="+value)
 			}
 		})
@@ -103,7 +113,7 @@ func runFlags(cmd *cobra.Command) (read func() run.Spec) {
 func modeFlags(cmd *cobra.Command) (read func() run.Daemon) {
 	options := daemonFlags(cmd)
 	noDaemon := cmd.Flags().Bool("no-daemon", false,
-		"use only the backend's own lock; =false insists on a daemon (default: use one if it listens)")
+		"use only the backend's own lock; --no-daemon=false requires a daemon (default: use one if it listens)")
 	return func() run.Daemon {
 		d := run.Daemon{Addr: options.Addr, Token: options.Token, Audience: options.Audience, CACert: options.CACert}
 		switch {
@@ -118,7 +128,8 @@ func modeFlags(cmd *cobra.Command) (read func() run.Daemon) {
 
 func nameAndCommand(cmd *cobra.Command, args []string) error {
 	const example = ", as in: lockd run -- terraform apply, or lockd run prod/network -- terraform apply"
-	switch dash := cmd.ArgsLenAtDash(); {
+	dash := cmd.ArgsLenAtDash()
+	switch {
 	case dash < 0 || dash == len(args):
 		return errors.New("put the command after --" + example)
 	case dash == 0:

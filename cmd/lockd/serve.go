@@ -25,11 +25,13 @@ func serveCommand() *cobra.Command {
 			"SIGINT and SIGTERM stop it, and release nothing: runs keep their leases through a restart.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if options.Log, err = newLog(logFormat, logLevel); err != nil {
+			options.Log, err = newLog(logFormat, logLevel)
+			if err != nil {
 				return err
 			}
 			if options.Store == "" {
-				if options.Store, err = defaultStore(); err != nil {
+				options.Store, err = defaultStore()
+				if err != nil {
 					return err
 				}
 			}
@@ -37,37 +39,50 @@ func serveCommand() *cobra.Command {
 			defer stop()
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
-			signal.Ignore(syscall.SIGPIPE) // a log that nobody reads any more must not cost runs their witness
+			signal.Ignore(syscall.SIGPIPE) // the daemon must outlive the reader of its log
 			options.Reload = reload
 			return daemon.Run(ctx, options)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Listen, "listen", strings.TrimPrefix(client.DefaultAddr, "http://"), "the `HOST:PORT` to serve on; any but loopback needs an access section in --config")
-	flags.StringVar(&options.TLSCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`, read again when it changes")
-	flags.StringVar(&options.TLSKey, "tls-key", "", "the PEM `FILE` with that certificate's key")
-	flags.IntVar(&options.MaxConnections, "max-connections", 0, "how many connections may be open; a quarter may queue for locks (default 16384, or half the limit on open files)")
-	storageFlags(cmd, &options.Storage, "a folder, etcd://H:P,H:P/PREFIX or consul://H:P/PREFIX (default $XDG_STATE_HOME/lockd, or ~/.local/state/lockd)")
-	flags.StringVar(&options.Config, "config", "", "a YAML `FILE` of policies and access rules")
-	flags.StringVar(&options.StateKeyFile, "state-key-file", "", "encrypt state with the first key in this `FILE`, and read it with any; one comes from: openssl rand -base64 32")
-	flags.StringVar(&logFormat, "log-format", "text", "text or json")
-	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&options.Listen, "listen", strings.TrimPrefix(client.DefaultAddr, "http://"),
+		"the `HOST:PORT` to serve on; any address but loopback needs an access section in --config")
+	flags.StringVar(&options.TLSCert, "tls-cert", "",
+		"serve HTTPS with the certificate chain in this PEM `FILE`, which is read again when it changes")
+	flags.StringVar(&options.TLSKey, "tls-key", "", "the PEM `FILE` with the private key for --tls-cert")
+	flags.IntVar(&options.MaxConnections, "max-connections", 0,
+		"how many connections may be open, of which a quarter may wait for locks "+
+			"(default 16384, or half the limit on open files)")
+	storageFlags(cmd, &options.Storage,
+		"where to keep leases and state: a folder, etcd://HOST:PORT,HOST:PORT/PREFIX or consul://HOST:PORT/PREFIX "+
+			"(default $XDG_STATE_HOME/lockd, or ~/.local/state/lockd)")
+	flags.StringVar(&options.Config, "config", "", "a YAML `FILE` of policies, access rules and notifications")
+	flags.StringVar(&options.StateKeyFile, "state-key-file", "",
+		"encrypt state with the first key in this `FILE`, and decrypt it with any of its keys; "+
+			"make a key with: openssl rand -base64 32")
+	flags.StringVar(&logFormat, "log-format", "text", "the format of the log: text or json")
+	flags.StringVar(&logLevel, "log-level", "info", "the lowest level to log: debug, info, warn or error")
 	return cmd
 }
 
 func storageFlags(cmd *cobra.Command, storage *daemon.Storage, storeUsage string) {
 	flags := cmd.Flags()
 	flags.StringVar(&storage.Store, "store", "", storeUsage)
-	flags.StringVar(&storage.StateS3, "state-s3", "", "keep the bytes of state in `s3://BUCKET/PREFIX`, and only a pointer in the store; the AWS_… variables say the rest")
-	flags.Uint32Var(&storage.StateQuotaMiB, "state-quota", 0, "the `MiB` that all state may take after compression (default 512 in etcd and Consul, else no limit)")
+	flags.StringVar(&storage.StateS3, "state-s3", "",
+		"keep the content of state in `s3://BUCKET/PREFIX`, and only a pointer in the store; "+
+			"the AWS_… variables give the endpoint and credentials")
+	flags.Uint32Var(&storage.StateQuotaMiB, "state-quota", 0,
+		"the `MiB` that all state may take after compression (default 512 in etcd and Consul, else no limit)")
 }
 
 func newLog(format, levelName string) (*slog.Logger, error) {
 	var level slog.Level
-	if level.UnmarshalText([]byte(levelName)) != nil {
+	err := level.UnmarshalText([]byte(levelName))
+	if err != nil {
 		return nil, fmt.Errorf("--log-level is %q; it must be debug, info, warn or error", levelName)
 	}
-	switch options := (&slog.HandlerOptions{Level: level}); strings.ToLower(format) {
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(format) {
 	case "text":
 		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
 	case "json":
@@ -77,7 +92,8 @@ func newLog(format, levelName string) (*slog.Logger, error) {
 }
 
 func defaultStore() (string, error) {
-	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+	dir := os.Getenv("XDG_STATE_HOME")
+	if filepath.IsAbs(dir) {
 		return filepath.Join(dir, "lockd"), nil
 	}
 	home, err := os.UserHomeDir()

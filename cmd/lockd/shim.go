@@ -21,27 +21,28 @@ import (
 func shimCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "shim DIR",
-		Short: "Put lockd before every terraform, tofu and pulumi of a shell or a job",
+		Short: "Make every terraform, tofu and pulumi in a shell or a job run under lockd",
 		Long: `Write shims for terraform, tofu and pulumi into DIR, and print the line that puts them first on PATH.
-Each command that takes a lock then runs as under lockd run, which reads the LOCKD_ variables. Any other goes straight
-to the real program. Only programs that are on PATH get a shim, so call this after installing them.`,
+Each command that takes a lock then runs as it would under lockd run, with its settings from the LOCKD_ variables.
+Any other command goes straight to the real program. Only programs that are on PATH get a shim, so install them first.`,
 		Example: `  eval "$(lockd shim /tmp/lockd-shims)" && make deploy
   eval "$(lockd shim .lockd --timeout 55m)"`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" {
-				return errors.New("give one DIR to write the shims into, as in: " + `eval "$(lockd shim /tmp/lockd-shims)"`)
+				return errors.New("give one DIR to write the shims into, as in: " +
+					`eval "$(lockd shim /tmp/lockd-shims)"`)
 			}
 			return nil
 		},
 	}
 	var soft, hard time.Duration
-	durationVar(cmd, &soft, "soft-timeout", "stop gently whatever still runs this long from now, and start nothing more")
-	durationVar(cmd, &hard, "timeout", "kill whatever still runs this long from now")
+	durationVar(cmd, &soft, "soft-timeout", "this long from now, stop gently what still runs, and start nothing more")
+	durationVar(cmd, &hard, "timeout", "this long from now, kill what still runs")
 	// LOCKD_TIMEOUT is each command's own limit, and must not become one for the whole shell.
-	cmd.Flag("soft-timeout").Annotations = map[string][]string{variableAnnotation: {"LOCKD_JOB_SOFT_TIMEOUT"}}
-	cmd.Flag("timeout").Annotations = map[string][]string{variableAnnotation: {"LOCKD_JOB_TIMEOUT"}}
+	setVariable(cmd, "soft-timeout", "LOCKD_JOB_SOFT_TIMEOUT")
+	setVariable(cmd, "timeout", "LOCKD_JOB_TIMEOUT")
 	all := cmd.Flags().Bool("all", false, "also write shims for the programs that are not installed yet")
-	cmd.Flag("all").Annotations = map[string][]string{variableAnnotation: {"LOCKD_SHIM_ALL"}}
+	setVariable(cmd, "all", "LOCKD_SHIM_ALL")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		deadlines, err := jobDeadlines(soft, hard)
 		if err != nil {
@@ -77,12 +78,14 @@ to the real program. Only programs that are on PATH get a shim, so call this aft
 func jobDeadlines(soft, hard time.Duration) (variables []tfconfig.Variable, err error) {
 	soft, hard, err = lease.DefaultPolicy().Timeouts(soft, hard)
 	now := time.Now().UTC()
-	if soft > 0 {
-		variables = append(variables, tfconfig.Variable{Name: "LOCKD_SOFT_DEADLINE", Value: now.Add(soft).Format(time.RFC3339Nano)})
+	add := func(name string, timeout time.Duration) {
+		if timeout > 0 {
+			deadline := now.Add(timeout).Format(time.RFC3339Nano)
+			variables = append(variables, tfconfig.Variable{Name: name, Value: deadline})
+		}
 	}
-	if hard > 0 {
-		variables = append(variables, tfconfig.Variable{Name: "LOCKD_DEADLINE", Value: now.Add(hard).Format(time.RFC3339Nano)})
-	}
+	add("LOCKD_SOFT_DEADLINE", soft)
+	add("LOCKD_DEADLINE", hard)
 	return variables, err
 }
 

@@ -11,25 +11,29 @@ import (
 
 func stateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "state", Short: "List, read and bring back the versions of states", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:   "state",
+		Short: "List, read and restore the versions of the states that lockd stores",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(stateListCommand(), stateVersionsCommand(), stateGetCommand(), statePutCommand(), stateRestoreCommand(),
-		stateDiffCommand(), stateRekeyCommand(), statePurgeCommand())
+	cmd.AddCommand(
+		stateListCommand(), stateVersionsCommand(), stateGetCommand(), statePutCommand(),
+		stateRestoreCommand(), stateDiffCommand(), stateRekeyCommand(), statePurgeCommand(),
+	)
 	return cmd
 }
 
 func stateGetCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get NAME", Short: "Print a state, byte for byte", Args: oneName}
-	number := cmd.Flags().Uint64("version", 0, "the version, which may be a refused one (default the current one)")
+	number := cmd.Flags().Uint64("version", 0, "the version to print, even a refused one (default the current one)")
 	// CI jobs often set LOCKD_VERSION to say which lockd to install.
-	cmd.Flag("version").Annotations = map[string][]string{variableAnnotation: {"LOCKD_STATE_VERSION"}}
-	return calling(cmd, func(c caller, args []string) error { return c.ReadState(c.ctx, args[0], *number, c.out) })
+	setVariable(cmd, "version", "LOCKD_STATE_VERSION")
+	return callsDaemon(cmd, func(c caller, args []string) error { return c.ReadState(c.ctx, args[0], *number, c.out) })
 }
 
 func stateVersionsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "versions NAME", Short: "List the kept versions of a state, newest first", Args: oneName}
-	return calling(cmd, func(c caller, args []string) error {
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		kept, err := c.Versions(c.ctx, args[0], 0)
 		if err != nil {
 			return err

@@ -22,10 +22,13 @@ type stateDiff struct {
 
 func stateDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "diff NAME [VERSION]", Short: "Show which resources a version lists that the current state lacks", Args: cobra.RangeArgs(1, 2),
-		Long: "Compare a version, by default the last refused one, with the current state.\nIt prints the addresses of resources, and never a value.",
+		Use:   "diff NAME [VERSION]",
+		Short: "Show which resources a version of a state has that the current state lacks",
+		Long: `Compare a version of a state with the current state. VERSION defaults to the last refused one.
+It prints the addresses of resources, and never a value.`,
+		Args: cobra.RangeArgs(1, 2),
 	}
-	return calling(cmd, func(c caller, args []string) error {
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		kept, err := c.Versions(c.ctx, args[0], 0)
 		if err != nil {
 			return err
@@ -33,10 +36,8 @@ func stateDiffCommand() *cobra.Command {
 		diff := stateDiff{Name: args[0], Current: kept.Current}
 		if len(args) == 2 {
 			diff.Version, err = versionNumber(args[1])
-		} else if i := slices.IndexFunc(kept.Versions, func(v lease.Version) bool { return v.Refused != "" }); i >= 0 {
-			diff.Version = kept.Versions[i].Number
 		} else {
-			err = fmt.Errorf("%s keeps no refused version; name one to compare, as in: lockd state diff NAME 7", args[0])
+			diff.Version, err = lastRefused(args[0], kept.Versions)
 		}
 		if err != nil {
 			return err
@@ -54,7 +55,16 @@ func stateDiffCommand() *cobra.Command {
 	})
 }
 
-// resources has none for version 0.
+// lastRefused returns the newest refused version. versions come newest first.
+func lastRefused(name string, versions []lease.Version) (uint64, error) {
+	i := slices.IndexFunc(versions, func(v lease.Version) bool { return v.Refused != "" })
+	if i < 0 {
+		return 0, fmt.Errorf("%s keeps no refused version; name one to compare, as in: lockd state diff NAME 7", name)
+	}
+	return versions[i].Number, nil
+}
+
+// resources returns the resources that a version lists. Version 0 stands for no state, which lists none.
 func (c caller) resources(name string, version uint64) (tfstate.Resources, error) {
 	if version == 0 {
 		return nil, nil
@@ -63,7 +73,8 @@ func (c caller) resources(name string, version uint64) (tfstate.Resources, error
 	defer r.Close()
 	go func() { w.CloseWithError(c.ReadState(c.ctx, name, version, w)) }()
 	found, err := tfstate.Read(r)
-	if _, unreadable := errors.AsType[*tfstate.FormatError](err); unreadable {
+	_, unreadable := errors.AsType[*tfstate.FormatError](err)
+	if unreadable {
 		err = fmt.Errorf("cannot list the resources of version %d: %w", version, err)
 	}
 	return found, err

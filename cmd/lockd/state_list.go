@@ -13,19 +13,16 @@ import (
 )
 
 func (c caller) allStates(prefix string) ([]lease.State, error) {
-	all := []lease.State{}
-	for page := (lease.Page{Limit: 1000}); ; {
+	return allPages(lease.Page{Limit: largestPage}, func(page lease.Page) ([]lease.State, string, error) {
 		states, err := c.States(c.ctx, prefix, page)
-		if all, page.After = append(all, states.States...), states.Next; err != nil || states.Next == "" {
-			return all, err
-		}
-	}
+		return states.States, states.Next, err
+	})
 }
 
 func stateListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the names that have a state, or have had one", Args: cobra.NoArgs}
 	prefix := cmd.Flags().String("prefix", "", "show only the names that start with this")
-	return calling(cmd, func(c caller, _ []string) error {
+	return callsDaemon(cmd, func(c caller, _ []string) error {
 		states, err := c.allStates(*prefix)
 		if err != nil {
 			return err
@@ -38,10 +35,11 @@ func stateListCommand() *cobra.Command {
 			rows := [][]string{{"NAME", "VERSION", "WRITTEN", "BYTES", "WHO", "KEPT", "KEYS"}}
 			for _, s := range states {
 				current := []string{"none", "", "", ""}
-				if v := s.Current; v != nil {
-					current = versionCells(*v)
+				if s.Current != nil {
+					current = versionCells(*s.Current)
 				}
-				rows = append(rows, append(append([]string{s.Name}, current...), strconv.Itoa(s.Versions), strings.Join(s.Keys, ",")))
+				row := append([]string{s.Name}, current...)
+				rows = append(rows, append(row, strconv.Itoa(s.Versions), strings.Join(s.Keys, ",")))
 			}
 			c.table(rows)
 		})
@@ -49,17 +47,25 @@ func stateListCommand() *cobra.Command {
 }
 
 func versionCells(v lease.Version) []string {
-	return []string{strconv.FormatUint(v.Number, 10), localTime(v.WrittenAt), strconv.FormatInt(v.Size, 10), describe.Author(v.Who, v.Identity)}
+	return []string{
+		strconv.FormatUint(v.Number, 10),
+		localTime(v.WrittenAt),
+		strconv.FormatInt(v.Size, 10),
+		describe.Author(v.Who, v.Identity),
+	}
 }
 
 func stateRekeyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "rekey [NAME]", Short: "Store all kept versions under the daemon's first key, and in its bucket", Args: cobra.MaximumNArgs(1),
-		Long: "Store the kept versions of a state, or of all, as a new one would be: under the first key of the daemon's\n" +
-			"key file, and in its bucket if it has one. Their content and numbers stay, and runs need not stop.",
+		Use:   "rekey [NAME]",
+		Short: "Store old versions again, with the daemon's current key and bucket",
+		Long: `Store the kept versions of one state, or of all states, again as a new version would be stored:
+encrypted with the first key in the daemon's key file, and in the daemon's bucket if it has one.
+Their content and numbers stay the same, and runs need not stop.`,
+		Args: cobra.MaximumNArgs(1),
 	}
-	prefix := cmd.Flags().String("prefix", "", "without NAME, take only the names that start with this")
-	return calling(cmd, func(c caller, names []string) error {
+	prefix := cmd.Flags().String("prefix", "", "without NAME, rekey only the names that start with this")
+	return callsDaemon(cmd, func(c caller, names []string) error {
 		if len(names) == 0 {
 			states, err := c.allStates(*prefix)
 			if err != nil {
@@ -76,7 +82,8 @@ func stateRekeyCommand() *cobra.Command {
 		progress := c.progress("rekeying")
 		for i, name := range names {
 			count, err := c.Rekey(c.ctx, name)
-			if result.Rekeyed += count; err != nil {
+			result.Rekeyed += count
+			if err != nil {
 				failures = append(failures, fmt.Errorf("%s: %w", name, err))
 			}
 			if len(failures) == maxRekeyFailures {
@@ -94,5 +101,5 @@ func stateRekeyCommand() *cobra.Command {
 	})
 }
 
-// maxRekeyFailures lets a few damaged names pass, but not a daemon that is down.
+// maxRekeyFailures lets a rekey go on past a few damaged names, and stops it if the daemon is down.
 const maxRekeyFailures = 10

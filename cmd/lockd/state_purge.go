@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -12,8 +13,10 @@ import (
 
 func statePurgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "purge NAME", Short: "Remove old versions of a state for good, to free room", Args: oneName,
-		Long: "Remove a state's old versions for good, and free their room at once. It works on a full store.\n" +
+		Use:   "purge NAME",
+		Short: "Remove old versions of a state for good, to free space",
+		Args:  oneName,
+		Long: "Remove a state's old versions for good, and free their space at once. It works on a full store.\n" +
 			"The current version stays, and so do refused writes that came after it, which may await recovery.",
 		Example: "  lockd state purge prod/network --keep 5\n  lockd state purge preview/pr-12 --all",
 	}
@@ -24,11 +27,11 @@ func statePurgeCommand() *cobra.Command {
 	all := flags.Bool("all", false, "remove every version, the current one too: Terraform then finds no state")
 	// What is removed for good is never chosen by a variable that was set for another command.
 	for _, name := range []string{"keep", "version", "all"} {
-		cmd.Flag(name).Annotations = map[string][]string{variableAnnotation: {noVariable}}
+		setVariable(cmd, name, noVariable)
 	}
 	cmd.MarkFlagsMutuallyExclusive("keep", "version", "all")
 	request := leaseFlags(cmd, "state purge")
-	return calling(cmd, func(c caller, args []string) error {
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		if flags.Changed("version") && options.Version == 0 {
 			return errors.New("versions start at 1; `lockd state versions NAME` lists them")
 		}
@@ -51,26 +54,20 @@ func statePurgeCommand() *cobra.Command {
 
 func mebibytes(bytes int64) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20)) }
 
-// purgeAll deletes the state under a lease, so that no run has it taken away, and then removes its versions.
+// purgeAll deletes the state and then removes its versions. It holds the lease, so that no run is using the state.
 func (c caller) purgeAll(name string, request client.Request) (purged client.Purged, err error) {
-	ctx, stop := interruptible(c.ctx)
-	defer stop()
-	l, joined, err := c.leaseOn(ctx, name, request)
-	if err != nil {
-		return purged, err
-	}
-	// This removes nothing. It fails for a caller who may not purge, before the state is deleted.
-	_, err = c.Purge(ctx, name, client.PurgeOptions{Keep: math.MaxInt32})
-	if err == nil {
+	err = c.underLease(name, request, func(ctx context.Context, l *client.Lease) error {
+		// This removes nothing. It fails for a caller who may not purge, before the state is deleted.
+		_, err := c.Purge(ctx, name, client.PurgeOptions{Keep: math.MaxInt32})
+		if err != nil {
+			return err
+		}
 		err = l.DeleteState(ctx)
-	}
-	if err == nil {
+		if err != nil {
+			return err
+		}
 		purged, err = c.Purge(ctx, name, client.PurgeOptions{Refused: true})
-	}
-	if joined {
-		l.Detach()
-	} else {
-		c.release(l, err)
-	}
+		return err
+	})
 	return purged, err
 }

@@ -20,38 +20,52 @@ import (
 )
 
 func statePutCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "put NAME FILE", Short: "Make a file the state, as a new version; - reads stdin", Args: nameAnd("FILE")}
+	cmd := &cobra.Command{
+		Use:   "put NAME FILE",
+		Short: "Store a file as the new version of a state; a FILE of - reads standard input",
+		Args:  nameAnd("FILE"),
+	}
 	request := leaseFlags(cmd, "state put")
-	return calling(cmd, func(c caller, args []string) error {
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		content, done, err := openState(args[1], cmd.InOrStdin())
 		if err != nil {
 			return err
 		}
 		defer done()
 		// State is opaque to lockd, so this is no reason to refuse.
-		if _, err := tfstate.Read(io.NewSectionReader(content, 0, content.Size())); err != nil {
+		_, err = tfstate.Read(io.NewSectionReader(content, 0, content.Size()))
+		if err != nil {
 			c.note("note on %s: %v", args[1], err)
 		}
-		return c.addVersion(args[0], *request, func(ctx context.Context, l *client.Lease) (uint64, error) { return l.WriteState(ctx, content) })
+		return c.addVersion(args[0], *request, func(ctx context.Context, l *client.Lease) (uint64, error) {
+			return l.WriteState(ctx, content)
+		})
 	})
 }
 
 func stateRestoreCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "restore NAME VERSION", Short: "Make an earlier or a refused version the state, as a new version", Args: nameAnd("VERSION")}
+	cmd := &cobra.Command{
+		Use:   "restore NAME VERSION",
+		Short: "Store a copy of an earlier or a refused version as the new version of a state",
+		Args:  nameAnd("VERSION"),
+	}
 	request := leaseFlags(cmd, "state restore")
-	return calling(cmd, func(c caller, args []string) error {
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		number, err := versionNumber(args[1])
 		if err != nil {
 			return err
 		}
-		return c.addVersion(args[0], *request, func(ctx context.Context, l *client.Lease) (uint64, error) { return l.RestoreState(ctx, number) })
+		return c.addVersion(args[0], *request, func(ctx context.Context, l *client.Lease) (uint64, error) {
+			return l.RestoreState(ctx, number)
+		})
 	})
 }
 
 func nameAnd(second string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) != 2 {
-			return fmt.Errorf("this takes a NAME and a %s, and got %s; usage: %s", second, counted(len(args), "argument"), cmd.UseLine())
+			return fmt.Errorf("this takes a NAME and a %s, and got %s; usage: %s",
+				second, counted(len(args), "argument"), cmd.UseLine())
 		}
 		return lease.CheckName(args[0])
 	}
@@ -60,20 +74,22 @@ func nameAnd(second string) cobra.PositionalArgs {
 func versionNumber(text string) (uint64, error) {
 	number, err := strconv.ParseUint(text, 10, 63)
 	if err != nil || number == 0 {
-		return 0, fmt.Errorf("the version %.40q is not a number from 1 up; `lockd state versions NAME` lists them", text)
+		return 0, fmt.Errorf("the version %.40q is not a number from 1 up; `lockd state versions NAME` lists them",
+			text)
 	}
 	return number, nil
 }
 
 func leaseFlags(cmd *cobra.Command, operation string) *client.Request {
 	request := &client.Request{Operation: operation}
-	durationVar(cmd, &request.Wait, "wait", "how long to queue if the name is held (default not at all)")
-	cmd.Flags().StringVar(&request.Reason, "reason", "", "why, for the history")
-	cmd.Flags().StringVar(&request.Who, "who", "", "your name (default user@host)")
+	durationVar(cmd, &request.Wait, "wait", "how long to wait if the name is held (default not at all)")
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "the reason, which goes into the history")
+	whoVar(cmd, &request.Who)
 	return request
 }
 
-// openState keeps what comes from a pipe in memory: it may have to be sent twice, and has secrets that no disk should see.
+// openState opens a file, or reads a pipe into memory. The content may have to be sent twice, and its secrets must
+// not go into a temporary file.
 func openState(path string, stdin io.Reader) (content *io.SectionReader, done func(), err error) {
 	done = func() {}
 	if path != "-" {
@@ -81,7 +97,8 @@ func openState(path string, stdin io.Reader) (content *io.SectionReader, done fu
 		if err != nil {
 			return nil, nil, err
 		}
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		info, err := file.Stat()
+		if err == nil && info.Mode().IsRegular() {
 			content = io.NewSectionReader(file, 0, info.Size())
 		}
 		stdin, done = file, func() { file.Close() }
@@ -106,20 +123,15 @@ func openState(path string, stdin io.Reader) (content *io.SectionReader, done fu
 	return content, done, nil
 }
 
-// addVersion writes under a lease of its own, or under that of the run which this command is part of.
-func (c caller) addVersion(name string, request client.Request, write func(context.Context, *client.Lease) (uint64, error)) error {
-	ctx, stop := interruptible(c.ctx)
-	defer stop()
-	l, joined, err := c.leaseOn(ctx, name, request)
-	if err != nil {
+// versionWriter makes a new version of a state, and returns its number.
+type versionWriter func(context.Context, *client.Lease) (uint64, error)
+
+func (c caller) addVersion(name string, request client.Request, write versionWriter) error {
+	var number uint64
+	err := c.underLease(name, request, func(ctx context.Context, l *client.Lease) (err error) {
+		number, err = write(ctx, l)
 		return err
-	}
-	number, err := write(ctx, l)
-	if joined {
-		l.Detach()
-	} else {
-		c.release(l, err)
-	}
+	})
 	if err != nil {
 		return err
 	}
@@ -130,8 +142,21 @@ func (c caller) addVersion(name string, request client.Request, write func(conte
 	return show(c, result, func() { c.line("the state of %s is now version %d", name, number) })
 }
 
-func (c caller) leaseOn(ctx context.Context, name string, request client.Request) (l *client.Lease, joined bool, err error) {
-	return leaser.JoinOrAcquire(ctx, c.Client, name, run.EnclosingSecret(name), request)
+// underLease calls work under a new lease on name, or under the lease of the run that this command is part of.
+func (c caller) underLease(name string, request client.Request, work func(context.Context, *client.Lease) error) error {
+	ctx, stop := interruptible(c.ctx)
+	defer stop()
+	l, joined, err := leaser.JoinOrAcquire(ctx, c.Client, name, run.EnclosingSecret(name), request)
+	if err != nil {
+		return err
+	}
+	err = work(ctx, l)
+	if joined {
+		l.Detach()
+	} else {
+		c.release(l, err)
+	}
+	return err
 }
 
 func (c caller) release(l *client.Lease, workErr error) {
@@ -141,7 +166,8 @@ func (c caller) release(l *client.Lease, workErr error) {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, 10*time.Second)
 	defer cancel()
-	if err := l.Finish(ctx, outcome); err != nil {
+	err := l.Finish(ctx, outcome)
+	if err != nil {
 		c.note("%v", err)
 	}
 }

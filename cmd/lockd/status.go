@@ -13,10 +13,15 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status [NAME]", Short: "Show who holds a name, or every name in use", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "status [NAME]",
+		Short: "Show who holds a name, or list every name in use",
+		Args:  cobra.MaximumNArgs(1),
+	}
 	prefix := cmd.Flags().String("prefix", "", "without NAME, show only the names that start with this")
-	unclean := cmd.Flags().Bool("unclean", false, "show the names whose last apply did not finish, until acknowledged")
-	return calling(cmd, func(c caller, args []string) error {
+	unclean := cmd.Flags().Bool("unclean", false,
+		"list the names whose last apply did not finish and has not been acknowledged")
+	return callsDaemon(cmd, func(c caller, args []string) error {
 		switch {
 		case *unclean:
 			locks, err := allLocks(c, c.Unclean, cmp.Or(cmd.Flags().Arg(0), *prefix))
@@ -37,7 +42,7 @@ func statusCommand() *cobra.Command {
 		}
 		return show(c, locks, func() {
 			printLocks(c, locks.Locks)
-			frozen, _ := c.Freezes(c.ctx) // an earlier daemon has none
+			frozen, _ := c.Freezes(c.ctx) // an older daemon has no route for freezes
 			if len(frozen.Freezes) > 0 {
 				c.line("")
 				printFreezes(c, frozen.Freezes)
@@ -49,14 +54,11 @@ func statusCommand() *cobra.Command {
 type lockLister func(ctx context.Context, prefix string, page lease.Page) (lease.Locks, error)
 
 func allLocks(c caller, list lockLister, prefix string) (lease.Locks, error) {
-	all := lease.Locks{Locks: []lease.Status{}}
-	for page := (lease.Page{}); ; {
+	all, err := allPages(lease.Page{}, func(page lease.Page) ([]lease.Status, string, error) {
 		locks, err := list(c.ctx, prefix, page)
-		all.Locks, page.After = append(all.Locks, locks.Locks...), locks.Next
-		if err != nil || locks.Next == "" {
-			return all, err
-		}
-	}
+		return locks.Locks, locks.Next, err
+	})
+	return lease.Locks{Locks: all}, err
 }
 
 func printUnclean(c caller, locks []lease.Status) {
@@ -87,7 +89,8 @@ func printStatus(c caller, s lease.Status) {
 		}
 		c.line("%s is %s by %s", s.Name, held, describe.Holder(h))
 		c.line("  %s", describe.Life(h, now))
-		c.line("  lease %s, token %d, witness %s, ttl %s, since %s", h.ID, h.Token, h.Witness, describe.Span(time.Duration(h.TTL)), localTime(h.AcquiredAt))
+		c.line("  lease %s, token %d, witness %s, ttl %s, since %s",
+			h.ID, h.Token, h.Witness, describe.Span(time.Duration(h.TTL)), localTime(h.AcquiredAt))
 	}
 	for i, w := range s.Waiters {
 		who := describe.Holder(lease.Lease{ID: w.ID, Who: w.Who, Operation: w.Operation, Reason: w.Reason, URL: w.URL})
@@ -118,8 +121,8 @@ func printLocks(c caller, locks []lease.Status) {
 		}
 		for _, h := range s.Holders {
 			rows = append(rows, []string{
-				s.Name, describe.Author(h.Who, h.Identity), h.Operation, string(h.Witness), describe.Span(now.Sub(h.AcquiredAt)),
-				lastSeen(h, now), describe.Span(h.ExpiresAt.Sub(now)), waiting,
+				s.Name, describe.Author(h.Who, h.Identity), h.Operation, string(h.Witness),
+				describe.Span(now.Sub(h.AcquiredAt)), lastSeen(h, now), describe.Span(h.ExpiresAt.Sub(now)), waiting,
 			})
 		}
 	}

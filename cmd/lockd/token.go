@@ -25,7 +25,8 @@ access:
 
 func tokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "token NAME", Short: "Make a token, and print it with its entry for the configuration",
+		Use:   "token NAME",
+		Short: "Make an access token, and print it with its entry for the daemon's configuration",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return fmt.Errorf("give the name of the token's user, as in: %s ci", cmd.CommandPath())
@@ -34,7 +35,7 @@ func tokenCommand() *cobra.Command {
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		token, hash := auth.NewToken()
 		c := caller{out: cmd.OutOrStdout(), json: *asJSON}
