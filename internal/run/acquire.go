@@ -18,7 +18,7 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// setLimits fixes the run's timeouts, and returns the request for a lease that has them.
+// setLimits sets the run's timeouts, and returns the request for a lease that has them.
 func (r *runner) setLimits(policy lease.Policy) (client.Request, error) {
 	spec, holder := r.spec, &r.leaser.Holder
 	soft, hard, err := spec.timeouts(policy)
@@ -176,7 +176,7 @@ func (r *runner) takeLeasesIfDaemon(ctx context.Context, found drivers.JobLock, 
 	case hasDaemon:
 		err := r.takeLeases(ctx, env, found.Name, found.OtherNames...)
 		_, denied := errors.AsType[*client.AccessError](err)
-		// The token of an enclosing NAME need not reach every state's own name.
+		// The token of an enclosing NAME may have no right to this state's own name. The marker must then do.
 		if !denied || r.spec.Shim == nil || env[nameVariable] == "" || r.leaser.Secret != "" {
 			return err
 		}

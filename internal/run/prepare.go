@@ -31,7 +31,7 @@ func (r *runner) prepare(ctx context.Context) (cmd command, err error) {
 		Who: cmp.Or(spec.Who, identity.Who()), Reason: spec.Reason, URL: cmp.Or(spec.URL, identity.RunURL()),
 	}
 	cmd = command{argv: spec.Argv, env: ownEnvironment()}
-	// They may have come as flags, and nested runs inherit them.
+	// Nested runs inherit the deadlines as variables, even if this run got them as flags.
 	deadlines := map[string]time.Time{"LOCKD_DEADLINE": spec.Deadline, "LOCKD_SOFT_DEADLINE": spec.SoftDeadline}
 	for variable, deadline := range deadlines {
 		if !deadline.IsZero() {

@@ -12,7 +12,9 @@ func writeFiles(t *testing.T, files map[string]string) (dir string) {
 	dir = filepath.Join(t.TempDir(), "checkout")
 	for name, content := range files {
 		path := filepath.Join(dir, name)
-		if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, []byte(content), 0o600) != nil {
+		mkdirErr := os.MkdirAll(filepath.Dir(path), 0o700)
+		writeErr := os.WriteFile(path, []byte(content), 0o600)
+		if mkdirErr != nil || writeErr != nil {
 			t.Fatalf("cannot write %s", path)
 		}
 	}

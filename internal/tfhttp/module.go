@@ -21,7 +21,7 @@ type Mismatch struct {
 	Sure bool
 }
 
-// CompareModule looks whether the state of name, whose versions are given, is that of the command's root module.
+// CompareModule checks whether the state of name, whose versions are given, is that of the command's root module.
 // A module that was moved or renamed still declares what its state lists, and so is no mismatch.
 func CompareModule(
 	ctx context.Context, c *client.Client, name string, versions lease.Versions, terraform tfconfig.Command,

@@ -43,6 +43,7 @@ var backends = []backend{
 	{kind: "remote", open: needsNoHelp, passThrough: true},
 }
 
+// needsNoHelp is the driver of a backend whose lock frees itself.
 func needsNoHelp(driver.Request) (driver.Target, error) { return driver.Target{}, nil }
 
 // lookUp returns the zero row for a kind that is not in the table.
