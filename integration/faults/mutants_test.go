@@ -36,31 +36,37 @@ var (
 var mutants = []mutant{
 	{
 		name: "NoFence", file: "pkg/lease/fence.go", breaks: []error{errStaleWrite},
-		edits: map[string]string{"verdict := s.judge(w)": "verdict := Verdict{Author: s.judge(w).Author}"},
+		edits: map[string]string{"verdict := s.judgeWrite(w)": "verdict := Verdict{Author: s.judgeWrite(w).Author}"},
 	},
 	{
-		name: "NoFenceForEndedLeases", file: "pkg/lease/fence.go", breaks: []error{errStaleWrite},
-		edits: map[string]string{"&w.past.Lease; c.LateWriter != w.secret {": "&w.past.Lease; false {"},
+		name: "NoFenceForEndedLeases", file: "pkg/lease/rules_terraform.go", breaks: []error{errStaleWrite},
+		edits: map[string]string{"if c.LateWriter != w.secret {\n\t\t\tv.Refusal": "if false {\nv.Refusal"},
 	},
 	{
-		name: "NoReadBackOfSecret", file: "pkg/lease/acquire.go", breaks: []error{errOwnLease, errTwoHolders, errHolders},
-		edits: map[string]string{"if h := s.holderOf(a.Secret); h != nil {": "if h := s.holderOf(a.Secret); false {"},
+		name: "NoReadBackOfSecret", file: "pkg/lease/queue.go", breaks: []error{errOwnLease, errTwoHolders, errHolders},
+		edits: map[string]string{"if own != nil {": "if false {"},
 	},
 	{
 		name: "NoReadBackOfBlob", file: "internal/state/publish.go", breaks: []error{errStoredTwice},
-		edits: map[string]string{"return e.ID == p.ID": "return false", "return !p.deletes && e.Refused": "return false && e.Refused"},
+		edits: map[string]string{
+			"return e.ID == p.ID":            "return false",
+			"return !p.deletes && e.Refused": "return false && e.Refused",
+		},
 	},
 	{
-		name: "UnknownOutcomeIsSuccess", file: "pkg/lease/update.go", breaks: lostCommit,
-		edits: map[string]string{"default:\n\t\t\tdoubted = s\n": "default:\nreturn answer\n", "(err):\n\t\t\t\tdoubted = s\n": "(err):\nreturn answer\n"},
+		name: "UnknownOutcomeIsSuccess", file: "pkg/lease/committer.go", breaks: lostCommit,
+		edits: map[string]string{
+			"return c.updateFromStore(ctx, name, apply, s)": "return answer",
+			"unconfirmed = s\n":                             "return answer\n",
+		},
 	},
 	{
-		name: "NoConditionOnRecord", file: "pkg/lease/update.go", breaks: lostCommit,
-		edits: map[string]string{"txn.If = append(txn.If, s.unchanged...)": ""},
+		name: "NoConditionOnRecord", file: "pkg/lease/committer.go", breaks: lostCommit,
+		edits: map[string]string{"txn.If = append(txn.If, s.conditions...)": ""},
 	},
 	{
-		name: "NoRenewal", file: "pkg/lease/renew.go", breaks: lostLease,
-		edits: map[string]string{"return m.store.Renew(ctx, key)": "return ctx.Err()"},
+		name: "NoRenewal", file: "pkg/lease/renewer.go", breaks: lostLease,
+		edits: map[string]string{"return r.store.Renew(": "return ctx.Err()\nreturn r.store.Renew("},
 	},
 }
 
@@ -72,7 +78,8 @@ func TestMutants(t *testing.T) {
 			if !*runMutants {
 				return
 			}
-			err := simulate(t, startFleet(t, cluster.Etcd, m.build(t, source)), cmp.Or(*seedFlag, 1), 2*time.Minute)
+			fleet := startFleet(t, cluster.Etcd, m.build(t, source))
+			err := simulate(t, fleet, cmp.Or(*seedFlag, 1), 2*time.Minute)
 			if !slices.ContainsFunc(m.breaks, func(rule error) bool { return errors.Is(err, rule) }) {
 				t.Fatalf("got %v, want one of %q", err, m.breaks)
 			}
@@ -84,7 +91,8 @@ func TestMutants(t *testing.T) {
 func (m mutant) source(t *testing.T) string {
 	source := string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), m.file)))(t))
 	for old, replacement := range m.edits {
-		if n := strings.Count(source, old); n != 1 {
+		n := strings.Count(source, old)
+		if n != 1 {
 			t.Fatalf("the mutation no longer applies: %s has %q %d times, want once", m.file, old, n)
 		}
 		source = strings.Replace(source, old, replacement, 1)
@@ -99,9 +107,11 @@ func (m mutant) build(t *testing.T, source string) (program string) {
 		map[string]string{filepath.Join(rig.Root(), m.file): rig.WriteFile(t, dir, "mutant.go", source)},
 	})
 	program = filepath.Join(dir, "lockd")
-	cmd := exec.Command("go", "build", "-trimpath", "-overlay", rig.WriteFile(t, dir, "overlay.json", string(overlay)), "-o", program, "./cmd/lockd")
+	overlayFile := rig.WriteFile(t, dir, "overlay.json", string(overlay))
+	cmd := exec.Command("go", "build", "-trimpath", "-overlay", overlayFile, "-o", program, "./cmd/lockd")
 	cmd.Dir, cmd.Env = rig.Root(), append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
 		t.Fatalf("building the mutant: %v\n%s", err, output)
 	}
 	return program

@@ -52,7 +52,7 @@ func TestFreezeKeepsOutAllThatMayApplyUntilItsEnd(t *testing.T) {
 func TestNoGrantSlipsPastAFreeze(t *testing.T) {
 	inWorld(t, func(w *world) {
 		other := w.another(nil)
-		w.release(w.acquire(anApply), Outcome{}) // so that the next grant is decided from memory
+		w.release(w.acquire(anApply), Outcome{}) // so that the next grant is decided on the cached record
 		overtake := func(_ backend.Txn, commit func() error) error {
 			w.store.OnCommit.Store(nil)
 			w.freeze(other, "**")

@@ -4,190 +4,221 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/lockd/lockd/internal/storeutil"
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease/internal/background"
+	"github.com/lockd/lockd/pkg/lease/internal/storekey"
 )
 
 const (
+	// historyLength is how many ended leases a name keeps.
 	historyLength = 1000
-	// trimEvery is how many endings a name's history grows past its length before it is cut back.
+	// trimEvery is how many endings a name's history grows past its length before it is trimmed.
 	trimEvery = 16
-	// maxScan bounds the work of one page of [Manager.Endings] when few endings match.
+	// maxScan is how many entries of the timeline one page of [Manager.Endings] may read when few of them match.
 	maxScan = 50_000
 )
 
-// History is a page of ended leases, newest first. A name keeps its last 1000.
-type History struct {
-	Leases []Ended `json:"leases"`
-	// Next is empty on the last page.
-	Next string `json:"next"`
+// history reads and trims the entries of ended leases. The committer writes them, in the commit that ends a lease.
+type history struct {
+	store backend.Store
+	group *background.Group
 }
 
-// History shows a name's ended leases.
-func (m *Manager) History(ctx context.Context, name string, page Page) (History, error) {
-	// Reading the name records a death that nobody has noticed yet.
-	s, err := m.read(ctx, name)
-	if err != nil {
-		return History{}, err
-	}
-	entries, next, err := m.historyPage(ctx, s, page)
-	if err != nil {
-		return History{}, err
-	}
-	history := History{Leases: make([]Ended, len(entries)), Next: next}
-	for i, past := range entries {
-		history.Leases[i] = past.Ended
-	}
-	return history, nil
-}
-
-func (m *Manager) historyPage(ctx context.Context, s *snapshot, page Page) ([]pastLease, string, error) {
-	items, next, err := m.page(ctx, historyPrefix(s.name), "", page)
-	if err != nil {
-		return nil, "", err
-	}
-	var entries []pastLease
-	for _, item := range items {
-		past, err := decodePast(item)
-		if err != nil {
-			return nil, "", err
-		}
-		if past.number+historyLength > s.Endings {
-			entries = append(entries, past)
-		}
-		if past.number+historyLength <= s.Endings+1 {
-			return entries, "", nil // what is older waits to be trimmed
-		}
-	}
-	return entries, next, nil
-}
-
-func decodePast(item backend.Item) (pastLease, error) {
-	past, err := decode[pastLease](item)
-	past.number = numberOfHistoryKey(item.Key)
-	return past, err
-}
-
-// trimHistory deletes what lies more than a history's length before the ending of that number. It is no part of the
-// commit that ends a lease, which would have to read an entry to learn its key in the timeline.
-func (m *Manager) trimHistory(name string, number uint64) {
-	oldestKept := historyKey(name, number-historyLength+1)
-	for {
-		items, err := m.list(m.life, historyPrefix(name), oldestKept, backend.MaxOperations/2)
-		if err != nil || len(items) == 0 {
-			return // the next trim takes what is left
-		}
-		var txn backend.Txn
-		for _, item := range items {
-			txn.Deletes = append(txn.Deletes, item.Key)
-			past, err := decodePast(item)
-			if err == nil && !slices.Contains(txn.Deletes, timelineKey(past.Ended)) {
-				txn.Deletes = append(txn.Deletes, timelineKey(past.Ended))
-			}
-		}
-		_, err = m.write(m.life, txn)
-		if err != nil || len(items) < backend.MaxOperations/2 {
-			return
-		}
-	}
-}
-
-// Filter picks endings of all names. Its zero value picks all.
-type Filter struct {
-	Prefix string
-	// Since leaves out what ended before it.
-	Since time.Time
-	// Unclean picks only those of which [Ended.Unclean] holds, acknowledged or not.
-	Unclean bool
-	// Allow, if set, says which names may be shown. It is not sent to a daemon.
-	Allow func(name string) bool
-}
-
-// timelineEntry points from the time of an ending to its place in history. It holds what a [Filter] asks about.
+// timelineEntry is an ending in the timeline, the index of all names' history by time. It points to the entry in
+// history, and repeats what a [Filter] asks about.
 type timelineEntry struct {
 	Name    string `json:"name"`
 	Number  uint64 `json:"n"`
 	Unclean bool   `json:"unclean,omitempty"`
 }
 
-func timelinePut(past pastLease) backend.Put {
-	entry := timelineEntry{Name: past.Name, Number: past.number, Unclean: past.Unclean()}
-	return backend.Put{Key: timelineKey(past.Ended), Value: encode(entry)}
+func historyPut(name string, entry historyEntry) backend.Put {
+	return backend.Put{Key: storekey.History(name, entry.number), Value: encode(entry)}
 }
 
-func (f Filter) picks(e timelineEntry) bool {
-	return strings.HasPrefix(e.Name, f.Prefix) && (e.Unclean || !f.Unclean) && (f.Allow == nil || f.Allow(e.Name))
+func timelinePut(entry historyEntry) backend.Put {
+	value := timelineEntry{Name: entry.Name, Number: entry.number, Unclean: entry.Unclean()}
+	return backend.Put{Key: entry.timelineKey(), Value: encode(value)}
 }
 
-// Endings shows the ended leases of all names. Its work follows the endings that it passes, and not the number of
-// names. A page may be short, or empty, and still have a next one.
-func (m *Manager) Endings(ctx context.Context, f Filter, page Page) (History, error) {
-	limit, err := page.check(f.Prefix)
-	if err != nil {
-		return History{}, err
-	}
-	err = m.awaitIndexes(ctx)
-	if err != nil {
-		return History{}, err
-	}
-	picked, next, err := m.scanTimeline(ctx, f, page.After, limit)
-	if err != nil {
-		return History{}, err
-	}
-	history := History{Leases: []Ended{}, Next: next}
-	for batch := range slices.Chunk(picked, backend.MaxOperations) {
-		leases, err := m.followTimeline(ctx, batch)
+func decodeHistoryEntry(item backend.Item) (historyEntry, error) {
+	entry, err := decode[historyEntry](item)
+	entry.number = storekey.NumberOfHistory(item.Key)
+	return entry, err
+}
+
+// findBySecret returns the recently ended lease that had secret, or nil.
+func (h *history) findBySecret(ctx context.Context, c *change, secret secretHash) (*historyEntry, error) {
+	for _, number := range c.possibleEndingsOf(secret) {
+		items, err := h.store.Get(ctx, storekey.History(c.name, number))
 		if err != nil {
-			return History{}, err
+			return nil, err
 		}
-		history.Leases = append(history.Leases, leases...)
+		entry, err := decodeHistoryEntry(items[0])
+		if err != nil {
+			return nil, err
+		}
+		if entry.Secret == secret {
+			return &entry, nil
+		}
 	}
-	return history, nil
+	return nil, nil
 }
 
-// pickedEnding is an ending's keys in the timeline and in history.
-type pickedEnding struct{ timelineKey, historyKey string }
+// goneError returns the [*GoneError] for a secret that is not among the holders, or the store's error.
+func (h *history) goneError(ctx context.Context, c *change, secret secretHash) error {
+	entry, err := h.findBySecret(ctx, c, secret)
+	switch {
+	case err != nil:
+		return err
+	case entry == nil:
+		return &GoneError{Name: c.name}
+	}
+	return &GoneError{Name: c.name, Lease: &entry.Ended}
+}
 
-func (m *Manager) scanTimeline(ctx context.Context, f Filter, after string, limit int) ([]pickedEnding, string, error) {
-	var picked []pickedEnding
-	prefix, end := timelineRange(f.Since)
-	last := timelinePrefix + after
-	for scanned := 0; scanned < maxScan; scanned += maxPage {
-		items, err := m.list(ctx, prefix, last, maxPage)
+// findByID returns nil if the name's history has no lease with that ID.
+func (h *history) findByID(ctx context.Context, c *change, id string) (*historyEntry, error) {
+	if id == "" {
+		return nil, nil
+	}
+	var page Page
+	for {
+		entries, next, err := h.page(ctx, c, page)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if entry.ID == id {
+				return &entry, nil
+			}
+		}
+		if next == "" {
+			return nil, nil
+		}
+		page.After = next
+	}
+}
+
+// page returns part of a name's history, newest first. It leaves out the entries that are waiting to be trimmed.
+func (h *history) page(ctx context.Context, c *change, page Page) (entries []historyEntry, next string, err error) {
+	items, next, err := listPage(ctx, h.store, storekey.HistoryOf(c.name), "", page)
+	if err != nil {
+		return nil, "", err
+	}
+	for _, item := range items {
+		entry, err := decodeHistoryEntry(item)
 		if err != nil {
 			return nil, "", err
 		}
-		for _, item := range items {
-			if item.Key >= end {
-				return picked, "", nil
-			}
-			entry, err := decode[timelineEntry](item)
-			if err != nil {
-				return nil, "", err
-			}
-			if f.picks(entry) {
-				if len(picked) == limit {
-					return picked, strings.TrimPrefix(last, timelinePrefix), nil
-				}
-				picked = append(picked, pickedEnding{item.Key, historyKey(entry.Name, entry.Number)})
-			}
-			last = item.Key
+		kept := entry.number+historyLength > c.Endings
+		if kept {
+			entries = append(entries, entry)
 		}
-		if len(items) < maxPage {
-			return picked, "", nil
+		nextIsKept := entry.number+historyLength > c.Endings+1
+		if !nextIsKept {
+			return entries, "", nil
 		}
 	}
-	return picked, strings.TrimPrefix(last, timelinePrefix), nil
+	return entries, next, nil
 }
 
-// followTimeline leaves out the endings that have been trimmed or corrected since they were entered.
-func (m *Manager) followTimeline(ctx context.Context, picked []pickedEnding) (leases []Ended, err error) {
-	keys := make([]string, len(picked))
-	for i, p := range picked {
-		keys[i] = p.historyKey
+// trimIfDue starts a trim in the background after every trimEvery endings. The commit that ends a lease does not
+// trim, because it would have to read each old entry to learn its key in the timeline.
+func (h *history) trimIfDue(c *change) {
+	name := c.name
+	for _, entry := range c.ended {
+		if entry.number > historyLength && entry.number%trimEvery == 0 {
+			oldestKept := entry.number - historyLength + 1
+			h.group.Go(func(ctx context.Context) { h.trim(ctx, name, oldestKept) })
+		}
 	}
-	items, err := m.get(ctx, keys...)
+}
+
+// trim deletes a name's entries from before oldestKept. It stops at an error, and the next trim deletes the rest.
+func (h *history) trim(ctx context.Context, name string, oldestKept uint64) {
+	const entriesPerCommit = backend.MaxOperations / 2 // each has a key in history and one in the timeline
+	after := storekey.History(name, oldestKept)
+	for items, err := range storeutil.Pages(ctx, h.store, storekey.HistoryOf(name), after, entriesPerCommit) {
+		if err != nil {
+			return
+		}
+		var txn backend.Txn
+		for _, item := range items {
+			txn.Deletes = append(txn.Deletes, item.Key)
+			entry, err := decodeHistoryEntry(item)
+			if err == nil && !slices.Contains(txn.Deletes, entry.timelineKey()) {
+				txn.Deletes = append(txn.Deletes, entry.timelineKey())
+			}
+		}
+		_, err = h.store.Commit(ctx, txn)
+		if err != nil {
+			return
+		}
+	}
+}
+
+// search returns up to limit endings of all names that match f, newest first.
+func (h *history) search(ctx context.Context, f Filter, after string, limit int) (History, error) {
+	matches, next, err := h.scanTimeline(ctx, f, after, limit)
+	if err != nil {
+		return History{}, err
+	}
+	found := History{Leases: []Ended{}, Next: next}
+	for batch := range slices.Chunk(matches, backend.MaxOperations) {
+		leases, err := h.readMatches(ctx, batch)
+		if err != nil {
+			return History{}, err
+		}
+		found.Leases = append(found.Leases, leases...)
+	}
+	return found, nil
+}
+
+// timelineMatch is the keys of an ending that matches a filter.
+type timelineMatch struct{ timelineKey, historyKey string }
+
+func (h *history) scanTimeline(
+	ctx context.Context, f Filter, after string, limit int,
+) (matches []timelineMatch, next string, err error) {
+	prefix, end := storekey.TimelineRange(f.Since)
+	next = after
+	scanned := 0
+	for item, err := range storeutil.Items(ctx, h.store, prefix, storekey.TimelinePrefix+after, maxPage) {
+		if err != nil {
+			return nil, "", err
+		}
+		if item.Key >= end {
+			break
+		}
+		entry, err := decode[timelineEntry](item)
+		if err != nil {
+			return nil, "", err
+		}
+		if f.matches(entry) {
+			if len(matches) == limit {
+				return matches, next, nil
+			}
+			matches = append(matches, timelineMatch{item.Key, storekey.History(entry.Name, entry.Number)})
+		}
+		next = strings.TrimPrefix(item.Key, storekey.TimelinePrefix)
+		scanned++
+		if scanned == maxScan {
+			return matches, next, nil
+		}
+	}
+	return matches, "", nil
+}
+
+// readMatches reads endings from history. It leaves out those that were trimmed or corrected since they were indexed.
+func (h *history) readMatches(ctx context.Context, matches []timelineMatch) (leases []Ended, err error) {
+	keys := make([]string, len(matches))
+	for i, match := range matches {
+		keys[i] = match.historyKey
+	}
+	items, err := h.store.Get(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
@@ -195,12 +226,12 @@ func (m *Manager) followTimeline(ctx context.Context, picked []pickedEnding) (le
 		if !item.Exists() {
 			continue
 		}
-		past, err := decodePast(item)
+		entry, err := decodeHistoryEntry(item)
 		if err != nil {
 			return nil, err
 		}
-		if timelineKey(past.Ended) == picked[i].timelineKey {
-			leases = append(leases, past.Ended)
+		if entry.timelineKey() == matches[i].timelineKey {
+			leases = append(leases, entry.Ended)
 		}
 	}
 	return leases, nil

@@ -8,12 +8,13 @@ import (
 
 	"github.com/lockd/lockd/internal/faulty"
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease/internal/storekey"
 )
 
 // fillWithEndings gives each name one ending, as a commit writes it. perDay of them end on each day, back from now.
 func fillWithEndings(b *testing.B, store backend.Store, names, perDay int) {
 	now := time.Now().UTC()
-	txn := backend.Txn{Puts: []backend.Put{{Key: indexKey, Value: encode(indexState{})}}}
+	txn := backend.Txn{Puts: []backend.Put{{Key: storekey.Indexed, Value: encode(indexState{})}}}
 	for i := range names {
 		at := now.Add(-time.Duration(i) * (24 * time.Hour / time.Duration(perDay)))
 		c := change{name: fmt.Sprintf("stack/%07d", i), now: at}
@@ -21,8 +22,8 @@ func fillWithEndings(b *testing.B, store backend.Store, names, perDay int) {
 			Witness: WitnessNone, Who: "ci@runner", Operation: OperationApply, URL: "https://ci.example/jobs/7",
 		}}}
 		c.release(c.grant(t), Outcome{})
-		txn = c.withPulsesAndHistory(txn)
-		txn.Puts = append(txn.Puts, backend.Put{Key: idlePrefix + c.name, Value: encode(c.record)})
+		addPulsesAndHistory(&txn, &c)
+		txn.Puts = append(txn.Puts, backend.Put{Key: storekey.Idle(c.name), Value: encode(c.record)})
 		if len(txn.Puts)+3 > backend.MaxOperations || i == names-1 {
 			_, err := store.Commit(b.Context(), txn)
 			if err != nil {

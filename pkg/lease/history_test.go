@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease/internal/storekey"
 )
 
 func (w *world) run(name string, r Request, o Outcome) {
@@ -81,7 +82,7 @@ func TestEndingsOfAllNames(t *testing.T) {
 		w.release(lost, Outcome{KeptLock: true})
 		w.wantListed(Filter{Prefix: name}, name+":released")
 		w.wantUnclean("b/old")
-		if len(w.keys(uncleanPrefix)) != 1 || len(w.keys(timelinePrefix)) != 5 {
+		if len(w.keys(storekey.UncleanPrefix)) != 1 || len(w.keys(storekey.TimelinePrefix)) != 5 {
 			w.Error("the indexes keep what is over")
 		}
 	})
@@ -91,7 +92,7 @@ func TestIndexesAreBuiltAndThenBuiltOnceMore(t *testing.T) {
 	inWorld(t, func(w *world) {
 		asAnEarlierDaemon := func(name string) {
 			w.run(name, anApply, Outcome{End: EndCrashed})
-			indexed := []string{uncleanPrefix + name, w.keys(timelinePrefix)[0].Key}
+			indexed := []string{storekey.Unclean(name), w.keys(storekey.TimelinePrefix)[0].Key}
 			_, err := w.store.Commit(w.Context(), backend.Txn{Deletes: indexed})
 			w.ok(err)
 			pass(time.Second)
@@ -115,7 +116,7 @@ func TestTimelineIsTrimmedWithHistoryAndAnOldEndingCanStillBeAcknowledged(t *tes
 			w.run(name, Request{Operation: OperationPlan}, Outcome{})
 		}
 		pass(time.Second)
-		kept, entered := len(w.keys(historyFamily)), len(w.keys(timelinePrefix))
+		kept, entered := len(w.keys(storekey.HistoryPrefix)), len(w.keys(storekey.TimelinePrefix))
 		if kept >= historyLength+trimEvery || entered != kept || len(w.history()) != historyLength {
 			w.Errorf("history has %d keys and shows %d, and the timeline has %d", kept, len(w.history()), entered)
 		}
@@ -164,7 +165,7 @@ func TestAcknowledgementClearsOnlyWhatWasSeen(t *testing.T) {
 
 func TestManySharersEndWithTheirEventsInCommitsThatFit(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.m.options.Outbox = func(e Event) (backend.Put, bool) {
+		w.m.queue.committer.outbox = func(e Event) (backend.Put, bool) {
 			return backend.Put{Key: fmt.Sprint("told/", e.Ended.ID), Value: make([]byte, 8<<10)}, true
 		}
 		long := strings.Repeat("x", MaxReason)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockd/lockd/internal/faulty"
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease/internal/storekey"
 )
 
 func TestLeaseExpiresExactlyAtItsTTLAndIsCountedOnce(t *testing.T) {
@@ -143,10 +144,10 @@ func TestRestartCostsAHolderNothing(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	inWorld(t, func(w *world) {
-		revision, err := w.store.Commit(w.Context(), backend.Txn{Puts: []backend.Put{{Key: metaKey, Value: encode(meta{Format: format + 1})}}})
+		revision, err := w.store.Commit(w.Context(), backend.Txn{Puts: []backend.Put{{Key: storekey.Meta, Value: encode(meta{Format: format + 1})}}})
 		w.ok(err)
 		_, err = Open(w.Context(), w.store, Options{})
-		items, _ := w.store.Get(w.Context(), metaKey)
+		items, _ := w.store.Get(w.Context(), storekey.Meta)
 		if !strings.Contains(wantError[*InvalidError](w, err).Reason, "upgrade lockd") || items[0].Revision != revision {
 			w.Errorf("got %v, and the key is %+v", err, items[0])
 		}
@@ -250,7 +251,7 @@ func TestHistoryIsPagedBoundedAndPerName(t *testing.T) {
 		if want != 3 {
 			w.Errorf("history goes back to token %d", want+1)
 		}
-		for age, known := range map[int]bool{1: true, spentSecrets: true, spentSecrets + 1: false} {
+		for age, known := range map[int]bool{1: true, rememberedSecrets: true, rememberedSecrets + 1: false} {
 			_, err := w.m.Renew(w.Context(), name, grants[len(grants)-age].Secret)
 			if (wantError[*GoneError](w, err).Lease != nil) != known {
 				w.Errorf("the secret of %d leases ago gives %v", age, err)

@@ -5,11 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease/internal/background"
+	"github.com/lockd/lockd/pkg/lease/internal/daemonpulse"
+	"github.com/lockd/lockd/pkg/lease/internal/sweeper"
 )
 
 // Options configures a [Manager]. The zero value works.
@@ -18,16 +19,16 @@ type Options struct {
 	Policy func(name string) Policy
 	// Processes is nil if no process can be watched.
 	Processes Processes
-	// Log is told of grants, endings and faults in the background. Nil discards them.
+	// Log receives grants, endings and the errors of background work. Nil discards them.
 	Log *slog.Logger
-	// OnEnd and OnRenew, if set, are told of each ending that this manager commits and each renewal that it tries.
+	// OnEnd and OnRenew, if set, are called for each ending that this manager commits and each renewal that it tries.
 	OnEnd   func(Ended)
 	OnRenew func(error)
 	// Outbox, if set, may turn an event into a key of up to 8 KiB, which is written in the commit that causes the
-	// event. That commit may fail, so it must do nothing else.
+	// event. That commit may fail, so Outbox must have no other effect.
 	Outbox func(Event) (put backend.Put, wanted bool)
 	// ClockTokens makes every token larger than the time of its grant in Unix microseconds, so that tokens keep
-	// rising when the store is put back to a snapshot of its own.
+	// rising when the store is rolled back to one of its own snapshots.
 	ClockTokens bool
 }
 
@@ -37,31 +38,23 @@ type Options struct {
 // Any other error is the store's, and the call may have taken effect: repeat it with the same secret.
 type Manager struct {
 	store   backend.Store
-	options Options
 	storeID string
-	id      string
-	calls   atomic.Uint64
-	opened  time.Time
+	policy  func(name string) Policy
+	group   *background.Group
 
-	turns     turns
-	memo      memo
-	listeners listeners
-	mirror    mirror
-	sweeps    sweeps
-	presence  presence
-	guards    sync.Map // of guardKey
-	freezes   atomic.Pointer[storedFreezes]
-	indexer   indexer
-
-	life       context.Context
-	stop       context.CancelFunc
-	spawning   sync.Mutex
-	background sync.WaitGroup
+	queries       *queries
+	watcher       *watcher
+	terraform     *terraform
+	fence         *fence
+	interventions *interventions
+	queue         *queue
+	renewer       *renewer
+	freezes       *freezes
 }
 
 // Open starts a manager on store, which stays the caller's to close. It refuses a store of a newer format.
 func Open(ctx context.Context, store backend.Store, options Options) (*Manager, error) {
-	storeID, err := identify(ctx, store)
+	storeID, err := ensureMeta(ctx, store)
 	if err != nil {
 		return nil, err
 	}
@@ -69,20 +62,110 @@ func Open(ctx context.Context, store backend.Store, options Options) (*Manager, 
 	if options.Policy == nil {
 		options.Policy = func(string) Policy { return DefaultPolicy() }
 	}
-	m := &Manager{store: store, options: options, storeID: storeID, id: rand.Text()[:12], opened: time.Now().UTC()}
-	m.life, m.stop = context.WithCancel(context.WithoutCancel(ctx))
-	m.spawn(m.follow)
-	m.spawn(m.stayPresent)
+	m := assemble(store, options, background.NewGroup(ctx))
+	m.storeID = storeID
+	m.group.Go(m.watcher.run)
+	m.group.Go(m.queue.pulse.KeepAlive)
 	return m, nil
+}
+
+// assemble builds the parts from the bottom up, so each is given only parts that are built before it.
+func assemble(rawStore backend.Store, options Options, group *background.Group) *Manager {
+	store := withStoreTimeout(rawStore)
+	daemonID := rand.Text()[:12]
+	probe := processProbe{options.Processes}
+	log := options.Log
+
+	freezes := &freezes{store: store, log: log}
+	cache := newRecordCache()
+	reader := &reader{
+		store:       store,
+		cache:       cache,
+		freezes:     freezes,
+		policy:      options.Policy,
+		clockTokens: options.ClockTokens,
+		daemon:      localDaemon{id: daemonID, startedAt: time.Now().UTC(), probe: probe},
+	}
+	history := &history{store: store, group: group}
+	indexer := &indexer{store: store, reader: reader, group: group, log: log}
+	reporter := &reporter{ctx: group.Context(), logger: log, onEnd: options.OnEnd}
+	subscribers := &subscribers{}
+	committer := &committer{
+		store:       store,
+		reader:      reader,
+		cache:       cache,
+		history:     history,
+		subscribers: subscribers,
+		reporter:    reporter,
+		outbox:      options.Outbox,
+	}
+	renewer := &renewer{
+		store:     store,
+		reader:    reader,
+		committer: committer,
+		history:   history,
+		probe:     probe,
+		onRenew:   options.OnRenew,
+	}
+	queue := &queue{
+		committer:   committer,
+		renewer:     renewer,
+		history:     history,
+		subscribers: subscribers,
+		pulse:       daemonpulse.New(store, daemonID, log),
+		group:       group,
+		daemonID:    daemonID,
+	}
+	monitor := &monitor{
+		store:       store,
+		rawStore:    rawStore,
+		committer:   committer,
+		renewer:     renewer,
+		history:     history,
+		subscribers: subscribers,
+		reporter:    reporter,
+		processes:   options.Processes,
+		probe:       probe,
+		policy:      options.Policy,
+		group:       group,
+	}
+	committer.afterCommit = monitor.watchProcesses
+	watcher := &watcher{
+		store:       store,
+		cache:       cache,
+		subscribers: subscribers,
+		monitor:     monitor,
+		sweeper:     sweeper.New(committer.sweep, group, log),
+		log:         log,
+		daemonID:    daemonID,
+	}
+	return &Manager{
+		store:  store,
+		policy: options.Policy,
+		group:  group,
+		queries: &queries{
+			store:       store,
+			reader:      reader,
+			committer:   committer,
+			history:     history,
+			indexer:     indexer,
+			watcher:     watcher,
+			subscribers: subscribers,
+		},
+		watcher:       watcher,
+		terraform:     &terraform{reader: reader, committer: committer, history: history, queue: queue},
+		fence:         &fence{reader: reader, committer: committer, history: history},
+		interventions: &interventions{committer: committer, history: history},
+		queue:         queue,
+		renewer:       renewer,
+		freezes:       freezes,
+	}
 }
 
 // Close stops the manager's work in the background. It releases nothing.
 func (m *Manager) Close() {
-	m.spawning.Lock()
-	m.stop()
-	m.spawning.Unlock()
-	m.background.Wait()
-	m.mirror.reset()
+	m.group.Stop()
+	m.watcher.reset()
 }
 
 // StoreID is the same for all managers that share a store, and so grant the same leases.
@@ -90,31 +173,11 @@ func (m *Manager) StoreID() string { return m.storeID }
 
 // Policy returns the rules in force for a name.
 func (m *Manager) Policy(name string) (Policy, error) {
-	return m.options.Policy(name), CheckName(name)
+	return m.policy(name), CheckName(name)
 }
 
 // Ready returns an error unless the store answers, and is not being restored.
 func (m *Manager) Ready(ctx context.Context) error {
-	_, _, err := m.wholeMeta(ctx)
+	_, _, err := readUsableMeta(ctx, m.store)
 	return err
-}
-
-func (m *Manager) spawn(work func()) {
-	m.spawning.Lock()
-	defer m.spawning.Unlock()
-	if m.life.Err() == nil {
-		m.background.Go(work)
-	}
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -1,108 +1,281 @@
 package lease
 
 import (
-	"slices"
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"sync/atomic"
 	"time"
+
+	"github.com/lockd/lockd/pkg/lease/internal/background"
+	"github.com/lockd/lockd/pkg/lease/internal/daemonpulse"
 )
 
-const (
-	maxWaiters = 1024
-	maxSharers = 128
-	// describedWaiters is how many keep their reason and URL, which would take the room of others' places.
-	describedWaiters = 32
-	// awayGrace is how long a waiter whose call has ended keeps its place.
-	awayGrace = 3 * time.Second
-)
+// thawPoll is how often a waiter that a freeze keeps out tries again.
+// It has to poll because the end of a freeze changes no record, so nothing would wake it.
+const thawPoll = time.Second
 
-// waiter is a place in the queue. Its ID is its secret's hash.
-type waiter struct {
-	Waiter
-	Hold      bool      `json:"hold,omitempty"`
-	Call      call      `json:"call"`
-	AwayUntil time.Time `json:"away_until,omitzero"`
+// queue grants and releases leases, and makes calls wait for a name in order of arrival.
+// The order itself is stored in the name's record, so it holds across daemons.
+type queue struct {
+	committer   *committer
+	renewer     *renewer
+	history     *history
+	subscribers *subscribers
+	pulse       *daemonpulse.Pulse
+	group       *background.Group
+	daemonID    string
+
+	// calls numbers this daemon's acquires.
+	calls atomic.Uint64
 }
 
-// call identifies an open request. Only the daemon that has it grants to it, so nobody absent gets a lease.
-type call struct {
-	Daemon string `json:"d"`
-	Serial uint64 `json:"n"`
+// acquisition is the state of one call for a lease. Other goroutines see only its pendingCall.
+type acquisition struct {
+	pendingCall
+	// waitUntil is when the call stops waiting.
+	waitUntil time.Time
+	// mayRetry is set if the caller knows the secret, and so can come back for its place.
+	mayRetry bool
+
+	// withdrawn is set once the call has seen pendingCall.released.
+	withdrawn bool
+	// maybeQueued is set once the call has tried to commit a place in the queue, and wasQueued once it has succeeded.
+	maybeQueued, wasQueued bool
+	// frozen is set while a freeze keeps the call out.
+	frozen bool
+
+	grant Grant
+	// alreadyHeld is set if the grant was found in the record, and so was made by an earlier call or attempt.
+	alreadyHeld bool
 }
 
-func (w waiter) away() bool { return !w.AwayUntil.IsZero() }
+// acquire returns a grant on the given terms, after waiting for up to t.wait. If secret is empty it makes one.
+func (q *queue) acquire(ctx context.Context, name string, t terms, secret string) (_ Grant, err error) {
+	a := &acquisition{waitUntil: time.Now().Add(t.wait), mayRetry: secret != ""}
+	if secret == "" {
+		secret = NewSecret()
+	}
+	a.terms = t
+	a.Secret = hashOf(secret)
+	a.id = callID{Daemon: q.daemonID, Serial: q.calls.Add(1)}
+	a.callerGone = ctx.Done()
 
-// place returns the index of secret in the queue, or -1.
-func (r *record) place(secret secretHash) int {
-	return slices.IndexFunc(r.Queue, func(w waiter) bool { return w.ID == string(secret) })
-}
-
-// admits reports whether a request at place, or at none if that is -1, may be granted now. It must suit the holders,
-// and pass nobody that it conflicts with, so shared leases never starve an exclusive one.
-func (r *record) admits(place int, shared bool) bool {
-	if len(r.Holders) > 0 && (!shared || !r.Holders[0].Shared || len(r.Holders) >= maxSharers) {
-		return false
-	}
-	conflicts := func(w waiter) bool { return !w.Frozen && (!shared || !w.Shared) }
-	if place >= 0 {
-		return !slices.ContainsFunc(r.Queue[:place], conflicts)
-	}
-	// A free name is not kept idle for waiters who may all have given up.
-	return !slices.ContainsFunc(r.Queue, func(w waiter) bool { return conflicts(w) && !w.away() })
-}
-
-func (c *change) grant(t terms) *holder {
-	c.withdraw(t.Secret)
-	c.Token = max(c.Token, c.floor) + 1
-	h := t.holder
-	h.Name, h.ID, h.Token, h.AcquiredAt, h.SawNoState = c.name, newID(c.now), c.Token, c.now, !c.HasState
-	c.OtherMethods = c.OtherMethods || h.LockCall.Method != ""
-	if t.soft > 0 && h.Witness != WitnessNone {
-		h.SoftDeadline = c.now.Add(t.soft)
-	}
-	if t.hard > 0 {
-		h.Deadline = c.now.Add(t.hard)
-	}
-	h.renewed(c.now)
-	if h.Witness != WitnessNone {
-		c.startPulses = append(c.startPulses, h.Lease)
-	}
-	c.Holders, c.granted, c.LateWriter = append(c.Holders, h), append(c.granted, h.Lease), ""
-	return &c.Holders[len(c.Holders)-1]
-}
-
-func (r *record) grantOf(h *holder) Grant {
-	return Grant{Lease: h.Lease, Previous: r.Previous, RefusedVersion: r.RefusedVersion}
-}
-
-// enqueue gives a call the place that its secret has, or the last one.
-func (c *change) enqueue(t terms, by call) {
-	w := waiter{Hold: t.Hold, Call: by, Waiter: Waiter{
-		ID: string(t.Secret), Shared: t.Shared, Who: t.Who, Operation: t.Operation, Since: c.now,
-		Frozen: c.keepsOut(&t.Lease),
-	}}
-	if len(c.Queue) < describedWaiters {
-		w.Reason, w.URL = t.Reason, t.URL
-	}
-	if place := c.place(t.Secret); place >= 0 {
-		w.Since = c.Queue[place].Since
-		c.Queue[place] = w
+	if a.wait == 0 {
+		err = q.committer.updateFromCache(ctx, name, func(s *snapshot) error { return q.tryAcquire(ctx, s, a) })
 	} else {
-		c.Queue = append(c.Queue, w)
+		err = q.waitForGrant(ctx, name, a)
+	}
+	if err != nil {
+		return Grant{}, err
+	}
+	a.grant.Secret = secret
+	if a.alreadyHeld {
+		// The caller counts the TTL from this call, and not from the one whose answer it missed.
+		a.grant.Lease, err = q.renewer.renew(ctx, name, a.Secret)
+	}
+	return a.grant, err
+}
+
+// waitForGrant tries to acquire, and tries again whenever the name may have become free, until the call is granted,
+// refused or cancelled.
+func (q *queue) waitForGrant(ctx context.Context, name string, a *acquisition) error {
+	// Subscribing comes before the first try, so that no change falls between a try and the wait for the next.
+	// Until that try has read the record, no revision is new: the try commits, so it cannot miss an earlier change.
+	var triedRevision atomic.Uint64
+	triedRevision.Store(math.MaxUint64)
+	worthTrying := func(r *record, position int) bool {
+		if !r.active() {
+			return true
+		}
+		return r.Revision > triedRevision.Load() && (position == notQueued || r.canGrant(position, a.Shared))
+	}
+	sub := q.subscribers.addWaiter(name, &a.pendingCall, worthTrying)
+	defer q.subscribers.remove(sub)
+	q.pulse.AddWaiter()
+	defer q.pulse.RemoveWaiter()
+	timeout := time.NewTimer(a.wait)
+	defer timeout.Stop()
+
+	try := func(s *snapshot) error {
+		triedRevision.Store(s.Revision)
+		if a.released.Load() {
+			a.withdrawn, a.mayRetry = true, false
+		}
+		return q.tryAcquire(ctx, s, a)
+	}
+	for {
+		handedOver := a.handedOver.Load()
+		if handedOver != nil {
+			a.grant, a.alreadyHeld = *handedOver, false
+			return nil
+		}
+		err := q.committer.updateFromCache(ctx, name, try)
+		_, refused := errors.AsType[*HeldError](err)
+		if err == nil || refused {
+			return err
+		}
+		if !errors.Is(err, errQueued) {
+			return q.abandon(ctx, name, a, err)
+		}
+
+		a.wasQueued = true
+		var pollFreeze <-chan time.Time
+		if a.frozen {
+			pollFreeze = time.After(thawPoll)
+		}
+		select {
+		case <-sub.woken:
+		case <-pollFreeze:
+		case <-timeout.C: // the next try is the last: it grants or refuses
+		case <-ctx.Done():
+			return q.abandon(ctx, name, a, err)
+		}
 	}
 }
 
-// leave ends a call's wait, unless a later call has taken over its place.
-func (c *change) leave(secret secretHash, by call, mayReturn bool) {
-	switch place := c.place(secret); {
-	case place < 0 || c.Queue[place].Call != by:
-	case mayReturn:
-		c.Queue[place].AwayUntil = c.now.Add(awayGrace)
+// tryAcquire is the [step] of an acquire. It grants, refuses, or queues the call and returns errQueued.
+func (q *queue) tryAcquire(ctx context.Context, s *snapshot, a *acquisition) error {
+	// A secret gets one lease at most, which is what makes an acquire safe to repeat.
+	own := s.holderOf(a.Secret)
+	if own != nil {
+		a.grant = s.grantOf(own)
+		a.alreadyHeld = a.handedOver.Load() == nil
+		return nil
+	}
+	ended, err := q.history.findBySecret(ctx, &s.change, a.Secret)
+	if err != nil {
+		return err
+	}
+	if ended != nil {
+		return &GoneError{Name: s.name, Lease: &ended.Ended}
+	}
+
+	s.updateFrozenWaiters()
+	a.frozen = s.frozenFor(&a.Lease)
+	position := s.position(a.Secret)
+	switch {
+	case s.canGrant(position, a.Shared) && !a.withdrawn && !a.frozen:
+		if len(s.Holders) > 0 && s.isFull() {
+			return ErrCrowded
+		}
+		granted := s.grant(a.terms)
+		a.grant, a.alreadyHeld = s.grantOf(granted), false
+		return nil
+	case a.withdrawn || !time.Now().Before(a.waitUntil):
+		return refuse(s, a, position)
 	default:
-		c.withdraw(secret)
+		return q.keepWaiting(ctx, s, a, position)
 	}
 }
 
-func (c *change) withdraw(secret secretHash) {
-	if place := c.place(secret); place >= 0 {
-		c.Queue = slices.Delete(c.Queue, place, place+1)
+// refuse ends the wait of a call that cannot be granted, and says what is in its way.
+func refuse(s *snapshot, a *acquisition, position int) *HeldError {
+	held := s.heldError("")
+	if a.frozen {
+		held = s.frozenError()
 	}
+	if position != notQueued {
+		held.Queued = position
+	}
+	s.stopWaiting(a.Secret, a.id, a.mayRetry)
+	return held
+}
+
+// keepWaiting makes sure that the call's secret has a place in the queue, and returns errQueued.
+func (q *queue) keepWaiting(ctx context.Context, s *snapshot, a *acquisition, position int) error {
+	if position == notQueued && (len(s.Queue) >= maxWaiters || s.isFull()) {
+		return ErrCrowded
+	}
+	// Of two calls in flight with one secret, the later keeps the place. If the earlier took it back, they would
+	// take it from each other for ever.
+	if position != notQueued && a.wasQueued && !s.Queue[position].disconnected() {
+		return errQueued
+	}
+	// Other daemons remove a waiter whose daemon has no pulse, so the pulse must exist first.
+	err := q.pulse.Ensure(ctx)
+	if err != nil {
+		return err
+	}
+	a.maybeQueued = true
+	s.enqueue(a.terms, a.id)
+	return errQueued
+}
+
+// abandon gives up the place of a call that was cancelled or has failed with err, and returns the call's error.
+// On a shutdown the place is left as it is, for the caller's retry.
+func (q *queue) abandon(ctx context.Context, name string, a *acquisition, err error) error {
+	if a.maybeQueued && !errors.Is(context.Cause(ctx), ErrShutdown) {
+		q.group.Go(func(ctx context.Context) { q.leaveQueue(ctx, name, a) })
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// leaveQueue retries until it succeeds, because others wait behind the call's place.
+func (q *queue) leaveQueue(ctx context.Context, name string, a *acquisition) {
+	for {
+		err := q.committer.update(ctx, name, func(s *snapshot) error {
+			s.stopWaiting(a.Secret, a.id, a.mayRetry)
+			return nil
+		})
+		if err == nil {
+			return
+		}
+		if !background.Sleep(ctx, background.RetryPause) {
+			return
+		}
+	}
+}
+
+// release implements [Manager.Release].
+func (q *queue) release(ctx context.Context, name string, secret secretHash, o Outcome) (ended *Ended, err error) {
+	q.subscribers.withdraw(name, secret)
+	err = q.committer.updateFromCache(ctx, name, func(s *snapshot) error {
+		h := s.holderOf(secret)
+		if h != nil {
+			s.release(h, o)
+			q.handOver(s)
+			ended = &s.ended[0].Ended
+			return nil
+		}
+		ended = nil
+		s.dequeue(secret)
+		entry, err := q.history.findBySecret(ctx, &s.change, secret)
+		if err != nil || entry == nil {
+			return err
+		}
+		if o.KeptLock && entry.End == EndExpired && entry.Witness != WitnessNone {
+			entry = s.correctExpiry(entry, o)
+		}
+		ended = &entry.Ended
+		return nil
+	})
+	return ended, err
+}
+
+// handOver grants a name that has just been released to the first waiter, if that call is in flight on this daemon.
+// The release and the grant then share one commit. If the answer to that commit is lost, the waiter finds its lease
+// in the record, as any retry does.
+func (q *queue) handOver(s *snapshot) {
+	s.updateFrozenWaiters()
+	if len(s.Holders) > 0 || len(s.Queue) == 0 {
+		return
+	}
+	first := s.Queue[0]
+	if first.disconnected() || first.Frozen {
+		return
+	}
+	call := q.subscribers.findCall(s.name, first.Call)
+	if call == nil {
+		return
+	}
+	select {
+	case <-call.callerGone:
+		return
+	default:
+	}
+	granted := s.grant(call.terms)
+	grant := s.grantOf(granted)
+	s.onCommit = func() { call.handedOver.Store(&grant) }
 }

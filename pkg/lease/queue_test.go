@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
+	"github.com/lockd/lockd/pkg/lease/internal/daemonpulse"
 )
 
 func TestWaitersAreServedInOrderAcrossDaemons(t *testing.T) {
@@ -91,9 +92,9 @@ func TestWaiterThatWentAwayDropsOutWithinSeconds(t *testing.T) {
 		leave func(*world, *daemon, *pending, string)
 		delay time.Duration
 	}{
-		"it hung up":      {func(_ *world, _ *daemon, p *pending, _ string) { p.hangUp(nil) }, awayGrace},
+		"it hung up":      {func(_ *world, _ *daemon, p *pending, _ string) { p.hangUp(nil) }, reconnectGrace},
 		"it released":     {func(w *world, d *daemon, _ *pending, s string) { _, _ = d.m.Release(w.Context(), name, s, Outcome{}) }, 0},
-		"its daemon died": {func(_ *world, d *daemon, _ *pending, _ string) { d.store.Hung.Store(true) }, presenceTTL},
+		"its daemon died": {func(_ *world, d *daemon, _ *pending, _ string) { d.store.Hung.Store(true) }, daemonpulse.TTL},
 	} {
 		t.Run(how, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -116,7 +117,7 @@ func TestWaiterThatGaveUpDoesNotKeepAFreeNameIdle(t *testing.T) {
 		_ = wantError[*HeldError](w, err)
 		w.release(holder, Outcome{})
 		w.acquire(Request{})
-		pass(awayGrace)
+		pass(reconnectGrace)
 		if _, waiters := w.m.Load(); waiters != 0 {
 			w.Errorf("%d still wait", waiters)
 		}

@@ -3,70 +3,65 @@ package lease
 import (
 	"context"
 	"errors"
-	"time"
 )
 
-// Claim is what a call from Terraform's http backend says of its right to a name. Either part may be empty.
-type Claim struct {
-	// Run is the password, which under lockd run is the secret of the run's lease.
-	Run string
-	// RunIsSecret is set if Run was sent as a secret, and so cannot be an unrelated password.
-	RunIsSecret bool
-	// Lock is Terraform's own lock ID, the secret of a lock that it took by itself.
-	Lock string
-	// Identity is as in [Request].
-	Identity string
-	// Module is as in [Version].
-	Module string
-	// Method is the HTTP method of a lock or an unlock, unless that is LOCK or UNLOCK.
-	Method string
-	// Forced is set for an unlock whose Lock a person has typed.
-	Forced bool
+// terraform serves the locks of Terraform's http backend. A Terraform that runs inside `lockd run` takes the inner
+// lock of that run's lease. Any other gets a lease of its own, whose secret is Terraform's lock ID.
+type terraform struct {
+	reader    *reader
+	committer *committer
+	history   *history
+	queue     *queue
 }
 
-// LockTerraform serves Terraform's LOCK. Inside a run that holds the name it admits one Terraform at a time,
-// and does not queue. Otherwise it acquires a lease, with process as its witness or with none.
-func (m *Manager) LockTerraform(ctx context.Context, name string, claim Claim, r Request, process Process) (Lease, error) {
-	if claim.Lock == "" {
-		return Lease{}, invalid("the lock has no ID")
-	}
+// lock implements [Manager.LockTerraform]. It calls checkTerms only if the Terraform needs a lease of its own.
+func (tf *terraform) lock(
+	ctx context.Context, name string, claim Claim, operation string, process Process, checkTerms func() (terms, error),
+) (Lease, error) {
 	if claim.Run != "" {
-		l, err := m.lockInner(ctx, name, claim, r.Operation, process)
-		// A password that this name does not know is meant for something else.
-		if gone, ok := errors.AsType[*GoneError](err); !ok || gone.Lease != nil {
+		l, err := tf.lockInRun(ctx, name, claim, operation, process)
+		// A password that the name does not know is meant for something else.
+		gone, isGone := errors.AsType[*GoneError](err)
+		unknownPassword := isGone && gone.Lease == nil
+		if !unknownPassword {
 			return l, err
 		}
 	}
-	t, err := m.termsFor(name, r, process, WitnessNone)
+	t, err := checkTerms()
 	if err != nil {
 		return Lease{}, err
 	}
 	t.LockCall.Method = claim.Method
-	grant, err := m.acquire(ctx, name, t, claim.Lock)
+	grant, err := tf.queue.acquire(ctx, name, t, claim.Lock)
 	return grant.Lease, err
 }
 
-func (m *Manager) lockInner(ctx context.Context, name string, claim Claim, operation string, process Process) (l Lease, err error) {
-	if err := fits("operation", operation, MaxOperation); err != nil {
+func (tf *terraform) lockInRun(
+	ctx context.Context, name string, claim Claim, operation string, process Process,
+) (l Lease, err error) {
+	err = checkLength("operation", operation, MaxOperation)
+	if err != nil {
 		return l, err
 	}
-	err = m.update(ctx, name, func(s *snapshot) error {
-		h := s.holderOf(hashOf(claim.Run))
+	run, lock := hashOf(claim.Run), hashOf(claim.Lock)
+	err = tf.committer.update(ctx, name, func(s *snapshot) error {
+		h := s.holderOf(run)
 		switch {
 		case h == nil:
-			return m.gone(ctx, s, hashOf(claim.Run))
-		case h.InnerSecret == hashOf(claim.Lock):
+			return tf.history.goneError(ctx, &s.change, run)
+		case h.InnerSecret == lock:
+			// This is a retry, and the Terraform has the lock already.
 		case h.Inner != nil:
-			return s.refuse("another Terraform inside this same run has the lock")
+			return s.heldError("another Terraform inside this same run has the lock")
 		case h.Shared && operation != OperationPlan:
-			return s.refuse("this run's lease is shared, which admits only plans")
-		case s.keepsOut(&Lease{Operation: operation}) && !h.AcquiredAt.Before(s.freeze.Since):
-			// The run got in as a plan. One that was under way before the freeze may finish.
-			return s.refuseFrozen()
+			return s.heldError("this run's lease is shared, which admits only plans")
+		case s.frozenFor(&Lease{Operation: operation}) && !h.AcquiredAt.Before(s.freeze.Since):
+			// The run was granted during the freeze, as a plan. Only a run from before the freeze may apply.
+			return s.frozenError()
 		default:
-			h.beginInner(s.now, hashOf(claim.Lock), operation, process)
+			h.lockInner(s.now, lock, operation, process)
 			h.LockCall = lockCall{Method: claim.Method}
-			s.OtherMethods = s.OtherMethods || claim.Method != ""
+			s.CustomMethods = s.CustomMethods || claim.Method != ""
 		}
 		l = h.Lease
 		return nil
@@ -74,98 +69,132 @@ func (m *Manager) lockInner(ctx context.Context, name string, claim Claim, opera
 	return l, err
 }
 
-func (h *holder) beginInner(now time.Time, secret secretHash, operation string, process Process) {
-	h.Inner = &InnerLock{ID: newID(now), Operation: operation, Watched: process != ""}
-	h.InnerSecret, h.InnerProcess = secret, process
-	if operation != OperationPlan && !applies(h.Operation) && (operation != "" || h.Operation == OperationPlan) {
-		h.Operation = operation
-	}
-}
-
-// endInner leaves the lease showing the operation that later holders need to know about.
-func (h *holder) endInner(unlocked bool) {
-	switch operation := h.Inner.Operation; {
-	case unlocked:
-		h.InnerDied = h.InnerDied && !applies(operation)
-		h.Unlocked = h.InnerSecret
-	case operation != OperationPlan:
-		h.InnerDied = true
-	case !h.InnerDied:
-		h.Operation = OperationPlan
-	}
-	h.Inner, h.InnerSecret, h.InnerProcess = nil, "", ""
-	h.LockCall = lockCall{}
-}
-
-// UnlockTerraform serves Terraform's UNLOCK. A claim that is Forced, or whose Lock is empty or a public id, is a
-// force-unlock: it ends a lock that nobody can watch, and is refused for any other. Inside a run it never ends the
-// run's lease.
-func (m *Manager) UnlockTerraform(ctx context.Context, name string, claim Claim) error {
+// unlock implements [Manager.UnlockTerraform].
+func (tf *terraform) unlock(ctx context.Context, name string, claim Claim) error {
 	run, lock := hashOf(claim.Run), hashOf(claim.Lock)
-	// A repeat must not strike the lease that has followed the one it meant.
-	target := claim.Lock
-	return m.update(ctx, name, func(s *snapshot) error {
-		if h := s.holderOf(run); h != nil {
-			return s.unlockInner(h, claim)
+	// targetID is the public ID of the lease to force-unlock. If the claim names none, the first attempt fixes it, so
+	// that a retry cannot end that lease's successor.
+	targetID := claim.Lock
+	return tf.committer.update(ctx, name, func(s *snapshot) error {
+		runHolder := s.holderOf(run)
+		if runHolder != nil {
+			return unlockInRun(s, runHolder, claim)
 		}
 		own := s.holderOf(lock)
 		if own != nil && claim.Forced {
-			return s.forceUnlock(own, claim)
+			return forceUnlock(s, own, claim)
 		}
 		if own != nil {
-			s.OtherMethods = claim.Method != ""
+			s.CustomMethods = claim.Method != ""
 			s.release(own, Outcome{})
-			m.handOver(s)
+			tf.queue.handOver(s)
 			return nil
 		}
+		// An unlock that comes after its lease has ended has nothing left to do.
 		for _, secret := range []secretHash{run, lock} {
-			if past, err := m.spent(ctx, s, secret); err != nil || past != nil {
+			ended, err := tf.history.findBySecret(ctx, &s.change, secret)
+			if err != nil || ended != nil {
 				return err
 			}
 		}
-		if target == "" && len(s.Holders) == 1 {
-			target = s.Holders[0].ID
+
+		if targetID == "" && len(s.Holders) == 1 {
+			targetID = s.Holders[0].ID
 		}
-		switch h := s.holderByID(target); {
-		case len(s.Holders) == 0, h == nil && target != claim.Lock:
+		target := s.holderByID(targetID)
+		switch {
+		case target != nil:
+			return forceUnlock(s, target, claim)
+		case len(s.Holders) == 0:
 			return nil
-		case h == nil:
-			return s.refuse("the unlock names none of its leases")
+		case targetID != claim.Lock:
+			return nil // the lease that an earlier attempt picked has ended
 		default:
-			return s.forceUnlock(h, claim)
+			return s.heldError("the unlock names none of its leases")
 		}
 	})
 }
 
-func (s *snapshot) forceUnlock(h *holder, claim Claim) error {
+func forceUnlock(s *snapshot, h *holder, claim Claim) error {
 	switch {
 	case h.Hold:
-		return s.refuse("force-unlock does not end a hold")
+		return s.heldError("force-unlock does not end a hold")
 	case h.Witness != WitnessNone:
-		return s.refuse("force-unlock does not end the lease of a live run")
+		return s.heldError("force-unlock does not end the lease of a live run")
 	}
 	by := Intervention{Identity: claim.Identity, Reason: "force-unlock"}
 	if claim.Lock == "" {
 		by.Reason += ", which named no lock"
 	}
-	s.OtherMethods = claim.Method != ""
+	s.CustomMethods = claim.Method != ""
 	s.end(h, ending{end: EndRevoked, detail: by.detail()})
 	return nil
 }
 
-func (s *snapshot) unlockInner(h *holder, claim Claim) error {
+// unlockInRun ends the inner lock of h, and never its lease.
+func unlockInRun(s *snapshot, h *holder, claim Claim) error {
+	if h.Inner == nil {
+		return nil
+	}
 	own := h.InnerSecret == hashOf(claim.Lock)
 	switch {
-	case h.Inner == nil:
 	case own && !claim.Forced:
-		s.OtherMethods = claim.Method != ""
-		h.endInner(true)
+		s.CustomMethods = claim.Method != ""
+		h.unlockInner()
 	case !own && claim.Lock != "" && claim.Lock != h.ID && claim.Lock != h.Inner.ID:
-		// The repeat of an earlier Terraform's unlock.
+		// This is a retry of an earlier Terraform's unlock.
 	case h.Inner.Watched:
-		return s.refuse("force-unlock does not end the lock of a live Terraform")
+		return s.heldError("force-unlock does not end the lock of a live Terraform")
 	default:
-		h.endInner(false)
+		h.abortInner()
 	}
 	return nil
+}
+
+// meansUnlock implements [Manager.MeansUnlock]. See [lockCall] for how it can tell.
+func (tf *terraform) meansUnlock(ctx context.Context, name string, claim Claim) (bool, error) {
+	s, err := tf.reader.loadRecord(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	if claim.Lock == "" {
+		return s.CustomMethods, nil
+	}
+	lock := hashOf(claim.Lock)
+	run := s.holderOf(hashOf(claim.Run))
+	if run != nil && run.InnerSecret != lock {
+		return run.Unlocked == lock, nil
+	}
+	h := s.holderWhere(func(h *holder) bool { return h.Secret == lock || h.InnerSecret == lock })
+	if h != nil {
+		return h.LockCall.Method != claim.Method || h.LockCall.Answered, nil
+	}
+	ended, err := tf.history.findBySecret(ctx, &s.change, lock)
+	return ended != nil && ended.End == EndReleased, err
+}
+
+// noteRead implements [Manager.NoteRead]. It sets Answered on each [lockCall] that the reader may have made.
+func (tf *terraform) noteRead(ctx context.Context, name string, claim Claim) error {
+	mayBeReader := func(h *holder) bool {
+		if h.LockCall.Method == "" || h.LockCall.Answered {
+			return false
+		}
+		if h.Inner != nil {
+			return h.Secret == hashOf(claim.Run)
+		}
+		return h.Identity == claim.Identity
+	}
+	// Most reads change nothing, and need not wait for the name lock.
+	current, err := tf.reader.loadRecord(ctx, name)
+	if err != nil || current.holderWhere(mayBeReader) == nil {
+		return err
+	}
+	return tf.committer.update(ctx, name, func(s *snapshot) error {
+		for i := range s.Holders {
+			if mayBeReader(&s.Holders[i]) {
+				s.Holders[i].LockCall.Answered = true
+			}
+		}
+		return nil
+	})
 }
