@@ -95,7 +95,7 @@ func (found Resources) read(d *json.Decoder) error {
 	}
 	_, err = d.Token()
 	switch {
-	case err != io.EOF:
+	case err != io.EOF: //nolint:errorlint // a wrapped one is the reader's own
 		return cmp.Or[error](err, errNotState)
 	case format == 0:
 		return errNotState
