@@ -4,7 +4,7 @@ import * as clock from "./clock.js";
 import * as token from "./token.js";
 import { second, span } from "./words.js";
 
-const patience = 10 * second;
+const callTimeout = 10 * second;
 
 // Problem is a call that failed. Its status is 0 if the daemon gave no answer.
 export class Problem extends Error {
@@ -18,8 +18,8 @@ export class Problem extends Error {
   }
 }
 
-// Mistake is a call that was never made, and so says nothing of the daemon.
-export class Mistake extends Problem {
+// InputError is bad input, such as a name that cannot be asked for. It says nothing of whether the daemon is up.
+export class InputError extends Problem {
   constructor(detail) {
     super(400, detail);
   }
@@ -37,38 +37,52 @@ export const history = async (name, limit, signal) => call(`${named("history", n
 export const versions = async (name, limit, signal) => call(`${named("versions", name)}?limit=${limit}`, { signal });
 
 export const hold = (name, request, secret) => post("hold", name, request, { "Lease-Secret": secret });
-export const release = (name, secret) => call(named("locks", name), { method: "DELETE", headers: { "Lease-Secret": secret } });
+export const release = (name, secret) =>
+  call(named("locks", name), { method: "DELETE", headers: { "Lease-Secret": secret } });
 export const freeze = (request) => send("v1/freeze", request);
 export const thaw = async (request) => (await send("v1/thaw", request)).freezes.length > 0;
 
-// intervene always names the lease, so that it cannot strike a successor. It reports whether the lease still stood.
-export const intervene = async (verb, { name, id }, { who, reason }) => (await post(verb, name, { id, who, reason })).leases.length > 0;
+// intervene always sends the lease's id, so that it cannot hit a later lease. It reports whether it took effect.
+export async function intervene(verb, { name, id }, { who, reason }) {
+  const affected = await post(verb, name, { id, who, reason });
+  return affected.leases.length > 0;
+}
 
 const post = (verb, name, body, headers) => send(named(verb, name), body, headers);
 
 const send = (address, body, headers) =>
-  call(address, { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } });
+  call(address, {
+    method: "POST",
+    body: JSON.stringify(body),
+    headers: { "Content-Type": "application/json", ...headers },
+  });
 
 function named(route, name) {
   const segments = name.split("/");
   // The browser would resolve these, and ask about another name.
-  if (segments.includes(".") || segments.includes("..")) throw new Mistake('a name cannot have a "." or ".." segment');
+  if (segments.includes(".") || segments.includes("..")) {
+    throw new InputError('a name cannot have a "." or ".." segment');
+  }
   return `v1/${route}/${segments.map(encodeURIComponent).join("/")}`;
 }
 
 async function call(address, { signal, headers = {}, ...request }) {
   if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
-  const timeout = AbortSignal.timeout(patience), sent = performance.now();
+  const timeout = AbortSignal.timeout(callTimeout);
+  const sent = performance.now();
   let response, body;
   try {
-    response = await fetch(address, { ...request, headers, signal: AbortSignal.any([timeout, signal].filter(Boolean)) });
+    const either = AbortSignal.any([timeout, signal].filter(Boolean));
+    response = await fetch(address, { ...request, headers, signal: either });
     body = response.status === 204 ? {} : await response.json();
   } catch {
-    if (timeout.aborted) throw new Problem(0, `lockd did not answer within ${span(patience)}; it or its store may be stuck`);
+    if (timeout.aborted) {
+      throw new Problem(0, `lockd did not answer within ${span(callTimeout)}; it or its store may be stuck`);
+    }
     if (!response) throw new Problem(0, "lockd cannot be reached");
   }
   if (response.ok && body) {
-    clock.learn(response.headers.get("Date"), sent);
+    clock.adjust(response.headers.get("Date"), sent);
     return body;
   }
   if (body?.detail) throw new Problem(response.status, body.detail);

@@ -6,10 +6,11 @@ let offset;
 
 export const now = () => performance.now() + offset;
 
-// learn takes an answer's Date header. That was written between the request and now, and cut to the second,
-// so it only bounds the offset; each answer moves the estimate no further than it must.
-export function learn(date, sent) {
+// adjust corrects the offset by a response's Date header. The daemon wrote that between `sent` and now, and cut it to
+// the second, so it gives only a range. The offset moves no further than it must to lie in that range.
+export function adjust(date, sent) {
   const written = Date.parse(date) || Date.now(); // a proxy may drop the header
-  const least = written - performance.now(), most = written + second - sent;
+  const least = written - performance.now();
+  const most = written + second - sent;
   offset = Math.min(Math.max(offset ?? (least + most) / 2, least), most);
 }

@@ -1,12 +1,12 @@
 // The dialog that confirms an action. Live updates never touch it, so it acts on exactly what it shows.
 
-import { Mistake } from "./api.js";
+import { InputError } from "./api.js";
 import { focusHeading, h, render } from "./dom.js";
 import { fullStop } from "./words.js";
 
 const dialog = document.getElementById("dialog");
 
-// The browser gives the focus back to the button that opened the dialog, but that goes when its lease does.
+// The browser gives the focus back to the button that opened the dialog, but that button is gone if its lease is.
 dialog.addEventListener("close", () => {
   if (!dialog.open && !document.activeElement.closest("main, header")) focusHeading();
 });
@@ -16,20 +16,22 @@ dialog.addEventListener("keydown", (event) => {
   if (event.repeat && event.key === "Enter") event.preventDefault();
 });
 
-export const field = (label, input) => h("label", {}, label, h("input", { type: "text", autocomplete: "off", ...input }));
+export const field = (label, input) =>
+  h("label", {}, label, h("input", { type: "text", autocomplete: "off", ...input }));
 
 export const dismiss = () => dialog.close();
 
-// wipe also removes what was typed, which a closed dialog keeps.
-export function wipe() {
+// dismissAndClear also removes what was typed, which a closed dialog keeps.
+export function dismissAndClear() {
   dismiss();
   render(dialog);
 }
 
 function explain(problem) {
   const cause = fullStop(problem.message);
-  if (problem instanceof Mistake) return cause;
-  return problem.outage ? `No answer: ${cause} It may have been done all the same; trying again is safe.` : `Refused: ${cause}`;
+  if (problem instanceof InputError) return cause;
+  if (problem.outage) return `No answer: ${cause} It may have been done all the same; trying again is safe.`;
+  return `Refused: ${cause}`;
 }
 
 // ask calls act with the form's answers. If that fails, the dialog stays, with the cause and all that was typed.
@@ -58,7 +60,8 @@ export function ask({ label, name, about, fields, dangerous, act }) {
       h("div", { role: "alert" }, failure && h("p", { class: "banner bad" }, failure)),
       h("div", { class: "buttons" },
         h("button", { type: "button", onclick: dismiss }, "Close"),
-        h("button", { type: "submit", class: dangerous ? "primary danger" : "primary", "aria-disabled": busy }, label))));
+        h("button", { type: "submit", class: dangerous ? "primary danger" : "primary", "aria-disabled": busy },
+          label))));
   }
   render(dialog);
   draw(false);

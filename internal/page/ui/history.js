@@ -14,7 +14,8 @@ export function historyView(place) {
   return {
     title: "History",
     async load(signal) {
-      const query = { since, prefix: place.prefix, unclean: Boolean(place.unclean), after: place.after, limit: pageSize };
+      const { prefix, after } = place;
+      const query = { since, prefix, unclean: Boolean(place.unclean), after, limit: pageSize };
       const page = await api.endings(query, signal);
       notePage(place, page.next);
       return page;
@@ -24,7 +25,8 @@ export function historyView(place) {
       filters(place, since),
       page?.leases.length > 0 && timeline(page.leases, moment, { named: true }),
       page?.leases.length === 0 && moment.live &&
-        h("p", { key: "none", class: "card empty" }, page.next ? "Nothing on this page, but there are more." : "No lease that has ended matches."),
+        h("p", { key: "none", class: "card empty" },
+          page.next ? "Nothing on this page, but there are more." : "No lease that has ended matches."),
       page && pager(place, page.next),
     ],
   };
@@ -32,14 +34,19 @@ export function historyView(place) {
 
 function filters(place, since) {
   const link = (change) => linkTo({ ...place, after: "", ...change });
-  const choice = (id, text, change, chosen) => h("a", { id, class: "button", href: link(change), "aria-current": chosen && "true" }, text);
+  const choice = (id, text, change, chosen) =>
+    h("a", { id, class: "button", href: link(change), "aria-current": chosen && "true" }, text);
   function narrow(event) {
     event.preventDefault();
     location.hash = link({ prefix: new FormData(event.target).get("prefix").trim() });
   }
   return h("div", { key: "filters", class: "buttons" },
-    Object.entries(periods).map(([period, text]) => choice(`since-${period}`, text, { since: period }, period === since)),
+    Object.entries(periods).map(([period, text]) =>
+      choice(`since-${period}`, text, { since: period }, period === since)),
     choice("only-unclean", "Only unclean", { unclean: place.unclean ? "" : "yes" }, Boolean(place.unclean)),
     h("form", { key: place.prefix, onsubmit: narrow },
-      h("input", { type: "text", name: "prefix", value: place.prefix, maxlength: 256, placeholder: "Names that start with…", "aria-label": "Start of the name" })));
+      h("input", {
+        type: "text", name: "prefix", value: place.prefix, maxlength: 256,
+        placeholder: "Names that start with…", "aria-label": "Start of the name",
+      })));
 }

@@ -13,7 +13,9 @@ const shownFreezes = 3, shownNames = 10;
 
 export function listView(place) {
   let scanned = 0;
-  const find = finder(place, (read) => (scanned = read));
+  const find = finder(place, (read) => {
+    scanned = read;
+  });
   const findUnclean = uncleanFinder(place);
   return {
     title: "Locks",
@@ -30,9 +32,10 @@ export function listView(place) {
     },
     progress: () => (scanned ? `Searched ${count(scanned, "name")} so far…` : ""),
     draw: (page, moment, caller) => [
-      h("div", { key: "heading", class: "heading" }, h("h1", { tabindex: -1 }, "Locks"), page && summary(place, page, moment)),
+      h("div", { key: "heading", class: "heading" },
+        h("h1", { tabindex: -1 }, "Locks"), page && summary(place, page, moment)),
       place.search ? searchNotes(place, page) : page && notices(page, moment),
-      page && (page.locks.length > 0 ? table(page.locks, moment) : moment.live && h("p", { class: "card empty" }, nothing(place, page), caller.access_control && " Only names that you may read are listed.")),
+      page && (page.locks.length > 0 ? table(page.locks, moment) : moment.live && emptyCard(place, page, caller)),
       page && pager(place, page.next),
     ],
   };
@@ -42,9 +45,12 @@ function notices({ unclean, freezes }, moment) {
   const names = `${unclean.next ? "more than " : ""}${count(unclean.locks.length, "name")}`;
   return h("section", { key: "notices", id: "notices" },
     unclean.locks.length > 0 && h("p", { key: "unclean", class: "banner warn" },
-      h("strong", {}, `The last apply did not finish on ${names}. `), h("a", { href: linkTo({ view: "unclean" }) }, "See which")),
-    freezes.slice(0, shownFreezes).map((freeze) => h("p", { key: `freeze ${freeze.pattern}`, class: "banner info" }, frozen(freeze, moment))),
-    freezes.length > shownFreezes && h("a", { key: "more", href: linkTo({ view: "freezes" }) }, `All ${freezes.length} freezes`));
+      h("strong", {}, `The last apply did not finish on ${names}. `),
+      h("a", { href: linkTo({ view: "unclean" }) }, "See which")),
+    freezes.slice(0, shownFreezes).map((freeze) =>
+      h("p", { key: `freeze ${freeze.pattern}`, class: "banner info" }, frozen(freeze, moment))),
+    freezes.length > shownFreezes &&
+      h("a", { key: "more", href: linkTo({ view: "freezes" }) }, `All ${freezes.length} freezes`));
 }
 
 function summary(place, { locks, next }, moment) {
@@ -61,7 +67,9 @@ function summary(place, { locks, next }, moment) {
 
 function searchNotes({ search, thorough }, page) {
   return h("div", { key: "notes", class: "notes" },
-    h("p", {}, h("a", { id: "open", href: linkTo({ name: search }) }, "Open ", h("bdi", { class: "name" }, search)), ", held or free."),
+    h("p", {},
+      h("a", { id: "open", href: linkTo({ name: search }) }, "Open ", h("bdi", { class: "name" }, search)),
+      ", held or free."),
     page?.others.length > 0 && h("p", { id: "others" }, "Used before: ",
       page.others.map((name, i) => [i > 0 && ", ", h("a", { class: "name", href: linkTo({ name }) }, name)])),
     page?.prefixOnly && h("p", {}, "The list is long, so this shows only names that start with the search. ",
@@ -69,7 +77,11 @@ function searchNotes({ search, thorough }, page) {
     page && thorough && h("p", {}, "These names matched when the search ran. Reload to search again."));
 }
 
-function nothing({ search, after }, { next, prefixOnly }) {
+const emptyCard = (place, page, caller) =>
+  h("p", { class: "card empty" },
+    emptyText(place, page), caller.access_control && " Only names that you may read are listed.");
+
+function emptyText({ search, after }, { next, prefixOnly }) {
   if (next) return "Nothing on this page, but there are more.";
   if (after) return "There are no more.";
   if (prefixOnly) return "No name in use starts with that.";
@@ -92,7 +104,7 @@ function row({ name, holders, waiters, previous }, moment) {
         lease && `held for ${since(lease.acquired_at, moment.now)} `,
         previous && badge(`last ${previous.operation || "run"} ${endName(previous)}`, "warn"))),
     h("td", {},
-      lease ? [holder(lease), purpose(lease)] : h("span", { class: "quiet" }, vacancy(name, waiters)),
+      lease ? [holder(lease), purpose(lease)] : h("span", { class: "quiet" }, noHolderText(name, waiters)),
       holders.length > 1 && h("div", { class: "quiet" }, `and ${holders.length - 1} more`)),
     h("td", {}, lease && signOfLife(lease, moment)),
     h("td", {}, lease && timeLeft(lease, moment)),
@@ -102,7 +114,7 @@ function row({ name, holders, waiters, previous }, moment) {
     ]));
 }
 
-function vacancy(name, waiters) {
+function noHolderText(name, waiters) {
   if (waiters.length > 0) return waiters.every((waiter) => waiter.frozen) ? "Frozen" : "Passing to a waiter";
   return isBackendName(name) ? "No lease" : "Free";
 }

@@ -6,7 +6,7 @@ import * as storage from "./storage.js";
 
 const keyOf = (place) => `lockd-page-before${linkTo(place)}`;
 
-// notePage remembers that place leads to the page after next.
+// notePage remembers that the page which starts after `next` follows this one, for its "Previous" link.
 export function notePage(place, next) {
   if (next) storage.set(keyOf({ ...place, after: next }), linkTo(place));
 }

@@ -1,17 +1,18 @@
-// Asks again and again, at a pace that the daemon can bear.
+// Polls the daemon, at a pace that the daemon can bear.
 
 import { second } from "./words.js";
 
 const shortestPause = 2 * second, longestPause = 10 * second;
 // A slow daemon is asked less often: the pause is this many times as long as the last round took.
-const restFactor = 5;
+const pauseFactor = 5;
 
 // poll runs one round at a time until signal aborts, and none while the tab is hidden.
 export async function poll(round, signal) {
   while (await visible(signal)) {
     const start = performance.now();
     await round();
-    await pause(Math.min(Math.max((performance.now() - start) * restFactor, shortestPause), longestPause), signal);
+    const took = performance.now() - start;
+    await pause(Math.min(Math.max(took * pauseFactor, shortestPause), longestPause), signal);
   }
 }
 

@@ -6,8 +6,8 @@ import { pause, visible } from "./poll.js";
 
 const pageSize = 50;
 const scanSize = 250, scanPause = 100;
-// Each of a scan's finds is then followed with a call of its own.
-const scanFinds = 10;
+// A scan stops at this many matches, since each of them is then polled with a call of its own.
+const maxMatches = 10;
 
 // finder returns a function that loads `{locks, next, prefixOnly}`. onProgress is told how many names a scan has read.
 export function finder({ search, thorough, after }, onProgress) {
@@ -23,15 +23,19 @@ export function finder({ search, thorough, after }, onProgress) {
   };
 }
 
-// uncleanFinder returns a function that loads `{locks, next}`: the names with an unclean ending that match, held or not.
+// uncleanFinder returns a function that loads `{locks, next}`: the matching names with an unclean ending, held or not.
 export function uncleanFinder({ search, thorough, after }) {
   let found;
   return async (signal) => {
     if (search && after) return { locks: [] }; // they are on the first page
-    if (search && thorough) return (found ??= await scanUnclean(search, signal));
+    if (search && thorough) {
+      found ??= await scanUnclean(search, signal);
+      return found;
+    }
     const first = await api.unclean({ limit: pageSize }, signal);
     if (!search) return first;
-    return first.next ? api.unclean({ prefix: search, limit: pageSize }, signal) : { locks: first.locks.filter(matcher(search)) };
+    if (first.next) return api.unclean({ prefix: search, limit: pageSize }, signal);
+    return { locks: first.locks.filter(matcher(search)) };
   };
 }
 
@@ -54,9 +58,11 @@ function scanner(search, after, onProgress) {
     while (!done && (await visible(signal))) {
       const page = await api.list({ after: next, limit: scanSize }, signal);
       names.push(...page.locks.filter(matcher(search)).map((lock) => lock.name));
-      next = names.length > scanFinds ? names[scanFinds - 1] : page.next;
-      done = names.splice(scanFinds).length > 0 || !next;
-      onProgress((read += page.locks.length));
+      next = names.length > maxMatches ? names[maxMatches - 1] : page.next;
+      const excess = names.splice(maxMatches);
+      done = excess.length > 0 || !next;
+      read += page.locks.length;
+      onProgress(read);
       if (!done) await pause(scanPause, signal);
     }
     return { locks: await Promise.all(names.map((name) => api.status(name, signal))), next };
@@ -67,7 +73,8 @@ function matcher(search) {
   const fold = (text) => text.normalize().toLowerCase();
   const words = fold(search).split(/\s+/);
   return ({ name, holders, waiters, previous }) => {
-    const about = [...holders, ...waiters, previous ?? {}].flatMap((l) => [l.id, l.who, l.identity, l.operation, l.reason, l.url]);
+    const about = [...holders, ...waiters, previous ?? {}]
+      .flatMap((l) => [l.id, l.who, l.identity, l.operation, l.reason, l.url]);
     const text = fold([name, ...about].join("\n"));
     return words.every((word) => text.includes(word));
   };

@@ -1,6 +1,6 @@
 // The search box, which moves to the list of what it matches.
 
-import { here, linkTo } from "./place.js";
+import { currentPlace, linkTo } from "./place.js";
 
 // Typing must pause for this many milliseconds before the daemon is asked.
 const typingPause = 250;
@@ -12,12 +12,12 @@ export function searchBox(moved) {
   function search() {
     clearTimeout(timer);
     // One search is one step for the Back button, however many keys it took.
-    history[here().search ? "replaceState" : "pushState"](null, "", linkTo({ search: box.value.trim() }));
+    history[currentPlace().search ? "replaceState" : "pushState"](null, "", linkTo({ search: box.value.trim() }));
     moved();
   }
   function show() {
     clearTimeout(timer);
-    box.value = here().search;
+    box.value = currentPlace().search;
   }
   box.addEventListener("input", () => {
     clearTimeout(timer);

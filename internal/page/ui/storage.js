@@ -1,4 +1,4 @@
-// What lasts as long as the tab. A browser may block that, and then nothing outlasts a reload.
+// The tab's session storage. If the browser blocks that, values are kept in memory, and are lost on a reload.
 
 const kept = new Map();
 
@@ -11,7 +11,11 @@ export function set(key, value) {
 
 export function clear() {
   kept.clear();
-  stored((storage) => Object.keys(storage).filter((key) => key.startsWith("lockd-")).forEach((key) => storage.removeItem(key)));
+  stored((storage) => {
+    for (const key of Object.keys(storage)) {
+      if (key.startsWith("lockd-")) storage.removeItem(key);
+    }
+  });
 }
 
 function stored(use) {

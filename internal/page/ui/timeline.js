@@ -1,13 +1,13 @@
 // Ended leases, newest first.
 
 import { h } from "./dom.js";
-import { holder, purpose } from "./lease.js";
+import { holder, purpose, timeAgo } from "./lease.js";
 import { linkTo } from "./place.js";
-import { endName, localTime, second, since, span } from "./words.js";
+import { endName, second, span } from "./words.js";
 
 const heldFor = (ended) => Date.parse(ended.ended_at) - Date.parse(ended.acquired_at);
 
-// timeline offers older leases if showMore is a function. Named leases, which are of several names, link to each.
+// timeline offers older leases if showMore is a function. With `named`, each lease links to its name.
 export function timeline(leases, moment, { showMore, named }) {
   const longest = Math.max(second, ...leases.map(heldFor));
   return h("section", { key: "timeline", id: "timeline" },
@@ -22,17 +22,22 @@ function tone(ended) {
   return ended.exit_code || ended.stop ? "warn" : "good";
 }
 
-const byWhom = ({ who, identity, reason }) => `by ${[who, identity].filter(Boolean).join(" as ") || "someone"}${reason ? `: ${reason}` : ""}`;
+function byWhom({ who, identity, reason }) {
+  const person = [who, identity].filter(Boolean).join(" as ") || "someone";
+  return reason ? `by ${person}: ${reason}` : `by ${person}`;
+}
 
 function entry(ended, longest, { now }, named) {
   const notes = [
-    ended.exit_code && `exit ${ended.exit_code}`, ended.stop?.who && `cancelled ${byWhom(ended.stop)}`, ended.detail,
+    ended.exit_code && `exit ${ended.exit_code}`,
+    ended.stop?.who && `cancelled ${byWhom(ended.stop)}`,
+    ended.detail,
     ended.acknowledged && `acknowledged ${byWhom(ended.acknowledged)}`,
   ];
   return h("li", { key: ended.id, class: tone(ended) },
     h("div", {},
       h("div", { class: "state" }, endName(ended)),
-      h("time", { class: "quiet", datetime: ended.ended_at, title: localTime(ended.ended_at) }, `${since(ended.ended_at, now)} ago`)),
+      timeAgo(ended.ended_at, now)),
     h("div", {},
       named && h("div", {}, h("a", { class: "name", href: linkTo({ name: ended.name }) }, ended.name)),
       holder(ended), purpose(ended), h("div", { class: "quiet" }, h("bdi", {}, notes.filter(Boolean).join(" · ")))),

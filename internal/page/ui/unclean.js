@@ -3,10 +3,10 @@
 import { acknowledgeButton, unknownRole } from "./actions.js";
 import * as api from "./api.js";
 import { h } from "./dom.js";
-import { holder, purpose } from "./lease.js";
+import { holder, purpose, timeAgo } from "./lease.js";
 import { notePage, pager } from "./pager.js";
 import { linkTo } from "./place.js";
-import { endName, localTime, since } from "./words.js";
+import { endName } from "./words.js";
 
 const pageSize = 50;
 
@@ -22,10 +22,13 @@ export function uncleanView(place, changed) {
       const controls = { role: unknownRole, live: moment.live, changed };
       return [
         h("div", { key: "heading", class: "heading" }, h("h1", { tabindex: -1 }, "Unclean endings")),
-        h("p", { class: "quiet" }, "The last apply on each of these names did not finish, so infrastructure may exist that its " +
-          "state does not list. Each stays until an apply ends cleanly, or somebody acknowledges it."),
+        h("p", { class: "quiet" },
+          "The last apply on each of these names did not finish, " +
+          "so infrastructure may exist that its state does not list. " +
+          "Each stays until an apply ends cleanly, or somebody acknowledges it."),
         page?.locks.map((lock) => card(lock, moment, controls)),
-        page?.locks.length === 0 && moment.live && h("p", { key: "none", class: "card empty" }, "Nothing is waiting to be looked at."),
+        page?.locks.length === 0 && moment.live &&
+          h("p", { key: "none", class: "card empty" }, "Nothing is waiting to be looked at."),
         page && pager(place, page.next),
       ];
     },
@@ -37,8 +40,7 @@ const card = ({ name, previous }, { now }, controls) =>
     h("div", { class: "spread" },
       h("div", {},
         h("a", { class: "name", href: linkTo({ name }) }, name),
-        h("div", { class: "state" }, endName(previous), " ",
-          h("time", { class: "quiet", datetime: previous.ended_at, title: localTime(previous.ended_at) }, `${since(previous.ended_at, now)} ago`)),
+        h("div", { class: "state" }, endName(previous), " ", timeAgo(previous.ended_at, now)),
         holder(previous), purpose(previous),
         previous.detail && h("div", { class: "quiet" }, h("bdi", {}, previous.detail))),
       acknowledgeButton(previous, controls)));

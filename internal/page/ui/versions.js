@@ -2,8 +2,8 @@
 
 import * as api from "./api.js";
 import { h } from "./dom.js";
-import { badge, holder } from "./lease.js";
-import { localTime, shellWord, since, size } from "./words.js";
+import { badge, holder, timeAgo } from "./lease.js";
+import { shellWord, size } from "./words.js";
 
 const firstVersions = 5;
 
@@ -20,7 +20,8 @@ export function versionList(name, changed) {
       try {
         const newest = await api.versions(name, firstVersions + 1, signal);
         if (!wantsAll) return newest;
-        if (JSON.stringify(all?.versions[0]) !== JSON.stringify(newest.versions[0])) all = await api.versions(name, 0, signal);
+        const outdated = JSON.stringify(all?.versions[0]) !== JSON.stringify(newest.versions[0]);
+        if (outdated) all = await api.versions(name, 0, signal);
         return all;
       } catch (problem) {
         if (problem.status !== 500) throw problem;
@@ -31,22 +32,31 @@ export function versionList(name, changed) {
       const shown = wantsAll ? versions : versions.slice(0, firstVersions);
       return (problem || versions.length > 0) && h("section", { key: "versions", id: "versions" },
         h("h2", {}, "State"),
-        problem ? h("p", { class: "banner bad" }, problem.message) : h("ol", { class: "card timeline" }, shown.map((v) => entry(v, current, moment))),
+        problem
+          ? h("p", { class: "banner bad" }, problem.message)
+          : h("ol", { class: "card timeline" }, shown.map((v) => entry(v, current, moment))),
         shown.length < versions.length && h("button", { id: "all-versions", onclick: showAll }, "Show all versions"));
     },
   };
 }
 
 function entry(v, current, { now }) {
-  const notes = [v.refused, v.module && `module ${v.module}`, v.restored_from && `a copy of version ${v.restored_from}`, v.lease_id && `lease ${v.lease_id}`];
-  const standing = (v.version === current && "current") || (v.refused && "refused") || (v.deleted && "deleted");
-  return h("li", { key: v.version, class: { current: "good", refused: "bad", deleted: "warn" }[standing] },
+  const notes = [
+    v.refused,
+    v.module && `module ${v.module}`,
+    v.restored_from && `a copy of version ${v.restored_from}`,
+    v.lease_id && `lease ${v.lease_id}`,
+  ];
+  const label = (v.version === current && "current") || (v.refused && "refused") || (v.deleted && "deleted");
+  return h("li", { key: v.version, class: { current: "good", refused: "bad", deleted: "warn" }[label] },
     h("div", {},
       h("div", { class: "state" }, `version ${v.version}`),
-      h("time", { class: "quiet", datetime: v.written_at, title: localTime(v.written_at) }, `${since(v.written_at, now)} ago`)),
+      timeAgo(v.written_at, now)),
     h("div", {},
-      v.who || v.identity || v.lease_id ? holder({ who: v.who, identity: v.identity, id: v.lease_id }) : "written with no lease",
-      standing && [" ", badge(standing)],
+      v.who || v.identity || v.lease_id
+        ? holder({ who: v.who, identity: v.identity, id: v.lease_id })
+        : "written with no lease",
+      label && [" ", badge(label)],
       h("div", { class: "quiet" }, notes.filter(Boolean).join(" · "))),
     h("div", {}, !v.deleted && size(v.size), v.key && h("div", { class: "quiet" }, `encrypted with key ${v.key}`)));
 }

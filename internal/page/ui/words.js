@@ -5,7 +5,8 @@ const minute = 60 * second, hour = 60 * minute, day = 24 * hour;
 
 // printable spells out whatever a browser would hide or obey, such as a character that reverses the text after it.
 export const printable = (text) =>
-  String(text).replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (c) => (c === "\n" ? "\\n" : `\\u${c.codePointAt(0).toString(16).padStart(4, "0")}`));
+  String(text).replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (c) =>
+    c === "\n" ? "\\n" : `\\u${c.codePointAt(0).toString(16).padStart(4, "0")}`);
 
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
@@ -36,7 +37,8 @@ export function size(bytes) {
   return bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 }
 
-export const shellWord = (text) => (/^[\p{L}\p{Nd}/.\-_:@%+,]+$/u.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+export const shellWord = (text) =>
+  /^[\p{L}\p{Nd}/.\-_:@%+,]+$/u.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 
 // A backend keeps a lock of its own for such a name, which the daemon cannot see.
 export const isBackendName = (name) => /^(s3|gcs|azurerm|kubernetes|http|pulumi)\/./.test(name);
