@@ -44,21 +44,34 @@ func TestIDTokens(t *testing.T) {
 	withHeader := func(header, signature string) string {
 		return base64.RawURLEncoding.EncodeToString([]byte(header)) + "." + parts[1] + "." + signature
 	}
+	typed := func(c claims) string {
+		c["aud"] = "other"
+		return issuer.Token(c)
+	}
+	const noMatch = "error: no access entry matches"
+	inAnHour := time.Now().Add(time.Hour).Unix()
 	for name, c := range map[string]struct{ token, want string }{
+		"numbers, booleans, lists": {
+			typed(claims{"project_id": 12345678901234567, "ref_protected": true, "groups": []string{"a", "ops"}}),
+			"typed",
+		},
+		"GitLab's strings": {
+			typed(claims{"project_id": "12345678901234567", "ref_protected": "true", "groups": "ops"}), "typed",
+		},
+		"a number that is near": {
+			typed(claims{"project_id": 12345678901234568, "ref_protected": true, "groups": "ops"}), noMatch,
+		},
 		"every rule that matches":   {issuer.Token(nil), "any-branch+main"},
 		"one of several values":     {issuer.Token(claims{"ref": "refs/tags/v1.2"}), "any-branch+main"},
 		"another branch":            {issuer.Token(claims{"ref": "refs/heads/main2"}), "any-branch"},
 		"a missing claim":           {issuer.Token(claims{"ref": nil}), "any-branch"},
 		"one of several audiences":  {issuer.Token(claims{"aud": []string{"x", "lockd"}, "ref": ""}), "any-branch"},
-		"numbers, booleans, lists":  {issuer.Token(claims{"aud": "other", "project_id": 12345678901234567, "ref_protected": true, "groups": []string{"a", "ops"}}), "typed"},
-		"GitLab's strings":          {issuer.Token(claims{"aud": "other", "project_id": "12345678901234567", "ref_protected": "true", "groups": "ops"}), "typed"},
-		"a number that is near":     {issuer.Token(claims{"aud": "other", "project_id": 12345678901234568, "ref_protected": true, "groups": "ops"}), "error: no access entry matches"},
-		"another owner":             {issuer.Token(claims{"repository": "acme2/infra"}), "error: no access entry matches"},
-		"a star in the token":       {issuer.Token(claims{"repository": "*/infra"}), "error: no access entry matches"},
+		"another owner":             {issuer.Token(claims{"repository": "acme2/infra"}), noMatch},
+		"a star in the token":       {issuer.Token(claims{"repository": "*/infra"}), noMatch},
 		"another audience":          {issuer.Token(claims{"aud": "sts"}), `error: audience ["sts"]`},
 		"expired":                   {issuer.Token(claims{"exp": 1000}), "error: expired at 1970-01-01T00:16:40Z"},
 		"no expiry":                 {issuer.Token(claims{"exp": nil}), "error: expired"},
-		"not valid yet":             {issuer.Token(claims{"nbf": time.Now().Add(time.Hour).Unix()}), "error: not valid yet"},
+		"not valid yet":             {issuer.Token(claims{"nbf": inAnHour}), "error: not valid yet"},
 		"another key":               {issuer.Forged(), "error: not signed by its issuer"},
 		"no signature":              {withHeader(`{"alg":"none"}`, ""), "error: not signed by its issuer"},
 		"a symmetric signature":     {withHeader(`{"alg":"HS256"}`, parts[2]), "error: malformed"},
@@ -67,9 +80,11 @@ func TestIDTokens(t *testing.T) {
 	} {
 		proof, err := rules.Verify(t.Context(), c.token)
 		cause, bad := strings.CutPrefix(c.want, "error: ")
-		if !bad && (err != nil || rules.Caller(proof).Identity() != c.want) {
-			t.Errorf("%s: got %q, %v; want %q", name, rules.Caller(proof).Identity(), err, c.want)
-		} else if bad && (err == nil || !strings.Contains(err.Error(), cause) || errors.Is(err, ErrIssuerDown) || rules.Caller(proof).Known()) {
+		caller := rules.Caller(proof)
+		refused := err != nil && strings.Contains(err.Error(), cause) && !errors.Is(err, ErrIssuerDown)
+		if !bad && (err != nil || caller.Identity() != c.want) {
+			t.Errorf("%s: got %q, %v; want %q", name, caller.Identity(), err, c.want)
+		} else if bad && (!refused || caller.Known()) {
 			t.Errorf("%s: got %v, want a bad token: %s", name, err, cause)
 		}
 	}
@@ -149,7 +164,8 @@ func TestBadSignaturesDoNotFloodTheIssuer(t *testing.T) {
 func TestTokensRolesAndPrefixes(t *testing.T) {
 	old, oldHash := NewToken()
 	token, hash := NewToken()
-	rules := rulesOf(t, nil, `- {name: ci, token_sha256: [%s, %s], read: ["prod/**", "prod/eu/*", "dev/a*"], admin: prod/db}`, oldHash, strings.ToUpper(hash))
+	const entry = `- {name: ci, token_sha256: [%s, %s], read: ["prod/**", "prod/eu/*", "dev/a*"], admin: prod/db}`
+	rules := rulesOf(t, nil, entry, oldHash, strings.ToUpper(hash))
 	_, err := rules.Verify(t.Context(), hash)
 	if err == nil {
 		t.Error("the hash serves as a token")
@@ -164,7 +180,9 @@ func TestTokensRolesAndPrefixes(t *testing.T) {
 		if got != "admin read none" {
 			t.Errorf("roles: got %s", got)
 		}
-		for prefix, want := range map[string][]string{"": {"dev/a", "prod"}, "p": {"prod"}, "prod/eu": {"prod/eu"}, "x": nil} {
+		for prefix, want := range map[string][]string{
+			"": {"dev/a", "prod"}, "p": {"prod"}, "prod/eu": {"prod/eu"}, "x": nil,
+		} {
 			got := c.Prefixes(prefix)
 			if !slices.Equal(got, want) {
 				t.Errorf("prefixes within %q: got %q, want %q", prefix, got, want)

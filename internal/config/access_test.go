@@ -15,7 +15,9 @@ func withClaims(issuer, claims string) string {
 }
 
 func TestEmptyAccessSectionIsStillAccessControl(t *testing.T) {
-	for text, want := range map[string]bool{"": false, "policies: []": false, "access:": true, "access: []": true, "access:\n" + someRule: true} {
+	for text, want := range map[string]bool{
+		"": false, "policies: []": false, "access:": true, "access: []": true, "access:\n" + someRule: true,
+	} {
 		_, present := mustParse(t, text).Access()
 		if present != want {
 			t.Errorf("%q: got %v, want %v", text, present, want)
@@ -29,7 +31,10 @@ func TestBadAccessEntriesNameTheirLineAndCause(t *testing.T) {
 		{"- token_sha256: " + someHash, ":2: this access entry has no name"},
 		{"- name: a+b\n", `:2: name: "a+b" is not a name`},
 		{"- name: ci\n  token_sha256: lockd_SECRET\n", ":3: token_sha256: this must be the token's SHA-256"},
-		{"- name: ci\n  token_sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855\n", "an empty token"},
+		{
+			"- name: ci\n  token_sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855\n",
+			"an empty token",
+		},
 		{"- name: ci\n  token_sha256:\n", ":3: token_sha256: the value is missing"},
 		{someRule + someRule, ":4: name: ci is already the name of the entry on line 2"},
 		{someRule + strings.Replace(someRule, "ci", "cd", 1), ":5: token_sha256: the same token is on line 3"},

@@ -94,7 +94,8 @@ func TestNoPoliciesGiveTheDefaults(t *testing.T) {
 }
 
 func TestMergedKeysKeepTheirOwnLine(t *testing.T) {
-	got := mustParse(t, "policies:\n- &base\n  match: a\n  ttl: 1m\n  timeout: 1h\n- <<: *base\n  match: b\n  timeout: 2h\n").Policy("b")
+	const text = "policies:\n- &base\n  match: a\n  ttl: 1m\n  timeout: 1h\n- <<: *base\n  match: b\n  timeout: 2h\n"
+	got := mustParse(t, text).Policy("b")
 	if got.TTL != durationAt(time.Minute, 4) || got.Timeout != durationAt(2*time.Hour, 8) {
 		t.Errorf("got %+v", got)
 	}
@@ -150,7 +151,8 @@ func TestBadFileIsRefusedWithLineAndFix(t *testing.T) {
 		{strings.Repeat("#", 1<<20+1), ": ", "limit of 1 MiB"},
 	} {
 		config, err := Parse("c.yaml", []byte(c.text))
-		if config != nil || err == nil || !strings.HasPrefix(err.Error(), "c.yaml"+c.place) || !strings.Contains(err.Error(), c.advice) {
+		refusedAtPlace := config == nil && err != nil && strings.HasPrefix(err.Error(), "c.yaml"+c.place)
+		if !refusedAtPlace || !strings.Contains(err.Error(), c.advice) {
 			t.Errorf("%.60q: got %v, want c.yaml%s and %q", c.text, err, c.place, c.advice)
 		}
 	}
@@ -185,7 +187,8 @@ func TestConflicts(t *testing.T) {
 		conflicts, err := Conflicts("c.yaml", []byte("policies:\n"+c.entries))
 		got := ""
 		for _, c := range conflicts {
-			got += fmt.Sprintf("%v:%d %v:%d %s", c.Soft.Value, c.Soft.Field.Line(), c.Hard.Value, c.Hard.Field.Line(), c.Name)
+			got += fmt.Sprintf("%v:%d %v:%d %s",
+				c.Soft.Value, c.Soft.Field.Line(), c.Hard.Value, c.Hard.Field.Line(), c.Name)
 		}
 		if err != nil || got != c.want {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)

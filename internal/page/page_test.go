@@ -25,14 +25,18 @@ func TestEveryFileIsServedWithATypeAndThePolicy(t *testing.T) {
 			t.Errorf("/%s: got %d, %d bytes of type %q", name, w.Code, w.Body.Len(), w.Header().Get("Content-Type"))
 		}
 		policy := w.Header().Get("Content-Security-Policy")
-		if !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "unsafe") {
+		strict := strings.Contains(policy, "default-src 'none'") && strings.Contains(policy, "frame-ancestors 'none'")
+		if !strict || strings.Contains(policy, "unsafe") {
 			t.Errorf("/%s has the policy %q", name, policy)
 		}
 	}
 }
 
 func TestAnUnknownFileIsNeverAnEmptyState(t *testing.T) {
-	for _, path := range []string{"/ui", "/ui/", "/ui/prod/vpc", "/ui/main.js/", "/ui//main.js", "/ui/../page.go", "/ui/../index.html", "/ui/%00", "/ui/%ff"} {
+	for _, path := range []string{
+		"/ui", "/ui/", "/ui/prod/vpc", "/ui/main.js/", "/ui//main.js",
+		"/ui/../page.go", "/ui/../index.html", "/ui/%00", "/ui/%ff",
+	} {
 		got := get(path).Code
 		if got != http.StatusBadRequest {
 			t.Errorf("%s: got %d, want 400", path, got)

@@ -70,7 +70,8 @@ func TestForceUnlockNeedsAdmin(t *testing.T) {
 	spent := g.spend("prod/a", "writer")
 	g.want(200, "", "LOCK /tf/prod/a", lockBody, as("writer"))
 	for _, body := range []string{"", `{"ID":"` + g.status("prod/a").Holders[0].ID + `"}`} {
-		g.want(403, "needs the role admin on prod/a, where writer has write", "UNLOCK /tf/prod/a", body, basic("lockd_writer"))
+		const denial = "needs the role admin on prod/a, where writer has write"
+		g.want(403, denial, "UNLOCK /tf/prod/a", body, basic("lockd_writer"))
 		g.want(200, "", "UNLOCK /tf/prod/a", body, basic(spent))
 	}
 	if len(g.status("prod/a").Holders) != 1 {
@@ -137,7 +138,8 @@ func TestListsShowOnlyWhatTheCallerMayRead(t *testing.T) {
 	for _, limit := range []int{0, 1, 2, 5, 1000} {
 		var names []string
 		for page, more := (lease.Locks{}), true; more; more = page.Next != "" {
-			got := g.want(200, "", fmt.Sprintf("GET /v1/locks?limit=%d&after=%s", limit, page.Next), "", as("scattered"))
+			list := fmt.Sprintf("GET /v1/locks?limit=%d&after=%s", limit, page.Next)
+			got := g.want(200, "", list, "", as("scattered"))
 			page = lease.Locks{}
 			g.check(json.Unmarshal([]byte(got.body), &page))
 			for _, status := range page.Locks {
@@ -198,11 +200,12 @@ func TestIssuerThatIsDownGives503AndHoldsUpNoLease(t *testing.T) {
 
 func TestForgeries(t *testing.T) {
 	const other = "Origin: https://other.test"
-	crossSite := "Sec-Fetch-Site: cross-site"
+	const crossSite, sameOrigin = "Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-origin"
 	link := []string{crossSite, "Sec-Fetch-Mode: navigate", "Sec-Fetch-Dest: document"}
-	g := startGuarded(t, Options{Page: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "page ", r.URL.Path) })})
+	page := func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "page ", r.URL.Path) }
+	g := startGuarded(t, Options{Page: http.HandlerFunc(page)})
 	g.want(200, "", "GET /v1/locks", "", as("reader"), "Host: lockd.test", other, crossSite)
-	g.want(200, "", "GET /v1/locks", "", basic("lockd_reader"), "Host: inner.test", other, "Sec-Fetch-Site: same-origin")
+	g.want(200, "", "GET /v1/locks", "", basic("lockd_reader"), "Host: inner.test", other, sameOrigin)
 	g.want(200, "page /", "GET /", "", append(link, basic("lockd_admin"))...)
 	g.want(403, "Origin", "POST /v1/revoke/prod/a", "", basic("lockd_admin"), crossSite)
 	g.want(403, "Origin", "POST /v1/revoke/prod/a", "", basic("lockd_admin"), other)
@@ -210,7 +213,7 @@ func TestForgeries(t *testing.T) {
 
 	g.access.Store(nil)
 	g.want(200, "page /", "GET /?from=chat", "", link...)
-	g.want(200, "page /ui/a/b.js", "GET /ui/a/b.js", "", "Sec-Fetch-Site: same-origin")
+	g.want(200, "page /ui/a/b.js", "GET /ui/a/b.js", "", sameOrigin)
 	g.want(403, "Origin", "GET /", "", crossSite, "Sec-Fetch-Mode: navigate", "Sec-Fetch-Dest: iframe")
 	g.want(403, "Host", "GET /", "", append(link, "Host: other.test")...)
 	g.want(403, "Origin", "GET /v1/locks", "", link...)

@@ -118,8 +118,12 @@ func (a api) conforms(r *http.Request, response *http.Response, answer []byte) {
 		}
 		if described == nil {
 			a.Errorf("%s %s: status %d is not described", r.Method, template, response.StatusCode)
-		} else if content := described.Value.Content.Get(response.Header.Get("Content-Type")); content == nil && len(described.Value.Content) > 0 {
-			a.Errorf("%s %s: %s is not described", r.Method, template, response.Header.Get("Content-Type"))
+			continue
+		}
+		contentType := response.Header.Get("Content-Type")
+		content := described.Value.Content.Get(contentType)
+		if content == nil && len(described.Value.Content) > 0 {
+			a.Errorf("%s %s: %s is not described", r.Method, template, contentType)
 		} else if content != nil && content.Schema != nil && json.Valid(answer) {
 			var value any
 			a.ok(json.Unmarshal(answer, &value))
@@ -168,7 +172,8 @@ func TestLifeOfALease(t *testing.T) {
 	a := startAPI(t)
 	const path = "/v1/locks/prod/r%C3%A9seau%20%3F.v2"
 	a.want(200, `"holders":[],"waiters":[]`, "GET "+path, "")
-	g := decodeAs[lease.Grant](a, a.want(200, `"ttl":"1m30s"`, "POST "+path, "\ufeff{\"ttl\": \"90s\", \"who\": \"ci\"}\r\n"))
+	granted := a.want(200, `"ttl":"1m30s"`, "POST "+path, "\ufeff{\"ttl\": \"90s\", \"who\": \"ci\"}\r\n")
+	g := decodeAs[lease.Grant](a, granted)
 	if g.Name != "prod/réseau ?.v2" || g.Witness != lease.WitnessHeartbeat {
 		t.Errorf("granted %+v", g)
 	}
@@ -198,9 +203,17 @@ func TestLifeOfALease(t *testing.T) {
 
 	page := string(a.want(200, "", "GET /metrics", ""))
 	for _, line := range []string{
-		`lockd_acquires_total{result="granted"} 3`, `lockd_acquires_total{result="held"} 2`, `lockd_acquires_total{result="gone"} 1`,
-		`lockd_renewals_total{result="renewed"} 1`, `lockd_renewals_total{result="gone"} 1`, `lockd_endings_total{end="crashed"} 1`,
-		`lockd_endings_total{end="expired"} 0`, "lockd_wait_seconds_count 3", "lockd_hold_seconds_count 2", "lockd_leases_held ", "lockd_waiters ",
+		`lockd_acquires_total{result="granted"} 3`,
+		`lockd_acquires_total{result="held"} 2`,
+		`lockd_acquires_total{result="gone"} 1`,
+		`lockd_renewals_total{result="renewed"} 1`,
+		`lockd_renewals_total{result="gone"} 1`,
+		`lockd_endings_total{end="crashed"} 1`,
+		`lockd_endings_total{end="expired"} 0`,
+		"lockd_wait_seconds_count 3",
+		"lockd_hold_seconds_count 2",
+		"lockd_leases_held ",
+		"lockd_waiters ",
 	} {
 		if !strings.Contains(page, "\n"+line) || strings.Contains(page, "prod/") {
 			t.Errorf("the metrics lack %q, or show a name", line)
@@ -253,6 +266,7 @@ func TestUsersTextReachesTerraformsTerminalAsText(t *testing.T) {
 func TestBadInputNamesItsCauseAndHarmsNothing(t *testing.T) {
 	a := startAPI(t)
 	a.want(200, "", "POST /tf/a", "good")
+	ownPID := fmt.Sprintf(`{"pid":%d}`, os.Getpid())
 	for _, c := range []struct {
 		status                    int
 		cause, call, body, header string
@@ -285,7 +299,7 @@ func TestBadInputNamesItsCauseAndHarmsNothing(t *testing.T) {
 		{400, "not valid", "POST /v1/locks/a", strings.Repeat("[", 50000), ""},
 		{413, "64 KiB", "POST /v1/locks/a", strings.Repeat(" ", 64<<10+1), ""},
 		{400, "cannot watch pid -1", "POST /v1/locks/a", `{"pid":-1}`, ""},
-		{400, "cannot watch pid", "POST /v1/locks/a", fmt.Sprintf(`{"pid":%d}`, os.Getpid()), "X-Forwarded-For: 192.0.2.1"},
+		{400, "cannot watch pid", "POST /v1/locks/a", ownPID, "X-Forwarded-For: 192.0.2.1"},
 		{400, "must have 16", "POST /v1/locks/a", "", "Lease-Secret: short"},
 		{400, "Lease-Secret is missing", "PUT /v1/locks/a", "", ""},
 		{400, `not \"expired\"`, "DELETE /v1/locks/a", `{"end":"expired"}`, apiSecret},
@@ -302,7 +316,11 @@ func TestBadInputNamesItsCauseAndHarmsNothing(t *testing.T) {
 		{403, "Origin", "POST /v1/revoke/a", "", "Origin: null"},
 		{403, "Origin", "GET /tf/a", "", "Sec-Fetch-Site: cross-site"},
 	} {
-		a.want(c.status, c.cause, c.call, c.body, slices.DeleteFunc([]string{c.header}, func(h string) bool { return h == "" })...)
+		var headers []string
+		if c.header != "" {
+			headers = append(headers, c.header)
+		}
+		a.want(c.status, c.cause, c.call, c.body, headers...)
 	}
 	for want, length := range map[string]int{"was cut off": 100, "the limit is 1 MiB": 1<<20 + 1} {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(a.url, "http://"))
@@ -332,7 +350,10 @@ func TestLocalCallerMayNameAProcessWhereOneCanBeWatched(t *testing.T) {
 func TestStoreThatIsDownIsNeverFreeOrEmpty(t *testing.T) {
 	a := startAPI(t)
 	a.store.Down.Store(true)
-	for _, call := range []string{"GET /readyz", "GET /tf/a", "POST /tf/a", "LOCK /tf/a", "UNLOCK /tf/a", "GET /v1/locks/a", "GET /v1/locks", "GET /v1/history/a"} {
+	for _, call := range []string{
+		"GET /readyz", "GET /tf/a", "POST /tf/a", "LOCK /tf/a", "UNLOCK /tf/a",
+		"GET /v1/locks/a", "GET /v1/locks", "GET /v1/history/a",
+	} {
 		a.want(503, "connection refused", call, terraformLock(lockID))
 	}
 	a.want(200, "ok", "GET /healthz", "")

@@ -34,9 +34,14 @@ type guarded struct {
 
 // roles gives each token's entry. The token is "lockd_" and the entry's name.
 var roles = map[string]string{
-	"reader": `read: ["prod/**"]`, "writer": `write: ["prod/**"]`, "admin": `admin: ["prod/**"]`,
-	"outsider": `admin: ["dev/**"]`, "mixed": `write: ["dev/**"], read: ["prod/**"]`, "scattered": `read: ["a/*-ok", "c/**"]`,
-	"root": `admin: ["**"]`, "shallow": `admin: ["*"]`,
+	"reader":    `read: ["prod/**"]`,
+	"writer":    `write: ["prod/**"]`,
+	"admin":     `admin: ["prod/**"]`,
+	"outsider":  `admin: ["dev/**"]`,
+	"mixed":     `write: ["dev/**"], read: ["prod/**"]`,
+	"scattered": `read: ["a/*-ok", "c/**"]`,
+	"root":      `admin: ["**"]`,
+	"shallow":   `admin: ["*"]`,
 }
 
 const theState = `{"password":"only-for-readers"}`
@@ -69,7 +74,8 @@ func (g *guarded) check(err error) {
 }
 
 func (g *guarded) rules(tokens map[string]string) *auth.Rules {
-	text := fmt.Sprintf("access:\n- {name: github, write: ['prod/**'], oidc: {issuer: %q, audience: lockd, claims: {repository: acme/infra}}}\n", g.issuer.URL)
+	oidc := fmt.Sprintf("{issuer: %q, audience: lockd, claims: {repository: acme/infra}}", g.issuer.URL)
+	text := "access:\n- {name: github, write: ['prod/**'], oidc: " + oidc + "}\n"
 	for name, grants := range tokens {
 		text += fmt.Sprintf("- {name: %s, token_sha256: %x, %s}\n", name, sha256.Sum256([]byte("lockd_"+name)), grants)
 	}
@@ -135,7 +141,8 @@ func (g *guarded) later(call string, body io.Reader, headers ...string) <-chan r
 // take returns the secret of a new lease, once it is known on other names too.
 func (g *guarded) take(name, identity string) string {
 	g.t.Helper()
-	grant, err := g.leases.Acquire(g.t.Context(), name, lease.Request{Identity: identity, TTL: lease.Duration(time.Hour)}, lease.Owner{Secret: rand.Text()})
+	request := lease.Request{Identity: identity, TTL: lease.Duration(time.Hour)}
+	grant, err := g.leases.Acquire(g.t.Context(), name, request, lease.Owner{Secret: rand.Text()})
 	g.check(err)
 	g.until("the secret to be known", func() bool {
 		_, live, _ := g.leases.Recognise(g.t.Context(), "", grant.Secret)

@@ -14,7 +14,9 @@ import (
 func TestFailedLoginsLockNobodyElseOut(t *testing.T) {
 	g := startGuarded(t, Options{})
 	spent, live := g.spend("prod/a", "writer"), g.take("prod/a", "writer")
-	g.until("failed logins to be throttled", func() bool { return g.send("GET /v1/locks", nil, as("stranger")).status == http.StatusTooManyRequests })
+	g.until("failed logins to be throttled", func() bool {
+		return g.send("GET /v1/locks", nil, as("stranger")).status == http.StatusTooManyRequests
+	})
 	for _, counter := range g.logins.counters {
 		counter.SetLimit(0) // so that a slow test stays throttled
 		counter.SetBurst(0)
@@ -42,7 +44,9 @@ func TestFullDaemonStillRenewsAndReleases(t *testing.T) {
 	fill := func(p pool, call string, body func() io.Reader) {
 		for i := range slots {
 			open = append(open, g.later(call, body(), as("writer")))
-			g.until("a call "+p.kind, func() bool { return len(p.slots) == i+1 && (p == g.working || len(g.working.slots) == 0) })
+			g.until("a call "+p.kind, func() bool {
+				return len(p.slots) == i+1 && (p == g.working || len(g.working.slots) == 0)
+			})
 		}
 		got := g.send(call, strings.NewReader(`{"wait":"1h"}`), as("writer"))
 		if got.status != http.StatusTooManyRequests || !strings.Contains(got.body, p.kind) {
@@ -60,9 +64,14 @@ func TestFullDaemonStillRenewsAndReleases(t *testing.T) {
 	})
 
 	// Silent connections, and ones that stop half-way, far past the limit.
+	partial := []string{
+		"",
+		"GET /healthz HTTP/1.1\r\nHo",
+		"UNLOCK /tf/prod/a HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{",
+	}
 	var oldest net.Conn
 	for i := range 20 * slots {
-		conn := g.dial([]string{"", "GET /healthz HTTP/1.1\r\nHo", "UNLOCK /tf/prod/a HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{"}[i%3])
+		conn := g.dial(partial[i%len(partial)])
 		if i == 0 {
 			oldest = conn
 		}

@@ -39,7 +39,8 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := New(Options{Log: slog.New(slog.DiscardHandler), Metrics: metrics.New("test"), Access: auth.New(nil, nil)})
+				log := slog.New(slog.DiscardHandler)
+				s := New(Options{Log: log, Metrics: metrics.New("test"), Access: auth.New(nil, nil)})
 				web, listener := s.HTTP(), make(pipeListener)
 				defer web.Close()
 				go web.Serve(listener) //nolint:errcheck // it ends with the test

@@ -45,7 +45,9 @@ func TestListOfStatesPagesOverWhatTheCallerMayRead(t *testing.T) {
 			}
 		}
 	}
-	for _, call := range []string{"GET /v1/states?limit=1001", "GET /v1/states?prefix=%00", "GET /v1/backup?damaged=yes", "POST /v1/restore/b"} {
+	for _, call := range []string{
+		"GET /v1/states?limit=1001", "GET /v1/states?prefix=%00", "GET /v1/backup?damaged=yes", "POST /v1/restore/b",
+	} {
 		got := g.send(call, nil, as("root"))
 		if got.status != http.StatusBadRequest {
 			t.Errorf("%s: got %d %s", call, got.status, got.body)
@@ -64,7 +66,8 @@ func TestCallerWhoIsStillSendingGetsTheCause(t *testing.T) {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(g.url, "http://"))
 		g.check(err)
 		defer conn.Close()
-		fmt.Fprintf(conn, "%s\r\nHost: lockd\r\n%s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", request, as("root"), size)
+		fmt.Fprintf(conn, "%s\r\nHost: lockd\r\n%s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+			request, as("root"), size)
 		_, err = conn.Write(make([]byte, size))
 		g.check(err)
 		answers, err := io.ReadAll(conn)

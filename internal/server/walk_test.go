@@ -28,6 +28,8 @@ var (
 	forReaders = promise{role: config.Read, withRole: 200, live: 200, spent: 410}
 )
 
+const unusedLock = `{"ID":"00000000-0000-0000-0000-000000000001"}`
+
 var promises = map[string]promise{
 	"POST /v1/locks/{name}":   {role: config.Write, withRole: 423, live: 200, spent: 410},
 	"PUT /v1/locks/{name}":    {role: config.Write, withRole: 410, live: 200, spent: 410},
@@ -39,7 +41,7 @@ var promises = map[string]promise{
 	"POST /v1/revoke/{name}":  {role: config.Admin, withRole: 200, live: 403, spent: 410},
 	"POST /tf/{name}":         {role: config.Write, withRole: 409, live: 200, spent: 409, body: `{"new":1}`},
 	"DELETE /tf/{name}":       {role: config.Write, withRole: 409, live: 200, spent: 409},
-	"LOCK /tf/{name}":         {role: config.Write, withRole: 423, live: 200, spent: 410, body: `{"ID":"00000000-0000-0000-0000-000000000001"}`},
+	"LOCK /tf/{name}":         {role: config.Write, withRole: 423, live: 200, spent: 410, body: unusedLock},
 	"UNLOCK /tf/{name}":       {role: config.Admin, withRole: 409, live: 200, spent: 200},
 
 	"POST /v1/restore/{name}": {role: config.Admin, withRole: 409, live: 403, spent: 410, query: "?version=1"},
@@ -83,7 +85,10 @@ func (g *guarded) visitors(p promise, name string) []visitor {
 	g.write(name)
 	spent, live := g.spend(name, "writer"), g.take(name, "writer")
 	elsewhere := strings.Replace(name, "prod", "dev", 1)
-	spentElsewhere, readersSecret, outsidersSecret := g.spend(elsewhere, "mixed"), g.take(elsewhere, "mixed"), g.take(elsewhere+"/x", "outsider")
+	spentElsewhere := g.spend(elsewhere, "mixed")
+	readersSecret := g.take(elsewhere, "mixed")
+	outsidersSecret := g.take(elsewhere+"/x", "outsider")
+	rootsSecret := g.take(elsewhere+"/y", "root")
 	having := func(role config.Role) int {
 		if role < p.role || p.everywhere {
 			return http.StatusForbidden
@@ -96,6 +101,8 @@ func (g *guarded) visitors(p promise, name string) []visitor {
 	}
 	// A token comes with a new secret, as from a client that is about to acquire.
 	fresh, expired := withSecret("a-secret-of-no-lease"), bearer(g.issuer.Token(issuertest.Claims{"exp": 1}))
+	otherAudience := bearer(g.issuer.Token(issuertest.Claims{"aud": "x"}))
+	otherRepository := bearer(g.issuer.Token(issuertest.Claims{"repository": "a/b"}))
 	return []visitor{
 		{"nothing", bad, nil},
 		{"an unknown secret", bad, []string{fresh}},
@@ -107,8 +114,8 @@ func (g *guarded) visitors(p promise, name string) []visitor {
 		{"a token as a secret", bad, []string{withSecret("lockd_admin")}},
 		{"the lease's public id", bad, []string{withSecret(g.status(name).Holders[0].ID)}},
 		{"an expired ID token", bad, []string{expired, fresh}},
-		{"an ID token for another audience", bad, []string{bearer(g.issuer.Token(issuertest.Claims{"aud": "x"})), fresh}},
-		{"an ID token of another repository", bad, []string{bearer(g.issuer.Token(issuertest.Claims{"repository": "a/b"})), fresh}},
+		{"an ID token for another audience", bad, []string{otherAudience, fresh}},
+		{"an ID token of another repository", bad, []string{otherRepository, fresh}},
 		{"a forged ID token", bad, []string{bearer(g.issuer.Forged()), fresh}},
 		{"a spent secret of another name", bad, []string{withSecret(spentElsewhere)}},
 		{"an admin of other names", having(config.None), []string{as("outsider"), fresh}},
@@ -122,7 +129,7 @@ func (g *guarded) visitors(p promise, name string) []visitor {
 		{"an ID token as a password", having(config.Write), []string{basic(g.issuer.Token(nil)), fresh}},
 		{"an admin", having(config.Admin), []string{"Authorization: bearer lockd_admin", fresh}},
 		{"an admin of every top-level name", having(config.None), []string{as("shallow"), fresh}},
-		{"a live secret whose acquirer is an admin of all", having(config.Read), []string{withSecret(g.take(elsewhere+"/y", "root"))}},
+		{"a live secret whose acquirer is an admin of all", having(config.Read), []string{withSecret(rootsSecret)}},
 		{"an admin of all", p.withRole, []string{as("root"), fresh}},
 		{"the spent secret", p.spent, []string{withSecret(spent)}},
 		{"the spent secret and an expired token", p.spent, []string{withSecret(spent), expired}},
@@ -150,7 +157,8 @@ func TestEveryRouteWithEveryCredential(t *testing.T) {
 			visitors := g.visitors(p, name)
 			for i := range visitors {
 				v, before := visitors[i], g.everythingOf(name)
-				got := g.send(strings.NewReplacer("{name}", name, "{file}", "app.js").Replace(route)+p.query, strings.NewReader(p.body), v.headers...)
+				request := strings.NewReplacer("{name}", name, "{file}", "app.js").Replace(route) + p.query
+				got := g.send(request, strings.NewReader(p.body), v.headers...)
 				if got.status != v.want {
 					t.Errorf("%s: got %d %.200s, want %d", v.kind, got.status, got.body, v.want)
 				}
@@ -183,7 +191,8 @@ func TestEveryRouteIsDescribed(t *testing.T) {
 		_, rest, _ := strings.Cut(string(openAPI), "\n  "+r.path+":\n")
 		operations, _, _ := strings.Cut(rest, "\n  /")
 		key := cmp.Or(map[string]string{"LOCK": "x-lock", "UNLOCK": "x-unlock"}[r.method], strings.ToLower(r.method))
-		if !strings.Contains(operations, "    "+key+":\n") || strings.Contains(operations, "security: []") != (r.need == public) {
+		describedAsPublic := strings.Contains(operations, "security: []")
+		if !strings.Contains(operations, "    "+key+":\n") || describedAsPublic != (r.need == public) {
 			t.Errorf("openapi.yaml lacks %s %s, or is wrong about its need of a credential", r.method, r.path)
 		}
 	}
