@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/prometheus/procfs"
@@ -15,9 +16,16 @@ import (
 
 var errGone = errors.New("no such process")
 
+// procFS is opened once, since that takes two system calls and runs poll their processes.
+var procFS = sync.OnceValues(procfs.NewDefaultFS)
+
 // Inspect describes a living process.
 func Inspect(pid int) (Info, error) {
-	p, err := procfs.NewProc(pid)
+	fs, err := procFS()
+	if err != nil {
+		return Info{}, err
+	}
+	p, err := fs.Proc(pid)
 	if err != nil {
 		return Info{}, err
 	}
