@@ -31,6 +31,7 @@ type front struct {
 // Front does a run, and returns its exit code. It takes over the process's signals and children.
 func Front(spec Spec) (int, error) {
 	signals := supervise.CatchSignals()
+	shrinkAfterStartUp()
 	start := startMessage{Spec: spec, TrackingID: os.Getenv(launch.TrackingVariable)}
 	for _, arg := range spec.Argv {
 		start.Argv = append(start.Argv, []byte(arg))

@@ -16,6 +16,7 @@ import (
 // Keeper is the main function of the process named [launch.KeeperName].
 func Keeper() int {
 	signals := supervise.CatchSignals()
+	shrinkAfterStartUp()
 	fd, err := strconv.Atoi(os.Args[len(os.Args)-1])
 	if err != nil {
 		return supervise.ExitFailed

@@ -1,0 +1,4 @@
+package process
+
+// UnmapProgramPages does nothing here.
+func UnmapProgramPages() {}
