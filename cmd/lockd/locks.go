@@ -10,25 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lockd/lockd/internal/driver/azurerm"
-	"github.com/lockd/lockd/internal/driver/gcs"
-	"github.com/lockd/lockd/internal/driver/kubernetes"
-	"github.com/lockd/lockd/internal/driver/pulumi"
-	"github.com/lockd/lockd/internal/driver/s3"
+	"github.com/lockd/lockd/internal/driver/drivers"
 	"github.com/lockd/lockd/internal/marker"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// places lists the kinds of place, such as a bucket or a table, that `lockd locks` and `lockd reap` can search.
-func places() []marker.Place {
-	forTerraform := []marker.Place{s3.BucketPlace, s3.TablePlace, gcs.Place, azurerm.Place, kubernetes.Place}
-	return append(forTerraform, pulumi.Places...)
-}
-
 func placeForms(separator string) string {
 	var forms []string
-	for _, place := range places() {
+	for _, place := range drivers.Places() {
 		forms = append(forms, place.Form)
 	}
 	return strings.Join(forms, separator)
@@ -36,7 +26,7 @@ func placeForms(separator string) string {
 
 func surveyOf(address string) (marker.Survey, error) {
 	scheme, where, isAddress := strings.Cut(strings.TrimSpace(address), "://")
-	for _, place := range places() {
+	for _, place := range drivers.Places() {
 		if isAddress && strings.EqualFold(place.Scheme, scheme) {
 			return marker.Survey{Place: place, Where: where}, nil
 		}
@@ -183,7 +173,7 @@ func surveyForName(name, place string) (marker.Survey, error) {
 	if place != "" {
 		return surveyOf(place)
 	}
-	for _, candidate := range places() {
+	for _, candidate := range drivers.Places() {
 		if candidate.Holding == nil {
 			continue
 		}

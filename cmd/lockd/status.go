@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/internal/describe"
+	"github.com/lockd/lockd/internal/driver/drivers"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -80,7 +81,7 @@ func printUnclean(c caller, locks []lease.Status) {
 func printStatus(c caller, s lease.Status) {
 	now := time.Now()
 	if len(s.Holders) == 0 && s.Freeze == nil {
-		c.line("%s", describe.Free(s.Name))
+		c.line("%s", describe.Free(s.Name, drivers.PlaceOf(s.Name)))
 	}
 	for _, h := range s.Holders {
 		held := "held"
