@@ -22,17 +22,21 @@ func TestLeaseExpiresExactlyAtItsTTLAndIsCountedOnce(t *testing.T) {
 		_, err := w.m.Renew(w.Context(), name, g.Secret)
 		w.ok(err)
 		pass(ttl - 1)
-		if h := w.status().Holders; len(h) != 1 || !h[0].ExpiresAt.Equal(g.AcquiredAt.Add(ttl*3/2)) || !h[0].RenewedAt.Equal(g.AcquiredAt.Add(ttl/2)) {
+		h := w.status().Holders
+		renewedAt := g.AcquiredAt.Add(ttl / 2)
+		if len(h) != 1 || !h[0].ExpiresAt.Equal(renewedAt.Add(ttl)) || !h[0].RenewedAt.Equal(renewedAt) {
 			w.Fatalf("just before its end the lease shows as %+v", h)
 		}
 		pass(1)
 		w.wantEndings(EndExpired)
 
 		_, err = w.m.Renew(w.Context(), name, g.Secret)
-		if gone := wantError[*GoneError](w, err); gone.Lease.End != EndExpired || !gone.Lease.RenewedAt.Equal(g.AcquiredAt.Add(ttl/2)) {
+		gone := wantError[*GoneError](w, err)
+		if gone.Lease.End != EndExpired || !gone.Lease.RenewedAt.Equal(renewedAt) {
 			w.Errorf("the renewal was told %+v", gone.Lease)
 		}
-		if next := w.acquire(Request{}); next.Token <= g.Token || next.Previous.ID != g.ID {
+		next := w.acquire(Request{})
+		if next.Token <= g.Token || next.Previous.ID != g.ID {
 			w.Errorf("the next grant is %+v", next)
 		}
 	})
@@ -45,7 +49,8 @@ func TestSecretMakesAcquireSafeToRepeatUntilItIsSpent(t *testing.T) {
 		w.ok(err)
 		pass(ttl - time.Second)
 		again, err := w.m.Acquire(w.Context(), name, Request{}, owner)
-		if w.ok(err); again.ID != first.ID || !again.ExpiresAt.Equal(time.Now().Add(ttl)) {
+		w.ok(err)
+		if again.ID != first.ID || !again.ExpiresAt.Equal(time.Now().Add(ttl)) {
 			w.Fatalf("the repeat gave %+v", again)
 		}
 		pass(ttl - time.Second)
@@ -81,11 +86,13 @@ func TestCommitWhoseAnswerWasLostIsRecognised(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.store.LoseAnswer(func(backend.Txn) bool { return true }, func() {})
 		g := w.acquire(Request{})
-		if h := w.status().Holders; g.Token != 1 || len(h) != 1 || h[0].ID != g.ID {
+		h := w.status().Holders
+		if g.Token != 1 || len(h) != 1 || h[0].ID != g.ID {
 			w.Fatalf("granted %+v, and the holders are %+v", g, h)
 		}
 		w.store.LoseAnswer(func(backend.Txn) bool { return true }, func() {})
-		if ended, err := w.m.Release(w.Context(), name, g.Secret, Outcome{}); err != nil || ended.End != EndReleased {
+		ended, err := w.m.Release(w.Context(), name, g.Secret, Outcome{})
+		if err != nil || ended.End != EndReleased {
 			w.Fatalf("the release gave %+v, %v", ended, err)
 		}
 		w.wantEndings(EndReleased)
@@ -116,11 +123,15 @@ func TestStoreThatFailsNeverReadsAsFree(t *testing.T) {
 func TestCallsBehindAStoreThatHangsFailTogether(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.store.Hung.Store(true)
-		calls := []*pending{w.queue(w.daemon, Request{}, ""), w.queue(w.daemon, Request{}, ""), w.queue(w.daemon, Request{}, "")}
+		var calls []*pending
+		for range 3 {
+			calls = append(calls, w.queue(w.daemon, Request{}, ""))
+		}
 		pass(storeTimeout)
 		w.store.Hung.Store(false)
 		for _, p := range calls {
-			if <-p.done; !errors.Is(p.err, context.DeadlineExceeded) {
+			<-p.done
+			if !errors.Is(p.err, context.DeadlineExceeded) {
 				w.Errorf("got %v", p.err)
 			}
 		}
@@ -134,7 +145,8 @@ func TestRestartCostsAHolderNothing(t *testing.T) {
 		id := w.m.StoreID()
 		w.restart(time.Hour, func() {})
 		pass(ttl - 1)
-		if l, err := w.m.Renew(w.Context(), name, g.Secret); err != nil || l.ID != g.ID || w.m.StoreID() != id {
+		l, err := w.m.Renew(w.Context(), name, g.Secret)
+		if err != nil || l.ID != g.ID || w.m.StoreID() != id {
 			w.Fatalf("after a restart: %+v, %v", l, err)
 		}
 		pass(ttl)
@@ -144,11 +156,13 @@ func TestRestartCostsAHolderNothing(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	inWorld(t, func(w *world) {
-		revision, err := w.store.Commit(w.Context(), backend.Txn{Puts: []backend.Put{{Key: storekey.Meta, Value: encode(meta{Format: format + 1})}}})
+		newer := backend.Put{Key: storekey.Meta, Value: encode(meta{Format: format + 1})}
+		revision, err := w.store.Commit(w.Context(), backend.Txn{Puts: []backend.Put{newer}})
 		w.ok(err)
 		_, err = Open(w.Context(), w.store, Options{})
 		items, _ := w.store.Get(w.Context(), storekey.Meta)
-		if !strings.Contains(wantError[*InvalidError](w, err).Reason, "upgrade lockd") || items[0].Revision != revision {
+		refusal := wantError[*InvalidError](w, err)
+		if !strings.Contains(refusal.Reason, "upgrade lockd") || items[0].Revision != revision {
 			w.Errorf("got %v, and the key is %+v", err, items[0])
 		}
 	})
@@ -174,7 +188,8 @@ func TestPreviousShowsUntilAnApplyEndsCleanly(t *testing.T) {
 		} {
 			w.release(w.acquire(step.request), step.outcome)
 			var shows End
-			if previous := w.status().Previous; previous != nil {
+			previous := w.status().Previous
+			if previous != nil {
 				shows = previous.End
 			}
 			if shows != step.shows {
@@ -196,7 +211,8 @@ func TestHoldLastsItsTimeWhateverIsRenewed(t *testing.T) {
 		_ = wantError[*HeldError](w, err)
 		w.wantGranted(".", next)
 		pass(time.Minute)
-		if w.wantGranted("x", next); next.Previous != nil {
+		w.wantGranted("x", next)
+		if next.Previous != nil {
 			w.Errorf("a hold is shown as an unclean end: %+v", next.Previous)
 		}
 	})
@@ -207,17 +223,20 @@ func TestUnholdSparesARunAndRevokeDoesNot(t *testing.T) {
 		g := w.acquire(Request{Operation: OperationApply})
 		_, err := w.m.Unhold(w.Context(), name, Intervention{})
 		_ = wantError[*HeldError](w, err)
-		if others, err := w.m.Revoke(w.Context(), name, Intervention{ID: "another"}); err != nil || len(others) != 0 {
+		others, err := w.m.Revoke(w.Context(), name, Intervention{ID: "another"})
+		if err != nil || len(others) != 0 {
 			w.Fatalf("revoking another id gave %v, %v", others, err)
 		}
 		next := w.queue(w.daemon, Request{}, "")
 		revoked, err := w.m.Revoke(w.Context(), name, Intervention{Who: "ops", Identity: "admin", Reason: "stuck"})
-		if w.ok(err); len(revoked) != 1 || revoked[0].ID != g.ID {
+		w.ok(err)
+		if len(revoked) != 1 || revoked[0].ID != g.ID {
 			w.Fatalf("revoked %+v", revoked)
 		}
 		w.wantGranted("x", next)
 		_, err = w.m.Renew(w.Context(), name, g.Secret)
-		if got := wantError[*GoneError](w, err).Error(); !strings.Contains(got, "revoked (by ops as admin: stuck)") {
+		got := wantError[*GoneError](w, err).Error()
+		if !strings.Contains(got, "revoked (by ops as admin: stuck)") {
 			w.Errorf("the holder is told %q", got)
 		}
 	})
@@ -244,7 +263,8 @@ func TestHistoryIsPagedBoundedAndPerName(t *testing.T) {
 				}
 				want--
 			}
-			if page.After = history.Next; page.After == "" {
+			page.After = history.Next
+			if page.After == "" {
 				break
 			}
 		}
@@ -275,7 +295,8 @@ func TestListShowsOnlyWhatIsHeld(t *testing.T) {
 		for _, s := range append(first.Locks, rest.Locks...) {
 			got = append(got, s.Name)
 		}
-		if held, _ := w.m.Load(); fmt.Sprint(got) != "[b/1 b/2 b/é 3]" || rest.Next != "" || held != 4 {
+		held, _ := w.m.Load()
+		if fmt.Sprint(got) != "[b/1 b/2 b/é 3]" || rest.Next != "" || held != 4 {
 			w.Errorf("listed %q, with %d held", got, held)
 		}
 	})
@@ -287,7 +308,8 @@ func TestAwaitChangeReturnsOnAChangeButNotOnARenewal(t *testing.T) {
 		time.AfterFunc(time.Second, func() { _, _ = w.m.Renew(w.Context(), name, g.Secret) })
 		time.AfterFunc(2*time.Second, func() { _, _ = w.m.Cancel(w.Context(), name, Intervention{Who: "ops"}) })
 		s, err := other.m.AwaitChange(w.Context(), name, w.status().Revision, time.Minute)
-		if w.ok(err); time.Since(start) != 2*time.Second || s.Holders[0].Stop.Who != "ops" {
+		w.ok(err)
+		if time.Since(start) != 2*time.Second || s.Holders[0].Stop.Who != "ops" {
 			w.Errorf("after %v: %+v", time.Since(start), s)
 		}
 	})
@@ -301,11 +323,13 @@ func TestAwaitChangeReadsOnlyForItsAnswer(t *testing.T) {
 		revision := w.status().Revision
 		forStatus := w.store.Gets.Swap(0) - before
 		s, err := w.m.AwaitChange(w.Context(), name, revision, time.Minute)
-		if w.ok(err); s.Revision != revision || w.store.Gets.Load() != forStatus {
+		w.ok(err)
+		if s.Revision != revision || w.store.Gets.Load() != forStatus {
 			w.Errorf("%d reads, where a status takes %d, gave %+v", w.store.Gets.Load(), forStatus, s)
 		}
 		start := time.Now()
-		if s, err = w.m.AwaitChange(w.Context(), name, revision-1, time.Minute); err != nil || s.Revision != revision || time.Since(start) != 0 {
+		s, err = w.m.AwaitChange(w.Context(), name, revision-1, time.Minute)
+		if err != nil || s.Revision != revision || time.Since(start) != 0 {
 			w.Errorf("a caller who is behind got %+v, %v after %v", s, err, time.Since(start))
 		}
 	})
@@ -319,7 +343,8 @@ func TestAwaitChangeFailsAtOnceWhenTheStoreIsLost(t *testing.T) {
 		w.ok(w.store.Close())
 		pass(0)
 		start := time.Now()
-		if _, err := w.m.AwaitChange(w.Context(), name, revision, time.Minute); err == nil || time.Since(start) != 0 {
+		_, err := w.m.AwaitChange(w.Context(), name, revision, time.Minute)
+		if err == nil || time.Since(start) != 0 {
 			w.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
@@ -329,7 +354,8 @@ func TestListReadsPulsesInBatchesAndLeavesOutTheDead(t *testing.T) {
 	inWorld(t, func(w *world) {
 		const names = 2 * backend.MaxOperations
 		for i := range names {
-			_, err := w.m.Acquire(w.Context(), fmt.Sprintf("n/%03d", i), Request{TTL: Duration(time.Duration(i+1) * time.Minute)}, Owner{})
+			r := Request{TTL: Duration(time.Duration(i+1) * time.Minute)}
+			_, err := w.m.Acquire(w.Context(), fmt.Sprintf("n/%03d", i), r, Owner{})
 			w.ok(err)
 		}
 		pass(0)
@@ -340,7 +366,8 @@ func TestListReadsPulsesInBatchesAndLeavesOutTheDead(t *testing.T) {
 			w.Errorf("%d reads listed %d: %v", w.store.Gets.Load(), len(locks.Locks), err)
 		}
 		pass(time.Minute)
-		if locks, err := w.m.List(w.Context(), "", Page{}); err != nil || len(locks.Locks) != names-1 || locks.Locks[0].Name != "n/001" {
+		locks, err = w.m.List(w.Context(), "", Page{})
+		if err != nil || len(locks.Locks) != names-1 || locks.Locks[0].Name != "n/001" {
 			w.Errorf("listed %d: %v", len(locks.Locks), err)
 		}
 		w.wantEndings(EndExpired)
@@ -354,7 +381,8 @@ func TestSecretIsRecognisedAsACredential(t *testing.T) {
 			w.Helper()
 			pass(0)
 			l, isLive, err := w.m.Recognise(w.Context(), on, g.Secret)
-			if w.ok(err); (l != nil) != known || isLive != live || (known && l.Identity != "ci") {
+			w.ok(err)
+			if (l != nil) != known || isLive != live || (known && l.Identity != "ci") {
 				w.Errorf("on %q: %+v, live %v", on, l, isLive)
 			}
 		}
@@ -381,11 +409,13 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 			"who is 257 bytes":                     {Who: strings.Repeat("x", 257)},
 		} {
 			_, err := w.m.Acquire(w.Context(), name, r, Owner{})
-			if got := wantError[*InvalidError](w, err).Reason; !strings.Contains(got, want) {
+			got := wantError[*InvalidError](w, err).Reason
+			if !strings.Contains(got, want) {
 				w.Errorf("got %q, want %q", got, want)
 			}
 		}
-		if g := w.acquire(Request{TTL: 1}); g.TTL != Duration(time.Second) {
+		g := w.acquire(Request{TTL: 1})
+		if g.TTL != Duration(time.Second) {
 			w.Errorf("a TTL below the store's least was granted as %v", g.TTL)
 		}
 	})
@@ -393,11 +423,22 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 
 func TestCheckName(t *testing.T) {
 	for name, want := range map[string]string{
-		"prod/réseau é.v2/..x": "", strings.Repeat("x", 256): "", " ": "",
-		"": "empty", strings.Repeat("é", 129): "258 bytes", "a\xff": "not UTF-8", "a\n": "control", "a\u0085": "control",
-		"/a": "empty segment", "a/": "empty segment", "a//b": "empty segment", "a/./b": `"." segment`, "..": `".." segment`,
+		"prod/réseau é.v2/..x":   "",
+		strings.Repeat("x", 256): "",
+		" ":                      "",
+		"":                       "empty",
+		strings.Repeat("é", 129): "258 bytes",
+		"a\xff":                  "not UTF-8",
+		"a\n":                    "control",
+		"a\u0085":                "control",
+		"/a":                     "empty segment",
+		"a/":                     "empty segment",
+		"a//b":                   "empty segment",
+		"a/./b":                  `"." segment`,
+		"..":                     `".." segment`,
 	} {
-		if err := CheckName(name); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+		err := CheckName(name)
+		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("CheckName(%q) = %v, want %q", name, err, want)
 		}
 	}
@@ -405,7 +446,8 @@ func TestCheckName(t *testing.T) {
 
 func TestIDIsAULID(t *testing.T) {
 	// The time of the example in the ULID specification.
-	if id := newID(time.UnixMilli(1469918176385)); len(id) != 26 || !strings.HasPrefix(id, "01ARYZ6S41") {
+	id := newID(time.UnixMilli(1469918176385))
+	if len(id) != 26 || !strings.HasPrefix(id, "01ARYZ6S41") {
 		t.Errorf("got %s", id)
 	}
 }

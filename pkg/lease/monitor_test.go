@@ -11,7 +11,8 @@ func (w *world) lockWatched() Process {
 	w.Helper()
 	p := w.machine.spawn("terraform")
 	l, err := w.m.LockTerraform(w.Context(), name, Claim{Lock: lockID}, Request{Operation: OperationApply}, p)
-	if w.ok(err); l.Witness != WitnessProcess {
+	w.ok(err)
+	if l.Witness != WitnessProcess {
 		w.Fatalf("the witness is %s", l.Witness)
 	}
 	return p
@@ -26,7 +27,8 @@ func TestWatchedProcessIsRenewedEveryHalfTTLAndFreedAtItsDeath(t *testing.T) {
 		w.another(nil)
 		start, p := time.Now(), w.lockWatched()
 		for i := range 20 {
-			if renewed := w.status().Holders[0].RenewedAt; !renewed.Equal(start.Add(time.Duration(i) * ttl / 2)) {
+			renewed := w.status().Holders[0].RenewedAt
+			if !renewed.Equal(start.Add(time.Duration(i) * ttl / 2)) {
 				w.Fatalf("at %v the last renewal was at %v", time.Since(start), renewed.Sub(start))
 			}
 			pass(ttl / 2)
@@ -168,7 +170,8 @@ func TestHungHolderIsNotRenewedPastItsDeadline(t *testing.T) {
 		for minute := 1; minute < 4; minute++ {
 			pass(time.Minute)
 			l, err := w.m.Renew(w.Context(), name, g.Secret)
-			if w.ok(err); (l.Stop != nil) != (minute == 3) {
+			w.ok(err)
+			if (l.Stop != nil) != (minute == 3) {
 				w.Fatalf("at minute %d the stop is %+v", minute, l.Stop)
 			}
 		}

@@ -16,14 +16,16 @@ func TestWaitersAreServedInOrderAcrossDaemons(t *testing.T) {
 		holder := w.acquire(Request{})
 		a, b, c := w.queue(other, Request{}, ""), w.queue(w.daemon, Request{}, ""), w.queue(other, Request{}, "")
 		pass(time.Minute)
-		if _, waiters := other.m.Load(); waiters != 3 {
+		_, waiters := other.m.Load()
+		if waiters != 3 {
 			w.Errorf("%d waiters are counted", waiters)
 		}
 		w.release(holder, Outcome{})
 		w.wantGranted("x..", a, b, c)
 		pass(ttl)
 		w.wantGranted("xx.", a, b, c)
-		if waited := b.AcquiredAt.Sub(a.ExpiresAt); waited < 0 || waited > 50*time.Millisecond || !b.ExpiresAt.Equal(b.AcquiredAt.Add(ttl)) {
+		waited := b.AcquiredAt.Sub(a.ExpiresAt)
+		if waited < 0 || waited > 50*time.Millisecond || !b.ExpiresAt.Equal(b.AcquiredAt.Add(ttl)) {
 			w.Errorf("b was granted %v after a's end, until %v", waited, b.ExpiresAt)
 		}
 		w.release(b.Grant, Outcome{})
@@ -38,7 +40,8 @@ func TestSharedLeasesRunTogetherAndStarveNobody(t *testing.T) {
 		x, s3, s4 := w.queue(w.daemon, Request{}, ""), w.queue(w.daemon, shared, ""), w.queue(w.daemon, shared, "")
 		w.wantGranted("xx...", s1, s2, x, s3, s4)
 		_, err := w.m.Acquire(w.Context(), name, shared, Owner{})
-		if held := wantError[*HeldError](w, err); len(held.Holders) != 2 || held.Queued != 3 {
+		held := wantError[*HeldError](w, err)
+		if len(held.Holders) != 2 || held.Queued != 3 {
 			w.Errorf("a newcomer is told %+v", held)
 		}
 		w.release(s1.Grant, Outcome{})
@@ -59,7 +62,8 @@ func TestManySharersExpireTogether(t *testing.T) {
 		w.wantGranted(".", next)
 		pass(ttl)
 		w.wantGranted("x", next)
-		if history, err := w.m.History(w.Context(), name, Page{Limit: maxPage}); err != nil || len(history.Leases) != maxSharers {
+		history, err := w.m.History(w.Context(), name, Page{Limit: maxPage})
+		if err != nil || len(history.Leases) != maxSharers {
 			w.Errorf("history has %d entries, %v", len(history.Leases), err)
 		}
 	})
@@ -92,9 +96,19 @@ func TestWaiterThatWentAwayDropsOutWithinSeconds(t *testing.T) {
 		leave func(*world, *daemon, *pending, string)
 		delay time.Duration
 	}{
-		"it hung up":      {func(_ *world, _ *daemon, p *pending, _ string) { p.hangUp(nil) }, reconnectGrace},
-		"it released":     {func(w *world, d *daemon, _ *pending, s string) { _, _ = d.m.Release(w.Context(), name, s, Outcome{}) }, 0},
-		"its daemon died": {func(_ *world, d *daemon, _ *pending, _ string) { d.store.Hung.Store(true) }, daemonpulse.TTL},
+		"it hung up": {
+			leave: func(_ *world, _ *daemon, p *pending, _ string) { p.hangUp(nil) },
+			delay: reconnectGrace,
+		},
+		"it released": {
+			leave: func(w *world, d *daemon, _ *pending, secret string) {
+				_, _ = d.m.Release(w.Context(), name, secret, Outcome{})
+			},
+		},
+		"its daemon died": {
+			leave: func(_ *world, d *daemon, _ *pending, _ string) { d.store.Hung.Store(true) },
+			delay: daemonpulse.TTL,
+		},
 	} {
 		t.Run(how, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -118,7 +132,8 @@ func TestWaiterThatGaveUpDoesNotKeepAFreeNameIdle(t *testing.T) {
 		w.release(holder, Outcome{})
 		w.acquire(Request{})
 		pass(reconnectGrace)
-		if _, waiters := w.m.Load(); waiters != 0 {
+		_, waiters := w.m.Load()
+		if waiters != 0 {
 			w.Errorf("%d still wait", waiters)
 		}
 	})
@@ -131,7 +146,8 @@ func TestTwoOpenCallsWithOneSecretShareAPlaceAndAGrant(t *testing.T) {
 		before := w.status()
 		pass(time.Minute)
 		stale.hangUp(nil)
-		if pass(time.Minute - time.Second); len(before.Waiters) != 1 || w.status().Revision != before.Revision {
+		pass(time.Minute - time.Second)
+		if len(before.Waiters) != 1 || w.status().Revision != before.Revision {
 			w.Fatalf("the queue went from %+v to %+v", before, w.status())
 		}
 		w.release(holder, Outcome{})
@@ -146,7 +162,8 @@ func TestFullQueueRefusesNewcomersAndStillMoves(t *testing.T) {
 		bulky := Request{Who: strings.Repeat("\x01", MaxWho), Reason: strings.Repeat("\x01", MaxReason)}
 		first := w.queue(w.daemon, bulky, "")
 		for last := first; !errors.Is(last.err, ErrCrowded); {
-			if last = w.queue(w.daemon, bulky, ""); len(w.status().Waiters) > maxWaiters/2 {
+			last = w.queue(w.daemon, bulky, "")
+			if len(w.status().Waiters) > maxWaiters/2 {
 				w.Fatal("the queue grows past what a commit can hold")
 			}
 		}
@@ -161,13 +178,15 @@ func TestReleaseGrantsToALocalWaiterInTheSameCommit(t *testing.T) {
 		a, b := w.queue(w.daemon, Request{}, ""), w.queue(w.daemon, Request{}, "")
 		before := w.status().Revision
 		w.release(holder, Outcome{End: EndCrashed})
-		if w.wantGranted("x.", a, b); w.status().Revision != before+1 || a.Previous == nil || a.Previous.ID != holder.ID {
+		w.wantGranted("x.", a, b)
+		if w.status().Revision != before+1 || a.Previous == nil || a.Previous.ID != holder.ID {
 			w.Errorf("after %d commits, it was granted as %+v", w.status().Revision-before, a.Grant)
 		}
 
 		w.store.LoseAnswer(func(backend.Txn) bool { return true }, func() {})
 		w.release(a.Grant, Outcome{})
-		if w.wantGranted("xx", a, b); b.Token != 3 || w.status().Holders[0].ID != b.ID {
+		w.wantGranted("xx", a, b)
+		if b.Token != 3 || w.status().Holders[0].ID != b.ID {
 			w.Errorf("after a lost answer, it was granted as %+v", b.Grant)
 		}
 	})

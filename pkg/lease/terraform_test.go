@@ -48,7 +48,9 @@ func TestForceUnlockEndsOnlyWhatCannotBeWatched(t *testing.T) {
 		"unwatched": {func(w *world) { w.ok(w.lock(Claim{Lock: lockID}, OperationApply, "")) }, true},
 		"watched":   {func(w *world) { w.lockWatched() }, false},
 		"heartbeat": {func(w *world) { w.acquire(Request{}) }, false},
-		"hold":      {func(w *world) { _, _ = w.m.Hold(w.Context(), name, HoldRequest{For: Duration(time.Hour)}, "") }, false},
+		"hold": {func(w *world) {
+			_, _ = w.m.Hold(w.Context(), name, HoldRequest{For: Duration(time.Hour)}, "")
+		}, false},
 	} {
 		for _, byID := range []bool{false, true} {
 			t.Run(holder, func(t *testing.T) {
@@ -59,7 +61,8 @@ func TestForceUnlockEndsOnlyWhatCannotBeWatched(t *testing.T) {
 					if byID {
 						claim.Lock = w.status().Holders[0].ID
 					}
-					if err := w.unlock(claim); c.ends {
+					err := w.unlock(claim)
+					if c.ends {
 						w.ok(err)
 						w.wantEndings(EndRevoked)
 					} else {
@@ -86,12 +89,16 @@ func TestLateUnlockLeavesTheSuccessorAlone(t *testing.T) {
 func TestRunAdmitsOneTerraformAtATime(t *testing.T) {
 	inWorld(t, func(w *world) {
 		run := w.acquire(Request{Operation: "deploy.sh"})
-		first, second, p := Claim{Run: run.Secret, Lock: "first"}, Claim{Run: run.Secret, Lock: "second"}, w.machine.spawn("terraform")
+		first, second := Claim{Run: run.Secret, Lock: "first"}, Claim{Run: run.Secret, Lock: "second"}
+		p := w.machine.spawn("terraform")
 		w.ok(w.lock(first, OperationApply, p))
 		w.ok(w.lock(first, OperationApply, p))
 		_ = wantError[*HeldError](w, w.lock(second, OperationPlan, ""))
 		_ = wantError[*HeldError](w, w.unlock(Claim{Run: run.Secret}))
-		if w.ok(w.unlock(second)); w.write(second) || !w.write(first) {
+		w.ok(w.unlock(second))
+		secondWrites := w.write(second)
+		firstWrites := w.write(first)
+		if secondWrites || !firstWrites {
 			w.Error("the fence does not follow the inner lock")
 		}
 		w.machine.die(p)
@@ -99,7 +106,8 @@ func TestRunAdmitsOneTerraformAtATime(t *testing.T) {
 		w.ok(w.unlock(second))
 		w.wantEndings()
 		w.release(run, Outcome{})
-		if previous := w.status().Previous; previous == nil || previous.End != EndCrashed || previous.Operation != OperationApply {
+		previous := w.status().Previous
+		if previous == nil || previous.End != EndCrashed || previous.Operation != OperationApply {
 			w.Fatalf("previous is %+v", previous)
 		}
 
@@ -108,7 +116,8 @@ func TestRunAdmitsOneTerraformAtATime(t *testing.T) {
 		w.ok(w.unlock(Claim{Run: run.Secret}))
 		w.ok(w.lock(Claim{Run: run.Secret, Lock: "retry"}, OperationApply, ""))
 		w.ok(w.unlock(Claim{Run: run.Secret, Lock: "retry"}))
-		if w.release(run, Outcome{}); w.status().Previous != nil {
+		w.release(run, Outcome{})
+		if w.status().Previous != nil {
 			w.Error("a script's clean apply does not clear previous")
 		}
 	})
@@ -118,7 +127,8 @@ func TestScriptThatDiesInAPlanLeavesNoWarning(t *testing.T) {
 	inWorld(t, func(w *world) {
 		run := w.acquire(Request{Operation: "check.sh"})
 		w.ok(w.lock(Claim{Run: run.Secret, Lock: lockID}, OperationPlan, ""))
-		if pass(ttl); w.status().Previous != nil {
+		pass(ttl)
+		if w.status().Previous != nil {
 			w.Errorf("previous is %+v", w.status().Previous)
 		}
 	})
@@ -137,45 +147,75 @@ func TestSharedRunAdmitsOnlyPlans(t *testing.T) {
 
 func TestFence(t *testing.T) {
 	run := func(w *world, r Request) Claim { return Claim{Run: w.acquire(r).Secret} }
-	expired := func(w *world) Claim { defer pass(ttl); return run(w, Request{}) }
+	expired := func(w *world) Claim {
+		c := run(w, Request{})
+		pass(ttl)
+		return c
+	}
 	for story, c := range map[string]struct {
 		claim    func(*world) Claim
 		accepted bool
 	}{
-		"the exclusive holder":                {func(w *world) Claim { return run(w, Request{}) }, true},
-		"no lease, while nobody holds one":    {func(*world) Claim { return Claim{} }, true},
-		"an unrelated password":               {func(*world) Claim { return Claim{Run: "hunter2"} }, true},
-		"an expired lease":                    {expired, true},
-		"an expired lease, for a second time": {func(w *world) Claim { c := expired(w); w.write(c); return c }, true},
+		"the exclusive holder":             {func(w *world) Claim { return run(w, Request{}) }, true},
+		"no lease, while nobody holds one": {func(*world) Claim { return Claim{} }, true},
+		"an unrelated password":            {func(*world) Claim { return Claim{Run: "hunter2"} }, true},
+		"an expired lease":                 {expired, true},
+		"an expired lease, for a second time": {func(w *world) Claim {
+			c := expired(w)
+			w.write(c)
+			return c
+		}, true},
 		"an expired lease under review": {func(w *world) Claim {
 			w.setPolicy(func(p *Policy) { p.OnCrash.Value = CrashReview })
 			return expired(w)
 		}, true},
 
-		"a shared holder":                        {func(w *world) Claim { return run(w, Request{Shared: true}) }, false},
-		"an expired shared lease":                {func(w *world) Claim { defer pass(ttl); return run(w, Request{Shared: true}) }, false},
-		"no lease, while one is held":            {func(w *world) Claim { w.acquire(Request{Shared: true}); return Claim{} }, false},
-		"a public id":                            {func(w *world) Claim { return Claim{Lock: w.acquire(Request{}).ID} }, false},
-		"an unknown lock ID":                     {func(*world) Claim { return Claim{Lock: lockID} }, false},
-		"a forgotten secret of the client's own": {func(*world) Claim { return Claim{Run: "hunter2", RunIsSecret: true} }, false},
-		"a forgotten run":                        {func(*world) Claim { return Claim{Run: NewSecret()} }, false},
-		"a released lease":                       {func(w *world) Claim { g := w.acquire(Request{}); w.release(g, Outcome{}); return Claim{Run: g.Secret} }, false},
+		"a shared holder":    {func(w *world) Claim { return run(w, Request{Shared: true}) }, false},
+		"a public id":        {func(w *world) Claim { return Claim{Lock: w.acquire(Request{}).ID} }, false},
+		"an unknown lock ID": {func(*world) Claim { return Claim{Lock: lockID} }, false},
+		"a forgotten run":    {func(*world) Claim { return Claim{Run: NewSecret()} }, false},
+		"an expired shared lease": {func(w *world) Claim {
+			c := run(w, Request{Shared: true})
+			pass(ttl)
+			return c
+		}, false},
+		"no lease, while one is held": {func(w *world) Claim {
+			w.acquire(Request{Shared: true})
+			return Claim{}
+		}, false},
+		"a forgotten secret of the client's own": {func(*world) Claim {
+			return Claim{Run: "hunter2", RunIsSecret: true}
+		}, false},
+		"a released lease": {func(w *world) Claim {
+			g := w.acquire(Request{})
+			w.release(g, Outcome{})
+			return Claim{Run: g.Secret}
+		}, false},
 		"a revoked lease": {func(w *world) Claim {
 			c := run(w, Request{})
 			_, _ = w.m.Revoke(w.Context(), name, Intervention{})
 			return c
 		}, false},
-		"an expired lease with a successor": {func(w *world) Claim { c := expired(w); w.acquire(Request{}); return c }, false},
+		"an expired lease with a successor": {func(w *world) Claim {
+			c := expired(w)
+			w.acquire(Request{})
+			return c
+		}, false},
 		"an expired lease after a plan": {func(w *world) Claim {
 			c := expired(w)
 			w.release(w.acquire(Request{Shared: true}), Outcome{})
 			return c
 		}, false},
-		"an expired lease after another's write": {func(w *world) Claim { c := expired(w); w.write(Claim{}); return c }, false},
+		"an expired lease after another's write": {func(w *world) Claim {
+			c := expired(w)
+			w.write(Claim{})
+			return c
+		}, false},
 	} {
 		t.Run(story, func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				if got := w.write(c.claim(w)); got != c.accepted {
+				got := w.write(c.claim(w))
+				if got != c.accepted {
 					w.Errorf("accepted: %v", got)
 				}
 			})
@@ -192,7 +232,8 @@ func TestVerdictThatIsOvertakenIsNotCommitted(t *testing.T) {
 			_, err := other.m.Revoke(w.Context(), name, Intervention{})
 			return StateChange{}, err
 		})
-		if _ = wantError[*HeldError](w, err); len(verdicts) != 2 || verdicts[0] != "" {
+		_ = wantError[*HeldError](w, err)
+		if len(verdicts) != 2 || verdicts[0] != "" {
 			w.Errorf("the verdicts were %q", verdicts)
 		}
 	})
@@ -222,7 +263,8 @@ func TestLockWithNoOperationKeepsTheRunsUnlessThatIsAPlan(t *testing.T) {
 		for declared, want := range map[string]string{"import": "import", OperationPlan: ""} {
 			run := w.acquire(Request{Operation: declared})
 			w.ok(w.lock(Claim{Run: run.Secret, Lock: lockID}, "", ""))
-			if pass(ttl); w.status().Previous.ID != run.ID || w.status().Previous.Operation != want {
+			pass(ttl)
+			if w.status().Previous.ID != run.ID || w.status().Previous.Operation != want {
 				w.Errorf("after a run for %s, previous is %+v", declared, w.status().Previous)
 			}
 		}

@@ -38,7 +38,8 @@ func inWorld(t *testing.T, story func(*world)) {
 	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, dir: t.TempDir(), policy: DefaultPolicy(), machine: &machine{processes: map[Process]*fakeProcess{}}}
+		w := &world{T: t, dir: t.TempDir(), policy: DefaultPolicy()}
+		w.machine = &machine{processes: map[Process]*fakeProcess{}}
 		w.daemon = w.start(faulty.Open(t, w.dir), w.machine)
 		story(w)
 	})
@@ -47,8 +48,16 @@ func inWorld(t *testing.T, story func(*world)) {
 func (w *world) start(store *faulty.Store, processes Processes) *daemon {
 	m, err := Open(w.Context(), store, Options{
 		Processes: processes,
-		Policy:    func(string) Policy { w.mu.Lock(); defer w.mu.Unlock(); return w.policy },
-		OnEnd:     func(e Ended) { w.mu.Lock(); defer w.mu.Unlock(); w.endings = append(w.endings, e) },
+		Policy: func(string) Policy {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			return w.policy
+		},
+		OnEnd: func(e Ended) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.endings = append(w.endings, e)
+		},
 	})
 	w.ok(err)
 	w.Cleanup(m.Close)
@@ -245,7 +254,8 @@ func (w *world) wantSignals(p Process, interrupts, kills int) {
 	synctest.Wait()
 	w.machine.mu.Lock()
 	defer w.machine.mu.Unlock()
-	if got := w.machine.processes[p]; got.interrupts != interrupts || got.kills != kills {
+	got := w.machine.processes[p]
+	if got.interrupts != interrupts || got.kills != kills {
 		w.Fatalf("%s had %d interrupts and %d kills, want %d and %d", p, got.interrupts, got.kills, interrupts, kills)
 	}
 }
