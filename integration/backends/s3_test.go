@@ -76,7 +76,6 @@ func BenchmarkS3Recovery(b *testing.B) {
 }
 
 // BenchmarkS3WrappedPlan compares a wrapped plan with a plain one, in pairs, where each call takes 50 ms more.
-// The goal is a ratio of at most 1.05.
 func BenchmarkS3WrappedPlan(b *testing.B) {
 	servers := startAWS(b)
 	for _, name := range []string{"file/no-daemon", "file/daemon", "item/no-daemon", "both/no-daemon"} {
@@ -107,7 +106,14 @@ func BenchmarkS3WrappedPlan(b *testing.B) {
 			}
 			rig.ReportDelays(b, "plain-ms", plain) // this sorts them
 			rig.ReportDelays(b, "wrapped-ms", wrapped)
-			b.ReportMetric(wrapped[len(wrapped)/2].Seconds()/plain[len(plain)/2].Seconds(), "ratio")
+			without, with := plain[len(plain)/2], wrapped[len(wrapped)/2]
+			rig.Goal{
+				What:    "a plan 50 ms from S3, " + name,
+				Without: without.Round(time.Millisecond).String(),
+				With:    with.Round(time.Millisecond).String(),
+				Result:  with.Seconds() / without.Seconds(),
+				Limit:   1.05,
+			}.Print()
 		})
 	}
 }

@@ -52,10 +52,12 @@ var habits = []habit{
 	}},
 	{"killed", 1, func(ctx context.Context, d *rig.Daemon, name string) error {
 		run := exec.CommandContext(ctx, "sleep", "3600")
-		if err := run.Start(); err != nil {
+		err := run.Start()
+		if err != nil {
 			return err
 		}
-		err := post(ctx, d.Addr+"/v1/locks/"+name, lease.NewSecret(), fmt.Sprintf(`{"pid": %d, "wait": "1m"}`, run.Process.Pid))
+		request := fmt.Sprintf(`{"pid": %d, "wait": "1m"}`, run.Process.Pid)
+		err = post(ctx, d.Addr+"/v1/locks/"+name, lease.NewSecret(), request)
 		err = errors.Join(err, run.Process.Kill())
 		_ = run.Wait() // it was killed
 		return err
@@ -75,7 +77,8 @@ func post(ctx context.Context, url, secret, body string) error {
 	if err != nil {
 		return err
 	}
-	if response.Body.Close(); response.StatusCode != http.StatusOK {
+	response.Body.Close()
+	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s: %s", url, response.Status)
 	}
 	return nil
@@ -123,7 +126,8 @@ func BenchmarkChurn(b *testing.B) {
 	for unit, values := range seen {
 		middle, last := slices.Max(values[samples/3:2*samples/3]), median(values[2*samples/3:])
 		b.ReportMetric(median(values[samples/3:2*samples/3]), unit+"-middle")
-		if b.ReportMetric(last, unit+"-last"); last > 1.1*middle {
+		b.ReportMetric(last, unit+"-last")
+		if last > 1.1*middle {
 			b.Errorf("%s still grows: %.0f", unit, values)
 		}
 	}

@@ -50,7 +50,8 @@ func reusingEtcdLocker(etcd *clientv3.Client) locker {
 		session, ok := sessions.Load(name)
 		if !ok {
 			var err error
-			if session, err = concurrency.NewSession(etcd); err != nil {
+			session, err = concurrency.NewSession(etcd)
+			if err != nil {
 				return nil, err
 			}
 			sessions.Store(name, session)
@@ -62,7 +63,9 @@ func reusingEtcdLocker(etcd *clientv3.Client) locker {
 
 func consulClient(t testing.TB, consul *cluster.Cluster) *api.Client {
 	transport := &http.Transport{MaxIdleConnsPerHost: 2 * callers}
-	return rig.Must(api.NewClient(&api.Config{Address: consul.Nodes[0].Endpoint, Scheme: "http", HttpClient: &http.Client{Transport: transport}}))(t)
+	address := consul.Nodes[0].Endpoint
+	config := api.Config{Address: address, Scheme: "http", HttpClient: &http.Client{Transport: transport}}
+	return rig.Must(api.NewClient(&config))(t)
 }
 
 // consulLocker leaves out api.Lock's watch on its key, which costs a connection each time: Consul allows 200.

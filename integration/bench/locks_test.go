@@ -68,8 +68,8 @@ func BenchmarkCyclesOnStore(b *testing.B) {
 			} else {
 				own = etcdLocker(store.EtcdAdmin())
 			}
-			takeTurns(b, "cycles/s", cycles(b, "lockd", callers, lockdLocker(lockdOn(b, store))), cycles(b, "own", callers, own)).
-				reportRatio(b, slices.Max, "own")
+			lockd := cycles(b, "lockd", callers, lockdLocker(lockdOn(b, store)))
+			takeTurns(b, "cycles/s", lockd, cycles(b, "own", callers, own)).reportRatio(b, slices.Max, "own")
 		})
 	}
 }
@@ -85,7 +85,8 @@ func handOver(b *testing.B, name string, lock locker) contender {
 			released, unlockFirst := make(chan time.Time, 1), unlock
 			time.AfterFunc(queued, func() {
 				at := time.Now()
-				if err := unlockFirst(); err != nil {
+				err := unlockFirst()
+				if err != nil {
 					b.Error(err)
 				}
 				released <- at
@@ -98,7 +99,8 @@ func handOver(b *testing.B, name string, lock locker) contender {
 }
 
 func BenchmarkHandOver(b *testing.B) {
-	etcd, current := cluster.Start(b, cluster.Etcd, cluster.Options{}), cluster.Start(b, cluster.CurrentEtcd, cluster.Options{})
+	etcd := cluster.Start(b, cluster.Etcd, cluster.Options{})
+	current := cluster.Start(b, cluster.CurrentEtcd, cluster.Options{})
 	consul := cluster.Start(b, cluster.Consul, cluster.Options{})
 	takeTurns(b, "ms",
 		handOver(b, "lockd", lockdLocker(rig.StartDaemon(b, rig.DaemonOptions{}))),

@@ -44,8 +44,12 @@ func takeTurns(b *testing.B, unit string, contenders ...contender) figures {
 	return f
 }
 
-// reportRatio compares lockd with the best of the peers, where pick is slices.Max or slices.Min.
 func (f figures) reportRatio(b *testing.B, pick func([]float64) float64, peers ...string) {
+	b.ReportMetric(f.ratio(pick, peers...), "RATIO")
+}
+
+// ratio compares lockd with the best of the peers, where pick is slices.Max or slices.Min.
+func (f figures) ratio(pick func([]float64) float64, peers ...string) float64 {
 	var ratios []float64
 	for round, value := range f["lockd"] {
 		var theirs []float64
@@ -54,7 +58,7 @@ func (f figures) reportRatio(b *testing.B, pick func([]float64) float64, peers .
 		}
 		ratios = append(ratios, value/pick(theirs))
 	}
-	b.ReportMetric(median(ratios), "RATIO")
+	return median(ratios)
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
@@ -79,7 +83,8 @@ func forEach(t testing.TB, n int, work func(i int) error) {
 	var next atomic.Int64
 	together(t, callers, func(context.Context, int) error {
 		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-			if err := work(i); err != nil {
+			err := work(i)
+			if err != nil {
 				return err
 			}
 		}
@@ -95,12 +100,14 @@ func together(t testing.TB, n int, work func(ctx context.Context, i int) error) 
 	var workers sync.WaitGroup
 	for i := range n {
 		workers.Go(func() {
-			if err := work(ctx, i); err != nil {
+			err := work(ctx, i)
+			if err != nil {
 				fail(err)
 			}
 		})
 	}
-	if workers.Wait(); ctx.Err() != nil {
+	workers.Wait()
+	if ctx.Err() != nil {
 		t.Fatal(context.Cause(ctx))
 	}
 }
@@ -109,7 +116,8 @@ func together(t testing.TB, n int, work func(ctx context.Context, i int) error) 
 // Pss divides a page among the processes that share it; Anonymous leaves out the pages of files.
 func memory(t testing.TB, pid int, field string) float64 {
 	t.Helper()
-	_, rest, _ := strings.Cut(string(rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid)))(t)), "\n"+field+":")
+	rollup := rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid)))(t)
+	_, rest, _ := strings.Cut(string(rollup), "\n"+field+":")
 	return rig.Must(strconv.ParseFloat(strings.Fields(rest)[0], 64))(t) / 1024
 }
 

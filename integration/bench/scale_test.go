@@ -37,7 +37,9 @@ func abandonInEtcd(ctx context.Context, etcd *clientv3.Client, name string, ttl 
 }
 
 // lapsing has many leases end within one second, and times the way from the last deadline until all are free.
-func lapsing(b *testing.B, name string, take func(name string, ttl time.Duration) error, allFree func() bool) contender {
+func lapsing(
+	b *testing.B, name string, take func(name string, ttl time.Duration) error, allFree func() bool,
+) contender {
 	return contender{name, func() float64 {
 		last := time.Now().Add(25 * time.Second)
 		forEach(b, many, func(i int) error {
@@ -53,14 +55,18 @@ func lapsing(b *testing.B, name string, take func(name string, ttl time.Duration
 }
 
 func BenchmarkLapseTogether(b *testing.B) {
-	d, etcd := rig.StartDaemon(b, rig.DaemonOptions{}), cluster.Start(b, cluster.CurrentEtcd, cluster.Options{}).EtcdAdmin()
+	d := rig.StartDaemon(b, rig.DaemonOptions{})
+	etcd := cluster.Start(b, cluster.CurrentEtcd, cluster.Options{}).EtcdAdmin()
 	takeTurns(b, "ms",
 		lapsing(b, "lockd", func(name string, ttl time.Duration) error {
 			_, err := abandon(b.Context(), d, name, ttl)
 			return err
 		}, func() bool { return metric(b, d, "lockd_leases_held") == 0 }),
-		lapsing(b, "etcd", func(name string, ttl time.Duration) error { return abandonInEtcd(b.Context(), etcd, name, ttl) }, func() bool {
-			return len(rig.Must(etcd.Get(b.Context(), "lapsing/", clientv3.WithPrefix(), clientv3.WithLimit(1)))(b).Kvs) == 0
+		lapsing(b, "etcd", func(name string, ttl time.Duration) error {
+			return abandonInEtcd(b.Context(), etcd, name, ttl)
+		}, func() bool {
+			left := rig.Must(etcd.Get(b.Context(), "lapsing/", clientv3.WithPrefix(), clientv3.WithLimit(1)))(b)
+			return len(left.Kvs) == 0
 		}),
 	).reportRatio(b, slices.Min, "etcd")
 }
@@ -81,7 +87,9 @@ func BenchmarkMemory(b *testing.B) {
 			return err
 		})
 		etcd := server.EtcdAdmin()
-		weigh("etcd", server.Nodes[0].PID(), func(name string) error { return abandonInEtcd(b.Context(), etcd, name, time.Hour) })
+		weigh("etcd", server.Nodes[0].PID(), func(name string) error {
+			return abandonInEtcd(b.Context(), etcd, name, time.Hour)
+		})
 		d.KillTree()
 		server.Nodes[0].Kill()
 	}
@@ -149,7 +157,9 @@ func BenchmarkLongQueue(b *testing.B) {
 				var inside atomic.Int64
 				together(b, waiters+1, func(ctx context.Context, i int) error {
 					if i == waiters {
-						rig.Eventually(b, "the queue", func() bool { return metric(b, d, "lockd_waiters") == float64(waiters) })
+						rig.Eventually(b, "the queue", func() bool {
+							return metric(b, d, "lockd_waiters") == float64(waiters)
+						})
 						joining, start = append(joining, milliseconds(time.Since(start))/float64(waiters)), time.Now()
 						return unlock()
 					}

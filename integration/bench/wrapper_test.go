@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"testing"
@@ -19,7 +20,8 @@ func timed(b *testing.B, name string, n int, cmd *exec.Cmd) contender {
 			again := exec.Command(cmd.Path, cmd.Args[1:]...)
 			again.Env, again.Dir = cmd.Env, cmd.Dir
 			start := time.Now()
-			if output, err := again.CombinedOutput(); err != nil {
+			output, err := again.CombinedOutput()
+			if err != nil {
 				b.Fatalf("%s: %v\n%s", name, err, output)
 			}
 			return time.Since(start)
@@ -30,7 +32,8 @@ func timed(b *testing.B, name string, n int, cmd *exec.Cmd) contender {
 // BenchmarkWrapper times each wrapper around `true`, and weighs its processes while it holds a lock.
 func BenchmarkWrapper(b *testing.B) {
 	d := rig.StartDaemon(b, rig.DaemonOptions{})
-	etcd, consul := cluster.Start(b, cluster.CurrentEtcd, cluster.Options{}), cluster.Start(b, cluster.Consul, cluster.Options{})
+	etcd := cluster.Start(b, cluster.CurrentEtcd, cluster.Options{})
+	consul := cluster.Start(b, cluster.Consul, cluster.Options{})
 	var contenders []contender
 	weights := map[string]float64{}
 	for name, argv := range map[string][]string{
@@ -52,10 +55,20 @@ func BenchmarkWrapper(b *testing.B) {
 		}
 		holding.Expect(0)
 	}
-	takeTurns(b, "ms", contenders...).reportRatio(b, slices.Min, "etcdctl")
+	times := takeTurns(b, "ms", contenders...)
 	for unit, weight := range weights {
 		b.ReportMetric(weight, unit)
 	}
+	rig.Goal{
+		What:    "lockd run -- true, against etcdctl lock",
+		Without: fmt.Sprintf("%.1fms", median(times["etcdctl"])),
+		With:    fmt.Sprintf("%.1fms", median(times["lockd"])),
+		Result:  times.ratio(slices.Min, "etcdctl"),
+		Limit:   1,
+	}.Print()
+	rig.Goal{What: "MiB resident in the wrapper's processes", Result: weights["lockd-rss-MiB"], Limit: 40}.Print()
+	size := rig.Must(os.Stat(rig.Binary(b)))(b).Size()
+	rig.Goal{What: "MiB in the binary", Result: float64(size) / (1 << 20), Limit: 45}.Print()
 }
 
 // BenchmarkTerraformApply times an apply that replaces one resource: lock, read, write and unlock.
@@ -64,7 +77,8 @@ func BenchmarkTerraformApply(b *testing.B) {
 	consul, minio := cluster.Start(b, cluster.Consul, cluster.Options{}), cluster.StartMinIO(b)
 	apply := func(name, backend string, wrapper ...string) contender {
 		dir := b.TempDir()
-		rig.WriteFile(b, dir, "main.tf", fmt.Sprintf("terraform {\n%s\n}\n", backend)+`resource "terraform_data" "a" { triggers_replace = timestamp() }`)
+		const resource = `resource "terraform_data" "a" { triggers_replace = timestamp() }`
+		rig.WriteFile(b, dir, "main.tf", fmt.Sprintf("terraform {\n%s\n}\n%s", backend, resource))
 		command := func(args ...string) *exec.Cmd {
 			argv := slices.Concat(wrapper, []string{terraform}, args)
 			cmd := d.Command(argv[0], argv[1:]...)
@@ -74,13 +88,30 @@ func BenchmarkTerraformApply(b *testing.B) {
 		rig.Start(b, command("init")).Expect(0)
 		return timed(b, name, 5, command("apply", "-auto-approve"))
 	}
-	address := d.Addr + "/tf/sidecar"
+	const (
+		onConsul = `backend "consul" {
+			address = %q
+			path    = "a"
+		}`
+		onS3 = `backend "s3" {
+			bucket                      = %q
+			key                         = "a"
+			use_lockfile                = true
+			use_path_style              = true
+			skip_credentials_validation = true
+			skip_requesting_account_id  = true
+		}`
+		onSidecar = `backend "http" {
+			address        = %[1]q
+			lock_address   = %[1]q
+			unlock_address = %[1]q
+		}`
+	)
 	takeTurns(b, "ms",
 		apply("local", ""),
-		apply("consul", fmt.Sprintf("backend \"consul\" {\naddress = %q\npath = \"a\"\n}", consul.Nodes[0].Endpoint)),
-		apply("s3", fmt.Sprintf("backend \"s3\" {\nbucket = %q\nkey = \"a\"\nuse_lockfile = true\nuse_path_style = true\n"+
-			"skip_credentials_validation = true\nskip_requesting_account_id = true\n}", minio.Bucket)),
-		apply("lockd-sidecar", fmt.Sprintf("backend \"http\" {\naddress = %q\nlock_address = %[1]q\nunlock_address = %[1]q\n}", address)),
+		apply("consul", fmt.Sprintf(onConsul, consul.Nodes[0].Endpoint)),
+		apply("s3", fmt.Sprintf(onS3, minio.Bucket)),
+		apply("lockd-sidecar", fmt.Sprintf(onSidecar, d.Addr+"/tf/sidecar")),
 		apply("lockd-run", `backend "http" {}`, "lockd", "run", "wrapped", "--"),
 	)
 }

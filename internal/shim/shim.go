@@ -20,8 +20,8 @@ import (
 // Tools are the programs that get a shim.
 var Tools = []string{"terraform", "tofu", "pulumi"}
 
-// markFile is in every folder of shims, whichever lockd wrote it, so that one shim never starts another.
-const markFile = ".lockd-shims"
+// signatureFile is in every folder of shims, whichever lockd wrote it, so that one shim never starts another.
+const signatureFile = ".lockd-shims"
 
 // Is reports whether this program, started as argv0, is standing in for a tool.
 func Is(argv0 string) bool {
@@ -30,7 +30,7 @@ func Is(argv0 string) bool {
 }
 
 func holdsShims(dir string) bool {
-	_, err := os.Lstat(filepath.Join(dir, markFile))
+	_, err := os.Lstat(filepath.Join(dir, signatureFile))
 	return err == nil
 }
 
@@ -94,10 +94,11 @@ func claim(dir string) error {
 	}
 	for _, entry := range entries {
 		if isProgram(filepath.Join(dir, entry.Name())) {
-			return fmt.Errorf("%s already holds the program %s; give the shims a folder of their own", dir, entry.Name())
+			const advice = "give the shims a folder of their own"
+			return fmt.Errorf("%s already holds the program %s; %s", dir, entry.Name(), advice)
 		}
 	}
-	return os.WriteFile(filepath.Join(dir, markFile), nil, 0o644)
+	return os.WriteFile(filepath.Join(dir, signatureFile), nil, 0o644)
 }
 
 // link replaces path in one step, since another job may be running it.

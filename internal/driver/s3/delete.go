@@ -53,7 +53,7 @@ func (f *File) Delete(ctx context.Context, found cell.Lock, until time.Time) err
 	case isChanged(err):
 		return cell.ErrChanged
 	}
-	return brief(err)
+	return shortError(err)
 }
 
 func once(o *awss3.Options) { o.Retryer = aws.NopRetryer{} }

@@ -11,8 +11,8 @@ import (
 	"github.com/lockd/lockd/internal/cell"
 )
 
-// brief says in a few words what the service answered, in place of the SDK's many, and marks a refusal.
-func brief(err error) error {
+// shortError says in a few words what the service answered, in place of the SDK's many, and marks a refusal.
+func shortError(err error) error {
 	answer, answered := errors.AsType[smithy.APIError](err)
 	if !answered || awsclient.Status(err) == 0 {
 		return err
@@ -33,7 +33,7 @@ func explain(doing, address string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s %s: %w", doing, address, brief(err))
+	return fmt.Errorf("%s %s: %w", doing, address, shortError(err))
 }
 
 // bucketRegion returns the region to which S3 has redirected a call, or "".

@@ -28,9 +28,9 @@ type File struct {
 	// Name and Path are for its [cell.Description].
 	Name, Path string
 
-	// imitate is set where the backend's settings are not known, so that writes are encrypted as the lock was.
-	imitate  bool
-	imitated atomic.Pointer[Bucket]
+	// copyEncryption is set where the backend's settings are not known, so that writes are encrypted as the lock was.
+	copyEncryption   bool
+	copiedEncryption atomic.Pointer[Bucket]
 	// unquoted is set once the server has refused the right ETag in quotes, as Ceph does.
 	unquoted atomic.Bool
 }
@@ -70,7 +70,7 @@ func (f *File) Read(ctx context.Context) (cell.Lock, error) {
 		return cell.Lock{Now: now}, nil
 	}
 	if err != nil {
-		return cell.Lock{}, brief(err)
+		return cell.Lock{}, shortError(err)
 	}
 	version := cell.Version(aws.ToString(out.ETag))
 	if version == "" {
@@ -86,19 +86,19 @@ func (f *File) read(ctx context.Context, key string) (*awss3.GetObjectOutput, []
 		return nil, nil, err
 	}
 	defer out.Body.Close()
-	if f.imitate {
+	if f.copyEncryption {
 		bucket := f.Bucket
 		bucket.Encryption, bucket.KMSKey = string(out.ServerSideEncryption), aws.ToString(out.SSEKMSKeyId)
-		f.imitated.Store(&bucket)
+		f.copiedEncryption.Store(&bucket)
 	}
 	body, err := io.ReadAll(io.LimitReader(out.Body, cell.MaxSize))
 	return out, body, err
 }
 
 func (f *File) putInput(key string, body []byte) *awss3.PutObjectInput {
-	imitated := f.imitated.Load()
-	if imitated != nil {
-		return imitated.putInput(key, body)
+	copiedEncryption := f.copiedEncryption.Load()
+	if copiedEncryption != nil {
+		return copiedEncryption.putInput(key, body)
 	}
 	return f.Bucket.putInput(key, body)
 }
@@ -121,7 +121,7 @@ func (f *File) Swap(ctx context.Context, old cell.Version, content cell.Content)
 	case awsclient.Status(err) == http.StatusNotImplemented:
 		return cell.Receipt{}, cell.ErrUnsupported
 	case err != nil:
-		return cell.Receipt{}, brief(err)
+		return cell.Receipt{}, shortError(err)
 	}
 	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata)
 	return cell.Receipt{Version: cell.Version(aws.ToString(out.ETag)), Now: now}, nil
@@ -164,13 +164,13 @@ func (f *File) ReadNote(ctx context.Context) ([]byte, error) {
 	if isMissing(err) {
 		return nil, nil
 	}
-	return note, brief(err)
+	return note, shortError(err)
 }
 
 // WriteNote implements [cell.Notes].
 func (f *File) WriteNote(ctx context.Context, note []byte) error {
 	_, err := f.Bucket.put(ctx, f.putInput(f.NoteKey, note))
-	return brief(err)
+	return shortError(err)
 }
 
 // DeleteNote implements [cell.Notes].
@@ -183,5 +183,5 @@ func (f *File) DeleteNote(ctx context.Context) error {
 	if isMissing(err) {
 		return nil
 	}
-	return brief(err)
+	return shortError(err)
 }

@@ -164,7 +164,7 @@ func (i item) failure(err error) error {
 		return cell.ErrChanged
 	case code == "AccessDeniedException" && i.alone:
 		// The tool may still have the right to write the state, so it must stay halted, and not be stopped gently.
-		return errors.New(brief(err).Error())
+		return errors.New(shortError(err).Error())
 	}
-	return brief(err)
+	return shortError(err)
 }

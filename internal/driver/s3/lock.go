@@ -7,8 +7,8 @@ import (
 	"github.com/lockd/lockd/internal/leaser"
 )
 
-// releasePatience bounds the release of a lock that turned out to be of no use.
-const releasePatience = 30 * time.Second
+// releaseTimeout bounds the release of a lock that turned out to be of no use.
+const releaseTimeout = 30 * time.Second
 
 // lock is a state's marker, with what the s3 backend needs before and after it is taken.
 type lock struct {
@@ -33,7 +33,7 @@ func (l *lock) Take(ctx context.Context, holder leaser.Holder) (leaser.Session, 
 		err = l.state.create(ctx)
 	}
 	if err != nil {
-		releasing, cancel := context.WithTimeout(context.WithoutCancel(ctx), releasePatience)
+		releasing, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 		defer cancel()
 		_ = session.Release(releasing, leaser.Ending{}) // a marker that stays goes stale
 		return nil, leaveToTool(ctx, err)

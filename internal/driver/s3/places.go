@@ -17,7 +17,7 @@ import (
 
 // The places in which the s3 backend keeps locks.
 var (
-	BucketPlace = marker.Place{Scheme: "s3", Form: "s3://BUCKET[/PREFIX]", List: listing(listBucket), Holding: holding}
+	BucketPlace = marker.Place{Scheme: "s3", Form: "s3://BUCKET[/PREFIX]", List: listing(listBucket), Holding: pathOf}
 	TablePlace  = marker.Place{Scheme: "dynamodb", Form: "dynamodb://TABLE", List: listing(listTable)}
 )
 
@@ -44,8 +44,8 @@ func listing(list lister) func(context.Context, string, func(int)) iter.Seq2[mar
 	}
 }
 
-// holding returns as much of BUCKET/KEY as a lease's name spells out.
-func holding(name string) string {
+// pathOf returns as much of BUCKET/KEY as a lease's name spells out.
+func pathOf(name string) string {
 	path, isOurs := strings.CutPrefix(name, "s3/")
 	if !isOurs {
 		return ""
@@ -90,7 +90,7 @@ func (b Bucket) listLocks(ctx context.Context, prefix string, looked func(int), 
 				continue
 			}
 			file := lockFile(b, stateKey)
-			file.imitate = true
+			file.copyEncryption = true
 			if !found(file) {
 				return nil
 			}

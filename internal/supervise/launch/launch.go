@@ -1,8 +1,8 @@
 // Package launch starts the keeper of a run.
 //
 // For `lockd run` it does that while the program is still being initialised, so that the two processes set up their
-// libraries side by side; docs/reference/performance.md says what that saves. Go initialises a package as soon as its imports
-// are, so keep those few.
+// libraries side by side; docs/reference/performance.md says what that saves. Go initialises a package as soon as
+// its imports are, so keep those few.
 package launch
 
 import (
