@@ -24,7 +24,8 @@ type scene struct {
 	daemon *rig.Daemon
 	tool   string
 	store  string
-	// ttl is the name's: short, but a third of it is enough to restart a daemon on a busy machine.
+	// ttl is that of the lease on name. It is short, but a third of it is enough
+	// to restart a daemon on a busy machine.
 	ttl time.Duration
 }
 
@@ -44,7 +45,7 @@ func (s *scene) setTTL(ttl time.Duration) {
 	s.daemon.AwaitOutput("configuration reloaded")
 }
 
-// onEveryStore tells a story with each tool on each store.
+// onEveryStore runs a story with each tool on each store.
 func onEveryStore(t *testing.T, story func(scene)) {
 	t.Parallel()
 	for _, kind := range []cluster.Kind{"embedded", cluster.Etcd, cluster.Consul} {
@@ -55,12 +56,14 @@ func onEveryStore(t *testing.T, story func(scene)) {
 				servers := cluster.Start(t, kind, cluster.Options{})
 				storeFor = func(tool string) string { return servers.Spec(tool) }
 			}
-			withEachTool(t, func(t *testing.T, tool string) { story(newScene(t, tool, storeFor(tool), 10*time.Second)) })
+			withEachTool(t, func(t *testing.T, tool string) {
+				story(newScene(t, tool, storeFor(tool), 10*time.Second))
+			})
 		})
 	}
 }
 
-// onEmbedded tells a story in which the store makes no difference.
+// onEmbedded runs a story in which the store makes no difference.
 func onEmbedded(t *testing.T, story func(scene)) {
 	t.Parallel()
 	withEachTool(t, func(t *testing.T, tool string) { story(newScene(t, tool, t.TempDir(), time.Minute)) })
@@ -114,7 +117,8 @@ func (s scene) checkout(author string) checkout {
 // twin is another checkout, which needs no init of its own.
 func (c checkout) twin(author string) checkout {
 	twin := c.bareCheckout(author, emptyBackend)
-	if err := os.CopyFS(twin.path(".terraform"), os.DirFS(c.path(".terraform"))); err != nil {
+	err := os.CopyFS(twin.path(".terraform"), os.DirFS(c.path(".terraform")))
+	if err != nil {
 		c.Fatal(err)
 	}
 	return twin
@@ -130,7 +134,8 @@ func (c checkout) plain(args ...string) *exec.Cmd {
 
 func (c checkout) plainAt(address string, args ...string) *exec.Cmd {
 	cmd := c.daemon.Command(c.tool, args...)
-	cmd.Env = append(cmd.Env, "TF_HTTP_ADDRESS="+address, "TF_HTTP_LOCK_ADDRESS="+address, "TF_HTTP_UNLOCK_ADDRESS="+address)
+	cmd.Env = append(cmd.Env,
+		"TF_HTTP_ADDRESS="+address, "TF_HTTP_LOCK_ADDRESS="+address, "TF_HTTP_UNLOCK_ADDRESS="+address)
 	return cmd
 }
 
@@ -168,14 +173,16 @@ func (c checkout) startSlow(cmd *exec.Cmd, env ...string) *rig.Process {
 }
 
 func (c checkout) finish() {
-	if err := os.Remove(c.path("gate")); err != nil {
+	err := os.Remove(c.path("gate"))
+	if err != nil {
 		c.Fatal(err)
 	}
 }
 
 func (s scene) wantStateBy(author string) {
 	s.Helper()
-	if state := s.daemon.State(name, 0); !strings.Contains(state, `"made by `+author+`"`) {
+	state := s.daemon.State(name, 0)
+	if !strings.Contains(state, `"made by `+author+`"`) {
 		s.Errorf("the state is not %s's:\n%s", author, state)
 	}
 }

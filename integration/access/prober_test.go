@@ -39,11 +39,14 @@ func probeForEver() {
 			response, err := (&http.Client{Transport: transport, Timeout: 5 * time.Second}).Get(c.Addr() + "/healthz")
 			if err != nil {
 				fmt.Println(err)
-			} else if response.Body.Close(); response.StatusCode != http.StatusOK {
-				fmt.Println(response.Status)
-			} else {
-				fmt.Println(time.Since(start))
+				return
 			}
+			response.Body.Close()
+			if response.StatusCode != http.StatusOK {
+				fmt.Println(response.Status)
+				return
+			}
+			fmt.Println(time.Since(start))
 		}()
 	}
 }
@@ -57,7 +60,8 @@ func (s *site) probe() func() []time.Duration {
 		prober.KillTree()
 		for line := range strings.Lines(prober.Output()) {
 			took, err := time.ParseDuration(strings.TrimSpace(line))
-			if times = append(times, took); err != nil {
+			times = append(times, took)
+			if err != nil {
 				s.t.Fatalf("a probe failed: %s", line)
 			}
 		}

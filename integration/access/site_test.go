@@ -50,7 +50,9 @@ func lockd(t testing.TB, args ...string) *rig.Process {
 
 func newToken(t testing.TB, name string) (made token) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(lockd(t, "token", name, "--json").Expect(0)), &made); err != nil {
+	output := lockd(t, "token", name, "--json").Expect(0)
+	err := json.Unmarshal([]byte(output), &made)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return made
@@ -59,7 +61,14 @@ func newToken(t testing.TB, name string) (made token) {
 func startSite(t testing.TB, args ...string) *site {
 	t.Helper()
 	address := cluster.FreeAddress()
-	s := &site{t: t, dir: t.TempDir(), addr: "https://" + address, issuer: issuertest.Start(t), ops: newToken(t, "ops"), ci: newToken(t, "ci")}
+	s := &site{
+		t:      t,
+		dir:    t.TempDir(),
+		addr:   "https://" + address,
+		issuer: issuertest.Start(t),
+		ops:    newToken(t, "ops"),
+		ci:     newToken(t, "ci"),
+	}
 	s.ca = s.renewCertificate("first-ca.pem")
 	s.args = append([]string{
 		"serve", "--listen", strings.Replace(address, "127.0.0.1", "0.0.0.0", 1), "--store", t.TempDir(),
@@ -78,7 +87,11 @@ func (s *site) start() {
 	probe := http.Client{Transport: s.operatorClient.Transport()}
 	rig.Eventually(s.t, "the daemon to be ready", func() bool {
 		response, err := probe.Get(s.addr + "/readyz")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		return response.StatusCode == http.StatusOK
 	})
 }
 
@@ -105,7 +118,9 @@ func (s *site) reload(config, outcome string) {
 func (s *site) renewCertificate(copyName string) string {
 	key := rig.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(s.t)
 	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotAfter:    time.Now().Add(time.Hour),
+		DNSNames:    []string{"localhost"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}
 	write := func(name, kind string, der []byte) string {
 		return rig.WriteFile(s.t, s.dir, name, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
@@ -124,7 +139,7 @@ func (s *site) client(token string) *client.Client {
 func (s *site) shell(dir, script string, env ...string) *rig.Process {
 	s.t.Helper()
 	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Env = dir, rig.Env(s.t, append([]string{"LOCKD_ADDR=" + s.addr, "LOCKD_CA_CERT=" + s.ca}, env...)...)
+	cmd.Dir, cmd.Env = dir, append(rig.Env(s.t, "LOCKD_ADDR="+s.addr, "LOCKD_CA_CERT="+s.ca), env...)
 	return rig.Start(s.t, cmd)
 }
 
@@ -133,7 +148,7 @@ func (s *site) status(name string) lease.Status {
 	return rig.Must(s.operatorClient.Status(s.t.Context(), name))(s.t)
 }
 
-// wantReleased checks whose a name's last lease was.
+// wantReleased checks that a name's last lease was released, and had that identity.
 func (s *site) wantReleased(name, identity string) lease.Ended {
 	s.t.Helper()
 	history := rig.Must(s.operatorClient.History(s.t.Context(), name, lease.Page{}))(s.t).Leases

@@ -137,7 +137,7 @@ func (s azureSite) testOutage() {
 	p := s.startApply()
 	s.front.CutOff("lockd")
 	s.awaitExpiry()
-	s.open("run")
+	s.OpenGate("run")
 	p.AwaitOutput("paused")
 	s.front.Reconnect()
 	p.Expect(0, "1 added")
@@ -150,32 +150,32 @@ func (s azureSite) testCutOffRunStaysOut() {
 	s.awaitExpiry()
 	s.sh(apply).Expect(0)
 	theirs := s.state.content()
-	s.open("run")
+	s.OpenGate("run")
 	s.front.Reconnect()
 	p.Expect(123)
 	if s.state.content() != theirs {
 		s.t.Error("the run that lost its lease wrote over its successor's state")
 	}
-	if !s.has("errored.tfstate") {
+	if !s.Has("errored.tfstate") {
 		s.t.Error("the run that lost its lease left no record of its work")
 	}
 }
 
 // The plain run has lockd's user and machine, and locks within the life of lockd's child.
 func (s azureSite) testNeighbourWinsTheRace() {
-	s.write("slow/terraform", `#!/bin/sh
+	s.Write("slow/terraform", `#!/bin/sh
 touch started; until [ -e plain.reached ]; do sleep 0.1; done; exec "$TF" "$@" -lock-timeout=5m`)
 	p := s.run("-- slow/terraform plan")
-	s.await(p, "started")
+	s.AwaitFile(p, "started")
 	plain := s.atGate("plain", apply)
 	theirs := s.state.lock()
 	p.AwaitOutput("cannot be sure")
-	s.kill(p.Find("terraform"))
+	rig.Kill(s.t, p.Find("terraform"))
 	p.ExitCode()
 	if s.state.lock() != theirs || s.state.freesItself() {
 		s.t.Errorf("the plain run's lease has changed from %s to %s", theirs, s.state.lock())
 	}
-	s.open("plain")
+	s.OpenGate("plain")
 	plain.Expect(0)
 }
 
@@ -194,9 +194,9 @@ func (s azureSite) testRunsTakeTurns() {
 }
 
 func testAzureSignIns(t *testing.T, s azureSite) {
-	s.write("secret", "secret\n")
-	s.write("assertion", "assertion")
-	s.write("cli/az", `#!/bin/sh
+	s.Write("secret", "secret\n")
+	s.Write("assertion", "assertion")
+	s.Write("cli/az", `#!/bin/sh
 case "$1 $2" in
 version*) echo '{"azure-cli": "2.70.0"}' ;;
 "account get-access-token") echo '{"accessToken": "person", "tokenType": "Bearer",

@@ -92,7 +92,7 @@ func (c cloud) testDailyUse(t *testing.T, tool string) {
 	awaitGuarded(s, blue)
 	expectUnlocked(s, usual)
 	s.sh("lockd doctor").Expect(0, blue.name, "is held by")
-	s.kill(p.Find(s.tool))
+	rig.Kill(s.t, p.Find(s.tool))
 	p.ExitCode()
 	expectUnlocked(s, blue)
 
@@ -119,7 +119,7 @@ func (c cloud) testKilledConsole(t *testing.T) {
 	rig.Eventually(t, "the console's lock", func() bool {
 		return p.Ended() || (state.lock() != "" && (state.freesItself == nil || state.freesItself()))
 	})
-	s.kill(p.Find(s.tool))
+	rig.Kill(s.t, p.Find(s.tool))
 	p.Expect(137)
 	expectUnlocked(s, state)
 }
@@ -132,17 +132,17 @@ func (c cloud) testTerragrunt(t *testing.T) {
 	for _, unit := range []string{"a", "b"} {
 		state := place.state(unit, "default")
 		states, s.env = append(states, state), append(s.env, state.env...)
-		s.write(unit+"/terragrunt.hcl", "")
-		s.write(unit+"/main.tf", "terraform {\n"+state.block+"\n}\n"+strings.ReplaceAll(gated, ".reached", "."+unit))
+		s.Write(unit+"/terragrunt.hcl", "")
+		s.Write(unit+"/main.tf", "terraform {\n"+state.block+"\n}\n"+strings.ReplaceAll(gated, ".reached", "."+unit))
 	}
 	s.env = append(s.env, "TG_TF_PATH="+programs.Find(t, "terraform"), "TG_NON_INTERACTIVE=true", "TG_PARALLELISM=2")
 	p := s.towardGate("units", "exec lockd run --strict -- terragrunt run --all apply")
-	s.await(p, "units.a")
-	s.await(p, "units.b")
+	s.AwaitFile(p, "units.a")
+	s.AwaitFile(p, "units.b")
 	for _, state := range states {
 		awaitGuarded(s, state)
 	}
-	s.open("units")
+	s.OpenGate("units")
 	p.Expect(0)
 	expectUnlocked(s, states...)
 }
@@ -170,8 +170,8 @@ func (c cloud) testReap(t *testing.T) {
 	}
 	s.sh(plan).Expect(0)
 	s.run("-- "+plan).Expect(0, "did not finish")
-	sites["live"].open("g")
-	sites["plain"].open("g")
+	sites["live"].OpenGate("g")
+	sites["plain"].OpenGate("g")
 	live.Expect(0)
 	plain.Expect(0)
 }

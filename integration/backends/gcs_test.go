@@ -63,7 +63,7 @@ func TestGCS(t *testing.T) {
 	t.Run("first use with OpenTofu's encryption", func(t *testing.T) {
 		t.Parallel()
 		s, place := newSite(t).using("tofu"), gcsCloud(server).newPlace(t)
-		s.write("encryption.tf", encryptionBlock)
+		s.Write("encryption.tf", encryptionBlock)
 		s.initialise(place.state("app", "default"))
 		place.removeState("app")
 		s.run("-- "+apply).Expect(0, "OpenTofu's encryption would refuse", "1 added")
@@ -97,17 +97,17 @@ func testGoogleSignIns(t *testing.T, server *cluster.GCS, tool string) {
 	s, google := atGoogle(t, server, tool, `impersonate_service_account_delegates = ["middle"]`)
 	der := rig.Must(x509.MarshalPKCS8PrivateKey(rig.Must(rsa.GenerateKey(rand.Reader, 2048))(t)))(t)
 	for _, account := range []string{"right", "wrong"} {
-		s.write(account+".json", fmt.Sprintf(`{"type": "service_account", "client_email": %q, "private_key": %q,
+		s.Write(account+".json", fmt.Sprintf(`{"type": "service_account", "client_email": %q, "private_key": %q,
 			"token_uri": "https://oauth2.googleapis.com/token"}`,
 			account, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})))
 	}
-	s.write("home/.config/gcloud/application_default_credentials.json",
+	s.Write("home/.config/gcloud/application_default_credentials.json",
 		`{"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": "person"}`)
-	s.write("job-token", "job")
-	s.write("federated.json", fmt.Sprintf(`{"type": "external_account", "audience": "pool",
+	s.Write("job-token", "job")
+	s.Write("federated.json", fmt.Sprintf(`{"type": "external_account", "audience": "pool",
 		"subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
 		"token_url": "https://sts.googleapis.com/v1/token",
-		"credential_source": {"file": %q}}`, s.path("job-token")))
+		"credential_source": {"file": %q}}`, s.Path("job-token")))
 	machine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "/token") {
 			http.NotFound(w, r)
@@ -141,7 +141,7 @@ func testGoogleSignIns(t *testing.T, server *cluster.GCS, tool string) {
 func testGoogleKeys(t *testing.T, server *cluster.GCS) {
 	s, google := atGoogle(t, server, "terraform", "")
 	key := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32)))
-	s.write("key", key+"\n")
+	s.Write("key", key+"\n")
 	s.env = append(s.env, "GOOGLE_OAUTH_ACCESS_TOKEN=token")
 	s.sh("TF_WORKSPACE=supplied GOOGLE_ENCRYPTION_KEY=key lockd run --strict -- " + plan).Expect(0)
 	s.sh("TF_WORKSPACE=managed GOOGLE_KMS_ENCRYPTION_KEY=ring/key lockd run --strict -- " + plan).Expect(0)

@@ -63,7 +63,7 @@ func TestGitLabWrappers(t *testing.T) {
 			}
 			s.configure(`backend "http" {}`)
 			s.env = append(s.env, "CI_API_V4_URL="+server.APIURL(), "CI_PROJECT_ID=42", "TF_STATE_NAME="+tool,
-				"CI_JOB_TOKEN="+gitlabtest.Token, "WRAPPER="+s.write("gitlab-"+tool, gitlabWrapper))
+				"CI_JOB_TOKEN="+gitlabtest.Token, "WRAPPER="+s.Write("gitlab-"+tool, gitlabWrapper))
 			run := fmt.Sprintf(`exec lockd run --strict %s -- "$WRAPPER" `, name)
 
 			s.sh(run + "plan").Expect(0)
@@ -71,8 +71,8 @@ func TestGitLabWrappers(t *testing.T) {
 			if !strings.HasPrefix(server.LockID(tool), "lockd") {
 				t.Errorf("the lock is %q, want one of lockd's", server.LockID(tool))
 			}
-			s.kill(killed.Find(s.tool))
-			s.awaitGone(killed)
+			rig.Kill(s.t, killed.Find(s.tool))
+			killed.AwaitGone()
 
 			s.sh(`"$WRAPPER" plan`).Expect(0)
 			s.sh(run+"apply").Expect(0, "1 added")
@@ -105,13 +105,13 @@ func TestGitLabUnderTerragrunt(t *testing.T) {
 	server := gitlabtest.Start(t)
 	s := newSite(t).using("tofu")
 	s.configure(`backend "http" {}`)
-	s.write("terragrunt.hcl", "")
+	s.Write("terragrunt.hcl", "")
 	s.env = append(append(s.env, server.Env("prod")...), "TG="+programs.Find(t, "terragrunt"))
 	p := s.atGate("a", `exec lockd run --strict -- "$TG" apply -auto-approve`)
 	if !strings.HasPrefix(server.LockID("prod"), "lockd") {
 		t.Errorf("the lock is %q, want one of lockd's", server.LockID("prod"))
 	}
-	s.open("a")
+	s.OpenGate("a")
 	p.Expect(0, "1 added")
 }
 

@@ -141,14 +141,14 @@ func testKubernetesSignIns(t *testing.T, server *cluster.Kubernetes, tool string
 	s := newSite(t).using(tool)
 	s.initialise(kubernetesCloud(server).newState(t))
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
-	s.write("k/token", server.Token+"\n")
-	s.write("k/key", server.Client.KeyPEM)
-	s.write("k/plugin", `#!/bin/sh
+	s.Write("k/token", server.Token+"\n")
+	s.Write("k/key", server.Client.KeyPEM)
+	s.Write("k/plugin", `#!/bin/sh
 case $KUBERNETES_EXEC_INFO in *'"server":"https://'*) ;; *) exit 1 ;; esac
 printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": %s}' \
 	"$(cat "$1/$STATUS")"`)
-	s.write("k/token.json", fmt.Sprintf(`{"token": %q}`, server.Token))
-	s.write("k/certificate.json", fmt.Sprintf(`{"clientCertificateData": %q, "clientKeyData": %q}`,
+	s.Write("k/token.json", fmt.Sprintf(`{"token": %q}`, server.Token))
+	s.Write("k/certificate.json", fmt.Sprintf(`{"clientCertificateData": %q, "clientKeyData": %q}`,
 		server.Client.CertPEM, server.Client.KeyPEM))
 	plugin := `{exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, args: [k],
   interactiveMode: Never, provideClusterInfo: true, env: [{name: STATUS, value: %s}]}}`
@@ -161,10 +161,10 @@ printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredentia
 		"actor":              "{token: " + server.ActorToken + ", as: " + cluster.KubernetesUser + "}",
 		"provider":           "{auth-provider: {name: oidc}}",
 	} {
-		s.write("k/"+name, server.Kubeconfig(user))
+		s.Write("k/"+name, server.Kubeconfig(user))
 	}
-	s.write("k/first", "\ufeffusers:\r\n- name: test\r\n  user: {tokenFile: token}\r\n")
-	s.write("k/other", `{"users": [{"name": "other", "user": {"tokenFile": "token"}}]}`)
+	s.Write("k/first", "\ufeffusers:\r\n- name: test\r\n  user: {tokenFile: token}\r\n")
+	s.Write("k/other", `{"users": [{"name": "other", "user": {"tokenFile": "token"}}]}`)
 	s.env = append(s.env, "TOKEN="+server.Token, "URL="+server.URL, "CA="+server.Server.CertPEM)
 
 	testSignIns(t, s, func(string) {}, []signIn{
@@ -186,22 +186,22 @@ printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredentia
 func testPluginIsRunAgain(t *testing.T, server *cluster.Kubernetes) {
 	s, state := newSite(t).using("terraform"), kubernetesCloud(server).newState(t)
 	s.initialise(state)
-	s.write("plugin", `#!/bin/sh
+	s.Write("plugin", `#!/bin/sh
 echo >> "$SITE/asked"
 echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
   "status": {"token": "`+server.Token+`", "expirationTimestamp": "2000-01-01T00:00:00Z"}}'`)
-	s.env = append(s.env, "KUBE_CONFIG_PATH="+s.write("kubeconfig", server.Kubeconfig(
+	s.env = append(s.env, "KUBE_CONFIG_PATH="+s.Write("kubeconfig", server.Kubeconfig(
 		"{exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, interactiveMode: Never}}")))
 	p := s.atGate("run", fmt.Sprintf("exec lockd run --strict --ttl %s -- %s", *shortTTL, apply))
-	s.write("asked", "")
+	s.Write("asked", "")
 	for range 3 {
 		awaitRenewal(t, state, time.Minute)
 	}
-	asked := len(rig.Must(os.ReadFile(s.path("asked")))(t))
+	asked := len(rig.Must(os.ReadFile(s.Path("asked")))(t))
 	if asked < 2 {
 		t.Errorf("three renewals ran the plugin %d times, though each of its tokens had expired", asked)
 	}
-	s.open("run")
+	s.OpenGate("run")
 	p.Expect(0, "1 added")
 	expectUnlocked(s, state)
 }

@@ -162,8 +162,8 @@ func testOnlyTheDeadLockGoes(t *testing.T, p awsPlace) {
 	operator.sh("lockd reap "+p.address).Expect(0, "removed 1 dead lock; left 1 alive and 1 unknown")
 	p.awaitVerdicts(operator, map[string]marker.Verdict{"live": marker.Alive, "plain": marker.Unknown})
 	dead.sh(plan).Expect(0)
-	live.open("g")
-	plain.open("g")
+	live.OpenGate("g")
+	plain.OpenGate("g")
 	liveRun.Expect(0)
 	plainRun.Expect(0)
 

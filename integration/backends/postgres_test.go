@@ -66,7 +66,7 @@ func TestPostgres(t *testing.T) {
 		plain, terraform, tofu := newDatabase(t, server, "terraform"), newDatabase(t, server, "terraform"),
 			newDatabase(t, server, "tofu")
 		programs.Find(t, "terragrunt") // it starts OpenTofu through the shim
-		tofu.write("terragrunt.hcl", "")
+		tofu.Write("terragrunt.hcl", "")
 		const far = "export PG_CONN_STR=$FAR; exec "
 		runs := []*rig.Process{
 			plain.atGate("a", far+apply),

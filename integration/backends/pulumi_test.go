@@ -25,8 +25,8 @@ const (
 type pulumiBackend func(s *site) (url, place string, env []string)
 
 func inFolder(s *site) (url, place string, env []string) {
-	s.write("state/.keep", "")
-	return "file://" + s.path("state"), "file" + s.path("state"), nil
+	s.Write("state/.keep", "")
+	return "file://" + s.Path("state"), "file" + s.Path("state"), nil
 }
 
 // pulumiBackends start their servers.
@@ -78,8 +78,8 @@ func newStack(t testing.TB, newBackend pulumiBackend, mode string) stack {
 		"PULUMI_HOME="+t.TempDir(), "PULUMI_CONFIG_PASSPHRASE=secret", "PULUMI_CREDENTIAL_STORE=plaintext")
 	// Pulumi saves while it waits at the gate, and a kill in the middle of that can leave a folder's state unreadable.
 	s.env = append(s.env, "PULUMI_EXPERIMENTAL=true", "PULUMI_SKIP_CHECKPOINTS=true")
-	s.write("Pulumi.yaml", shop)
-	s.write("gate", "")
+	s.Write("Pulumi.yaml", shop)
+	s.Write("gate", "")
 	s.sh(`pulumi login "$URL"; lockd run --strict -- pulumi stack init dev`).Expect(0)
 	return stack{s, "pulumi/" + place + "/shop/dev"}
 }
@@ -87,8 +87,8 @@ func newStack(t testing.TB, newBackend pulumiBackend, mode string) stack {
 // updating starts a script, and returns when its Pulumi waits in the middle of an update until finish is called.
 func (k stack) updating(script string) (p *rig.Process, finish func()) {
 	k.t.Helper()
-	_ = os.Remove(k.path("gate"))
-	err := syscall.Mkfifo(k.path("gate"), 0o600)
+	_ = os.Remove(k.Path("gate"))
+	err := syscall.Mkfifo(k.Path("gate"), 0o600)
 	if err != nil {
 		k.t.Fatal(err)
 	}
@@ -98,12 +98,12 @@ func (k stack) updating(script string) (p *rig.Process, finish func()) {
 		if p.Ended() {
 			k.t.Fatalf("the run has ended before the gate:\n%s", p.Output())
 		}
-		pipe, err = os.OpenFile(k.path("gate"), os.O_WRONLY|syscall.O_NONBLOCK, 0) // fails until there is a reader
+		pipe, err = os.OpenFile(k.Path("gate"), os.O_WRONLY|syscall.O_NONBLOCK, 0) // fails until there is a reader
 		return err == nil
 	})
 	k.t.Cleanup(func() { pipe.Close() })
-	_ = os.Remove(k.path("gate"))
-	k.write("gate", "")
+	_ = os.Remove(k.Path("gate"))
+	k.Write("gate", "")
 	return p, func() { pipe.Close() }
 }
 
@@ -152,7 +152,7 @@ func (k stack) killedPulumiUnlocks() {
 	if strings.Contains(p.Output(), "did not finish") {
 		k.t.Error("a clean update did not clear the warning")
 	}
-	k.kill(p.Find("pulumi"))
+	rig.Kill(k.t, p.Find("pulumi"))
 	p.Expect(137, "deleted the lock that Pulumi left")
 	k.sh(up).Expect(0)
 }
@@ -165,31 +165,31 @@ func TestPulumiEndings(t *testing.T) {
 	k.run("-- pulumi up").Expect(2, "--yes")
 	k.expectEnd(k.name, lease.EndReleased)
 	p, _ := k.updating("exec lockd run -- " + up + " 2>traceback")
-	k.signal(p.Find("pulumi"), syscall.SIGABRT)
+	rig.Signal(k.t, p.Find("pulumi"), syscall.SIGABRT)
 	p.Expect(2)
 	k.expectEnd(k.name, lease.EndCrashed)
 
 	// Behind a wrapper that hides the death, and met by the shim.
-	k.write("manager/pulumi", "#!/bin/sh\n"+programs.Find(t, "pulumi")+` "$@"; true`+"\n")
+	k.Write("manager/pulumi", "#!/bin/sh\n"+programs.Find(t, "pulumi")+` "$@"; true`+"\n")
 	p, _ = k.updating(`PATH=$SITE/manager:$PATH exec lockd run -- sh -c '` + up + `'`)
 	k.awaitFileIsRecorded()
-	k.kill(p.Find("pulumi"))
+	rig.Kill(k.t, p.Find("pulumi"))
 	p.AwaitOutput("deleted the lock that Pulumi left")
 	k.expectEnd(k.name, lease.EndCrashed)
 
 	// With its keeper gone, the front finds the file.
 	p, finish := k.updating("exec lockd run --ttl 1m -- " + up)
-	keeper := keeperOf(p)
-	k.signal(keeper, syscall.SIGSTOP)
-	k.kill(p.Find("pulumi"))
-	k.kill(keeper)
+	keeper := p.Keeper()
+	rig.Signal(k.t, keeper, syscall.SIGSTOP)
+	rig.Kill(k.t, p.Find("pulumi"))
+	rig.Kill(k.t, keeper)
 	finish() // the run waits for the program, which may have been interrupted and not terminated
 	p.AwaitOutput("deleted the lock that Pulumi left")
 }
 
 func (k stack) awaitFileIsRecorded() {
 	rig.Eventually(k.t, "the record of Pulumi's file", func() bool {
-		records, _ := filepath.Glob(k.path("state/.pulumi/lockd/shop/dev/run-*.json"))
+		records, _ := filepath.Glob(k.Path("state/.pulumi/lockd/shop/dev/run-*.json"))
 		if len(records) != 1 {
 			return false
 		}
@@ -205,7 +205,7 @@ func TestPulumiMachineIsLostAsItLocks(t *testing.T) {
 	k.sh("rm gate; mkfifo gate").Expect(0)
 	lost := k.run(fmt.Sprintf("--ttl %s -- %s", *shortTTL, up))
 	rig.Eventually(t, "Pulumi's lock", func() bool {
-		files, _ := filepath.Glob(k.path("state/.pulumi/locks/organization/shop/dev/*.json"))
+		files, _ := filepath.Glob(k.Path("state/.pulumi/locks/organization/shop/dev/*.json"))
 		return len(files) > 0
 	})
 	lost.KillTree()
@@ -235,7 +235,7 @@ func TestPulumiLeasesTheStacksThatItChanges(t *testing.T) {
 	// Only a run that has looked where Pulumi locked can delete its lock.
 	p, _ := k.updating("cd elsewhere; export PULUMI_OPTION_STACK=prod PULUMI_OPTION_CWD=..; exec lockd run -- " + up)
 	k.daemon.AwaitHolder(prod)
-	k.kill(p.Find("pulumi"))
+	rig.Kill(k.t, p.Find("pulumi"))
 	p.Expect(137, "deleted the lock that Pulumi left")
 
 	k.daemon.Lockd("hold", prod, "--for", "1h", "--reason", "audit").Expect(0)

@@ -45,11 +45,11 @@ func passedThrough(s *s3Site) {
 		s3 + `"use_lockfile": "yes"}`:              "cannot be read",
 		`"type": `:                                 "terraform.tfstate: invalid character",
 	} {
-		s.write(".terraform/terraform.tfstate", `{"version": 3, "backend": {`+backend+`}}`)
+		s.Write(".terraform/terraform.tfstate", `{"version": 3, "backend": {`+backend+`}}`)
 		s.run("-- "+apply).Expect(0, why, "started with: apply -auto-approve.")
 		expectAbsent(s.t, s.run("--strict -- "+apply).Expect(125, why), "started with")
 	}
-	s.write(".terraform/terraform.tfstate", `{"version": 3, "backend": {`+s3+`"use_lockfile": true}}}`)
+	s.Write(".terraform/terraform.tfstate", `{"version": 3, "backend": {`+s3+`"use_lockfile": true}}}`)
 	s.run("-- "+apply+" missing.plan").Expect(0, "missing.plan cannot be read", "apply -auto-approve missing.plan.")
 }
 
@@ -123,7 +123,7 @@ func killedWithOwnLock(s *s3Site, tool, command string) {
 	if s.lockFile(key+".tflock").Lockd.Format != 0 || s.attribute(key, "Info") == "" {
 		s.t.Fatalf("the locks are %s, want the command's own", s.lock(key))
 	}
-	s.kill(p.Find(s.tool))
+	rig.Kill(s.t, p.Find(s.tool))
 	p.Expect(137, "removed the lock")
 	s.expectFree(key)
 	s.expectFree(s3StateKey)
@@ -138,13 +138,13 @@ func givenName(s *s3Site) {
 		if s.lockFile(s3LockKey).Lockd.Format != 2 {
 			s.t.Errorf("under the name %s the lock is %s, want lockd's", name, s.object(s3LockKey))
 		}
-		s.open(gate)
+		s.OpenGate(gate)
 		p.Expect(0)
 	}
 
 	// A script keeps one lease over several commands, of which one at a time has the marker.
 	before := len(s.daemon.History(s.leaseName))
-	s.write("script", `lockd run -- `+plan+`; GATE=$SITE/c lockd run -- `+apply+` &
+	s.Write("script", `lockd run -- `+plan+`; GATE=$SITE/c lockd run -- `+apply+` &
 		until [ -e c.reached ]; do sleep 0.1; done
 		lockd run -- `+plan+` || echo refused with $?; touch c.open; wait $!`)
 	s.run(`"$NAME" -- sh -e script`).Expect(0, "another command of this same run", "refused with 125")
@@ -175,7 +175,7 @@ func ownHTTPBackend(s *s3Site) {
 	if held.Witness != lease.WitnessHeartbeat || held.Inner == nil {
 		s.t.Errorf("got %+v, want the run's lease with Terraform's lock inside", held)
 	}
-	s.open("a")
+	s.OpenGate("a")
 	p.Expect(0)
 	if !strings.Contains(s.daemon.State("prod/network", 0), `"gated"`) {
 		s.t.Error("the state is not in lockd")
@@ -231,7 +231,7 @@ func s3SavedPlans(s *s3Site, tool string) {
 		s.t.Errorf("the plan's lock is %s", s.lock(s3StateKey))
 	}
 	s.expectFree("other")
-	s.open("a")
+	s.OpenGate("a")
 	p.Expect(0)
 	s.expectApplied(s3StateKey)
 }

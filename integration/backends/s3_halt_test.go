@@ -84,13 +84,13 @@ func (s *s3Site) takeOver(first *rig.Process, wake func()) {
 	if !isPaused(tool) {
 		s.t.Error("the lock was taken over while its last holder's tool could still write")
 	}
-	s.await(second, "b.reached")
-	s.open("a")
+	s.AwaitGate(second, "b")
+	s.OpenGate("a")
 	wake()
 	first.Expect(123)
-	s.awaitGone(first)
+	first.AwaitGone()
 	s.expectLockOf("second")
-	s.open("b")
+	s.OpenGate("b")
 	second.Expect(0, "did not finish")
 	s.expectApplied(s3StateKey)
 }
@@ -101,7 +101,7 @@ func cutOffAndBack(s *s3Site, locking s3Locking) {
 	p := s.atGate("a", way.env+shortRun("-- "+apply))
 	way.cut.Store(true)
 	s.awaitPaused(p.Find(s.tool))
-	s.open("a")
+	s.OpenGate("a")
 	way.cut.Store(false)
 	p.Expect(0)
 	s.expectApplied(s3StateKey)
@@ -123,7 +123,7 @@ func cutOffForGood(s *s3Site) {
 	tool := p.Find(s.tool)
 	way.cut.Store(true)
 	s.awaitPaused(tool)
-	s.open("a")
+	s.OpenGate("a")
 	rig.Eventually(s.t, "the tool to be killed", func() bool { return !tool.Alive() })
 	way.cut.Store(false)
 	p.Expect(123)
@@ -143,7 +143,7 @@ func credentialsExpire(s *s3Site, locking s3Locking) {
 	p := s.atGate("a", env+shortRun("-- "+apply))
 	expired.Store(true)
 	p.AwaitOutput("Interrupt received")
-	if p.ExitCode() == 0 || !s.has("errored.tfstate") {
+	if p.ExitCode() == 0 || !s.Has("errored.tfstate") {
 		s.t.Errorf("got the exit code %d, want a failure that leaves errored.tfstate", p.ExitCode())
 	}
 }
@@ -168,9 +168,9 @@ func keeperPaused(s *s3Site) {
 	s.prepare(byFile, "")
 	way := s.newLockOutage()
 	first := s.atGate("a", way.env+shortRun("-- "+apply))
-	keeper := keeperOf(first)
-	s.signal(keeper, syscall.SIGSTOP)
-	s.takeOver(first, func() { s.signal(keeper, syscall.SIGCONT) })
+	keeper := first.Keeper()
+	rig.Signal(s.t, keeper, syscall.SIGSTOP)
+	s.takeOver(first, func() { rig.Signal(s.t, keeper, syscall.SIGCONT) })
 	way.expectNoWrite(s.t)
 }
 
@@ -180,11 +180,11 @@ func machinePaused(s *s3Site) {
 	s.prepare(byFile, "")
 	way := s.newLockOutage()
 	first := s.atGate("a", way.env+shortRun("-- "+apply))
-	front, keeper := frontOf(first), keeperOf(first)
+	front, keeper := frontOf(first), first.Keeper()
 	first.SignalTree(syscall.SIGSTOP)
 	s.takeOver(first, func() {
-		s.signal(front, syscall.SIGCONT)
-		s.signal(keeper, syscall.SIGCONT)
+		rig.Signal(s.t, front, syscall.SIGCONT)
+		rig.Signal(s.t, keeper, syscall.SIGCONT)
 	})
 	way.expectNoWrite(s.t)
 }
@@ -192,10 +192,10 @@ func machinePaused(s *s3Site) {
 func frontAndKeeperKilled(s *s3Site) {
 	s.prepare(byFile, "")
 	p := s.atGate("a", shortRun("-- "+apply))
-	tool, parts := p.Find(s.tool), []process.ID{frontOf(p), keeperOf(p)}
+	tool, parts := p.Find(s.tool), []process.ID{frontOf(p), p.Keeper()}
 	for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} { // so that neither sees the other die
 		for _, part := range parts {
-			s.signal(part, sig)
+			rig.Signal(s.t, part, sig)
 		}
 	}
 	rig.Eventually(s.t, "the tool to die", func() bool { return !tool.Alive() })
@@ -210,10 +210,11 @@ func frontOrKeeperKilled(s *s3Site) {
 		if mode == "daemon" {
 			s.withDaemon()
 		}
-		for name, part := range map[string]func(*rig.Process) process.ID{"front": frontOf, "keeper": keeperOf} {
+		parts := map[string]func(*rig.Process) process.ID{"front": frontOf, "keeper": (*rig.Process).Keeper}
+		for name, part := range parts {
 			p := s.atGate(mode+"-"+name, "exec lockd run --ttl 1h -- "+apply)
-			s.kill(part(p))
-			s.awaitGone(p)
+			rig.Kill(s.t, part(p))
+			p.AwaitGone()
 			s.expectFree(s3StateKey)
 		}
 	}
@@ -234,7 +235,7 @@ func daemonLost(s *s3Site) {
 	s.awaitRenewals(5)
 	s.daemon.Launch()
 	s.daemon.AwaitReady()
-	s.open("a")
+	s.OpenGate("a")
 	p.Expect(0)
 	s.expectApplied(s3StateKey)
 	expectAbsent(s.t, s.run("-- "+plan).Expect(0), "did not finish")
@@ -252,14 +253,14 @@ func cutOffFromDaemon(s *s3Site) {
 	second := s.towardGate("b", shortRun("-- "+apply))
 	second.AwaitOutput("is held by first")
 	s.awaitRenewals(4)
-	if s.has("b.reached") {
+	if s.Has("b.reached") {
 		s.t.Fatal("two applies are at work")
 	}
-	s.open("a")
-	s.await(second, "b.reached")
+	s.OpenGate("a")
+	s.AwaitGate(second, "b")
 	link.SetDown(false)
 	first.Expect(0)
-	s.open("b")
+	s.OpenGate("b")
 	second.Expect(0, "1 destroyed") // what the first made
 	s.expectApplied(s3StateKey)
 }
@@ -310,7 +311,7 @@ func leaseForcedAway(s *s3Site) {
 		s.t.Error("two tools are at work")
 	}
 	first.Expect(123)
-	s.open("b")
+	s.OpenGate("b")
 	second.Expect(0)
 	s.expectApplied(s3StateKey)
 }

@@ -130,7 +130,7 @@ func lateDelete(s *s3Site, allowPresigned bool) {
 		s.t.Errorf("S3 answered the late DELETE with %d %s, want %s", answer.Code, answer.Body, want)
 	}
 	s.expectLockOf("second")
-	s.open("b")
+	s.OpenGate("b")
 	second.Expect(0)
 	s.expectApplied(s3StateKey)
 }
@@ -167,7 +167,7 @@ func outageAtTheEnd(s *s3Site) {
 	s.standIn("touch ended")
 	var failures atomic.Int32
 	s.alwaysVia(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if s.has("ended") && failures.Add(1) <= 6 { // more than the SDK's attempts
+		if s.Has("ended") && failures.Add(1) <= 6 { // more than the SDK's attempts
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}
@@ -201,7 +201,7 @@ func hardTimeout(s *s3Site) {
 	s.prepare(byFile, "")
 	s.standIn(`trap "" INT; touch started; sleep 600`)
 	s.run(fmt.Sprintf("--soft-timeout %s --timeout %s -- %s", *shortTTL, *shortTTL+time.Second, apply)).Expect(137)
-	if !s.has("started") {
+	if !s.Has("started") {
 		s.t.Error("the command never started")
 	}
 	s.expectEnd(s.leaseName, lease.EndTimedOut)
@@ -223,11 +223,11 @@ func sharedLeases(s *s3Site) {
 	first := s.atGate("a", shortRun("--shared --who first -- "+plan))
 	second := s.towardGate("b", "exec lockd run --shared -- "+plan)
 	second.AwaitOutput("is held by first")
-	if len(s.daemon.Status(s.leaseName).Holders) != 2 || s.has("b.reached") {
+	if len(s.daemon.Status(s.leaseName).Holders) != 2 || s.Has("b.reached") {
 		s.t.Error("want two leases, and one command at work")
 	}
 	first.KillTree()
-	s.open("b")
+	s.OpenGate("b")
 	second.Expect(0, "replaced the lock that first")
 	s.expectFree(s3StateKey)
 }
@@ -247,12 +247,12 @@ func staleDigest(s *s3Site) {
 	})
 	p := s.sh(env + "exec lockd run -- " + apply)
 	rig.Eventually(s.t, "the state to be written", written.Load)
-	s.kill(p.Find(s.tool))
-	s.awaitGone(p)
+	rig.Kill(s.t, p.Find(s.tool))
+	p.AwaitGone()
 
 	s.sh("lockd doctor || true").Expect(0, "mend the digest")
 	// This stands in for the AWS CLI, and makes the call that it would.
-	s.write("bin/aws", `#!/bin/sh
+	s.Write("bin/aws", `#!/bin/sh
 		[ "$1 $2 $3 $5" = "dynamodb put-item --table-name --item" ] || exit 1
 		printf '{"TableName": "%s", "Item": %s}' "$4" "$6"`)
 	warned := s.run("-- " + plan)

@@ -44,7 +44,7 @@ func backendSettings(s *s3Site, tool string) {
 		server.ServeHTTP(w, r)
 	})
 	s.using(tool)
-	s.write("infra/credentials", "[state]\r\naws_access_key_id = "+s.minio.AccessKey+
+	s.Write("infra/credentials", "[state]\r\naws_access_key_id = "+s.minio.AccessKey+
 		"\r\naws_secret_access_key = "+s.minio.SecretKey+"\r\n")
 	// The environment's identity is for the providers, and its general endpoint answers nothing.
 	s.env = append(s.env, "AWS_ACCESS_KEY_ID=providers", "AWS_SHARED_CREDENTIALS_FILE=credentials",
@@ -60,7 +60,7 @@ func backendSettings(s *s3Site, tool string) {
 	if s.lockFile(s3LockKey).Lockd.Format != 2 {
 		s.t.Error("the lock is not lockd's")
 	}
-	s.open("a")
+	s.OpenGate("a")
 	p.Expect(0)
 	s.expectApplied(s3StateKey)
 	mu.Lock()
@@ -114,7 +114,7 @@ func unlistedWorkspace(s *s3Site) {
 	if s.lockFile(key+".tflock").Lockd.Format != 0 {
 		s.t.Error("the lock is not Terraform's own")
 	}
-	s.open("a")
+	s.OpenGate("a")
 	p.Expect(0, "may not list")
 	s.expectApplied(key)
 	s.sh("TF_WORKSPACE=blue lockd run --strict -- "+plan).Expect(125, "s3:ListBucket")

@@ -2,11 +2,9 @@
 package backends
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/lockd/lockd/integration/internal/offline"
@@ -27,7 +25,7 @@ const (
 	gated = `resource "terraform_data" "gated" {
   triggers_replace = timestamp()
   provisioner "local-exec" {
-    command = "[ -z \"$GATE\" ] || { touch $GATE.reached; until [ -e $GATE.open ]; do sleep 0.1; done; }"
+    command = "` + rig.GateCommand + `"
   }
 }
 `
@@ -35,8 +33,8 @@ const (
 
 // site is a folder to run commands in, with no route out.
 type site struct {
-	t   testing.TB
-	dir string
+	rig.Folder
+	t testing.TB
 	// env is added to every command's environment. Of two values for a name, the later one counts.
 	env []string
 	// daemon is nil until withDaemon, and runs have LOCKD_NO_DAEMON until then.
@@ -46,9 +44,9 @@ type site struct {
 }
 
 func newSite(t testing.TB) *site {
-	dir := t.TempDir()
-	env := append(offline.Env(t), "SITE="+dir, "TMPDIR="+t.TempDir())
-	return &site{t: t, dir: dir, env: env}
+	folder := rig.NewFolder(t)
+	env := append(offline.Env(t), "SITE="+folder.Dir, "TMPDIR="+t.TempDir())
+	return &site{Folder: folder, t: t, env: env}
 }
 
 // withDaemon starts a daemon for this site alone.
@@ -67,13 +65,13 @@ func (s *site) using(tool string) *site {
 
 // standIn makes $TF a script, for what does not depend on how Terraform behaves.
 func (s *site) standIn(script string) {
-	s.env = append(s.env, "TF="+s.write("bin/terraform", "#!/bin/sh\n"+script+"\n"))
+	s.env = append(s.env, "TF="+s.Write("bin/terraform", "#!/bin/sh\n"+script+"\n"))
 }
 
 // configure writes a root module with the gated resource, on the backend of a `backend "TYPE" {…}` block.
 func (s *site) configure(block string) {
-	s.write("backend.tf", "terraform {\n"+block+"\n}\n")
-	s.write("main.tf", gated)
+	s.Write("backend.tf", "terraform {\n"+block+"\n}\n")
+	s.Write("main.tf", gated)
 }
 
 // initialise configures the folder for a state, and runs init under lockd.
@@ -84,26 +82,13 @@ func (s *site) initialise(state backendState) {
 	s.run(`-- "$TF" init`).Expect(0)
 }
 
-func (s *site) path(file string) string { return filepath.Join(s.dir, file) }
-
-func (s *site) write(file, content string) string {
-	s.t.Helper()
-	err := os.MkdirAll(filepath.Dir(s.path(file)), 0o700)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	return rig.WriteFile(s.t, s.dir, file, content)
-}
-
-func (s *site) has(file string) bool { return rig.Exists(s.path(file)) }
-
 func (s *site) command(script string) *exec.Cmd {
 	mode := "LOCKD_NO_DAEMON=true"
 	if s.daemon != nil {
 		mode = "LOCKD_ADDR=" + s.daemon.Addr
 	}
 	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Env = s.dir, append(rig.Env(s.t, mode), s.env...)
+	cmd.Dir, cmd.Env = s.Dir, append(rig.Env(s.t, mode), s.env...)
 	return cmd
 }
 
@@ -118,37 +103,18 @@ func (s *site) run(rest string) *rig.Process {
 	return s.sh("exec lockd run " + rest)
 }
 
-// towardGate starts a script with GATE set.
+// towardGate starts a script with GATE set, and does not wait for it.
 func (s *site) towardGate(gate, script string) *rig.Process {
 	s.t.Helper()
-	return s.sh("export GATE=$SITE/" + gate + "; " + script)
+	return s.sh(s.WithGate(gate, script))
 }
 
-// atGate starts a script with GATE set, and returns when its tool waits for [site.open].
+// atGate starts a script with GATE set, and returns when its tool waits for [rig.Folder.OpenGate].
 func (s *site) atGate(gate, script string) *rig.Process {
 	s.t.Helper()
 	p := s.towardGate(gate, script)
-	s.await(p, gate+".reached")
+	s.AwaitGate(p, gate)
 	return p
-}
-
-func (s *site) open(gate string) { s.write(gate+".open", "") }
-
-func (s *site) await(p *rig.Process, file string) {
-	s.t.Helper()
-	rig.Eventually(s.t, "the file "+file, func() bool {
-		ended := p.Ended() && len(p.Tree()) == 0
-		if ended && !s.has(file) {
-			s.t.Fatalf("the run ended without making %s", file)
-		}
-		return s.has(file)
-	})
-}
-
-func (s *site) awaitGone(p *rig.Process) {
-	s.t.Helper()
-	what := fmt.Sprintf("all of %q to end", p.Args)
-	rig.Eventually(s.t, what, func() bool { return p.Ended() && len(p.Tree()) == 0 })
 }
 
 func (s *site) expectEnd(name string, want lease.End) {
@@ -159,30 +125,5 @@ func (s *site) expectEnd(name string, want lease.End) {
 	}
 }
 
+// frontOf returns the process of lockd run that the user started.
 func frontOf(p *rig.Process) process.ID { return p.Tree()[0] }
-
-// keeperOf returns the youngest keeper of a run.
-func keeperOf(p *rig.Process) (keeper process.ID) {
-	for _, id := range p.Tree() {
-		if id.Title() == "lease-keeper" {
-			keeper = id
-		}
-	}
-	return keeper
-}
-
-func (s *site) signal(id process.ID, sig syscall.Signal) {
-	s.t.Helper()
-	if !id.Alive() {
-		s.t.Fatalf("there is no process %d to signal", id.PID)
-	}
-	err := id.Signal(sig)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-func (s *site) kill(id process.ID) {
-	s.t.Helper()
-	s.signal(id, syscall.SIGKILL)
-}

@@ -102,9 +102,9 @@ func (st story) plainLockIsRespected() *rig.Process {
 	if now != theirs {
 		st.t.Errorf("a plain run's lock has changed from %s to %s", theirs, now)
 	}
-	st.open("plain")
+	st.OpenGate("plain")
 	plain.Expect(0)
-	st.await(live, "live.reached")
+	st.AwaitGate(live, "live")
 	return live
 }
 
@@ -119,7 +119,7 @@ func (st story) liveRunKeepsItsLock(live *rig.Process) {
 	}
 	waiter.Expect(75)
 	st.sh(plan).Expect(1, "Error acquiring the state lock")
-	st.open("live")
+	st.OpenGate("live")
 	output := live.Expect(0, "1 destroyed") // what the plain run made
 	if strings.Contains(output, "did not finish") {
 		st.t.Error("a run was warned though every apply before it had finished")
@@ -147,7 +147,7 @@ func (st story) killedToolUnlocks() {
 	if strings.Contains(p.Output(), "did not finish") {
 		st.t.Error("a clean apply did not clear the warning")
 	}
-	st.kill(p.Find(st.tool))
+	rig.Kill(st.t, p.Find(st.tool))
 	if p.ExitCode() == 0 {
 		st.t.Error("a run whose tool was killed exited with 0")
 	}
@@ -188,9 +188,9 @@ func measureRecovery(b *testing.B, service backend) {
 				awaitRenewal(b, state, ttl)
 				lost := time.Now()
 				victim.KillTree()
-				s.await(next, "b.started")
+				s.AwaitFile(next, "b.started")
 				pastTTL = append(pastTTL, time.Since(lost)-ttl)
-				s.open("b")
+				s.OpenGate("b")
 				next.Expect(0)
 			}
 			rig.ReportDelays(b, "ms-past-ttl", pastTTL)

@@ -39,7 +39,8 @@ func startBrowser(path string) {
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1200, 900),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("ignore-certificate-errors-spki-list", testCertificatePin()),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeBrowser := chromedp.NewContext(allocator)
 	chromium.ctx, chromium.stop, chromium.err = ctx, func() { closeBrowser(); stop() }, chromedp.Do(ctx)
@@ -54,7 +55,8 @@ type tab struct {
 func newTab(t *testing.T) *tab {
 	t.Helper()
 	path := programs.Find(t, "chromium")
-	if chromium.start.Do(func() { startBrowser(path) }); chromium.err != nil {
+	chromium.start.Do(func() { startBrowser(path) })
+	if chromium.err != nil {
 		t.Fatal(chromium.err)
 	}
 	ctx, closeTab := chromedp.NewContext(chromium.ctx)
@@ -90,21 +92,24 @@ func (b *tab) visit(d *rig.Daemon, name string) {
 // beforeEachPage runs a script ahead of the page's own.
 func (b *tab) beforeEachPage(script string) {
 	b.t.Helper()
-	rig.Must(chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: script}))(b.t)
+	params := page.AddScriptToEvaluateOnNewDocumentParams{Source: script}
+	rig.Must(chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, params))(b.t)
 }
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
 	defer cancel()
-	if err := chromedp.Do(ctx, steps...); err != nil {
+	err := chromedp.Do(ctx, steps...)
+	if err != nil {
 		b.t.Fatalf("%v; the page says:\n%s", err, b.text("body"))
 	}
 }
 
 func evaluate[T any](b *tab, format string, args ...any) T {
 	b.t.Helper()
-	return rig.Must(chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise)))(b.t)
+	action := chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise)
+	return rig.Must(chromedp.Run(b.ctx, action))(b.t)
 }
 
 // text returns what the elements show, with each run of white space as one space.
@@ -149,7 +154,8 @@ func (b *tab) awaitCount(selector string, n int) {
 
 func (b *tab) lacks(selector, text string) {
 	b.t.Helper()
-	if got := b.text(selector); strings.Contains(got, text) {
+	got := b.text(selector)
+	if strings.Contains(got, text) {
 		b.t.Errorf("%s shows %q: %s", selector, text, got)
 	}
 }
@@ -176,7 +182,8 @@ func (b *tab) fill(selector, text string) {
 // calls returns the addresses of the API that the page has asked for, oldest first.
 func (b *tab) calls() []string {
 	b.t.Helper()
-	return evaluate[[]string](b, `performance.getEntriesByType("resource").filter((r) => r.initiatorType === "fetch").map((r) => r.name)`)
+	return evaluate[[]string](b, `performance.getEntriesByType("resource")
+		.filter((r) => r.initiatorType === "fetch").map((r) => r.name)`)
 }
 
 func (b *tab) setWindow(state browser.WindowState) {

@@ -78,7 +78,7 @@ func TestJobThatIsStopped(t *testing.T) {
 		j.awaitGate(applying.Process)
 		j.cancel(applying)
 		j.finish(applying)
-		j.awaitGone(applying.Process)
+		applying.Process.AwaitGone()
 		j.expectGentleEnd()
 	})
 
@@ -119,7 +119,7 @@ func TestJobThatIsStopped(t *testing.T) {
 
 func TestTimeoutsCoverTheWholeJob(t *testing.T) {
 	j := newJob(newSite(t))
-	j.install("terraform", j.write("bin/terraform", "#!/bin/sh\nexec sleep 600\n"))
+	j.install("terraform", j.Write("bin/terraform", "#!/bin/sh\nexec sleep 600\n"))
 	before := time.Now()
 	j.pass(step{Uses: setupAction, With: values{"soft-timeout": "3s", "timeout": "1h"}})
 	printed := j.expect(step{Run: `printf %s "$LOCKD_DEADLINE"`}, 0).log
@@ -132,26 +132,26 @@ func TestTimeoutsCoverTheWholeJob(t *testing.T) {
 		t.Errorf("an apply that outlasts the soft timeout exited %d", first.code)
 	}
 	// The time is used up, so this one does not get 3 seconds of its own.
-	j.write("bin/terraform", "#!/bin/sh\ntouch started\n")
+	j.Write("bin/terraform", "#!/bin/sh\ntouch started\n")
 	j.expect(apply, 75, "the soft deadline passed")
-	if rig.Exists(j.file("started")) {
+	if rig.Exists(j.Path("started")) {
 		t.Error("an apply started after the soft timeout")
 	}
 }
 
 func TestBashHook(t *testing.T) {
 	j := newJob(newSite(t))
-	j.write("own hook", "own=read\n")
-	j.env = append(j.env, "OWN="+j.dir, "BASH_ENV=$OWN/own hook")
+	j.Write("own hook", "own=read\n")
+	j.env = append(j.env, "OWN="+j.Dir, "BASH_ENV=$OWN/own hook")
 	j.pass(setup, setup)
 	j.expect(step{Shell: "bash -eu {0}", Run: "echo $own; command -v terraform || echo none"}, 0, "read\nnone\n")
 
-	j.addPath(filepath.Dir(j.write("manager/terraform", "#!/bin/bash\necho found $(command -v terraform)\n")))
-	if !strings.Contains(j.end(), "::warning title=lockd::"+j.file("manager/terraform")+" was installed after lockd") {
+	j.addPath(filepath.Dir(j.Write("manager/terraform", "#!/bin/bash\necho found $(command -v terraform)\n")))
+	if !strings.Contains(j.end(), "::warning title=lockd::"+j.Path("manager/terraform")+" was installed after lockd") {
 		t.Error("the post step does not warn of a tool that hides its shim")
 	}
 	// A version manager in bash must not find the shim again, even where no bash has run in the step before it.
-	found := "found " + j.file("manager/terraform")
+	found := "found " + j.Path("manager/terraform")
 	j.expect(step{Run: "command -v terraform; terraform version"}, 0, "shims/terraform\n"+found)
 	j.expect(step{Shell: "sh", Run: "command -v terraform; terraform version"}, 0, "shims/terraform\n"+found)
 }
@@ -222,14 +222,14 @@ func TestBranchIsBuiltWithGo(t *testing.T) {
 func TestSetupExamplePassesTheLinters(t *testing.T) {
 	s := newSite(t)
 	// actionlint checks an action, and the inputs that it is given, only if it is in the workflow's own repository.
-	s.write(".git/HEAD", "")
-	check(t, os.CopyFS(s.file("setup"), os.DirFS(filepath.Join(rig.Root(), "deploy/setup"))))
+	s.Write(".git/HEAD", "")
+	check(t, os.CopyFS(s.Path("setup"), os.DirFS(filepath.Join(rig.Root(), "deploy/setup"))))
 	example := shipped(t, "deploy/setup/example.yml")
 	local := strings.Replace(example, "lockd/lockd/deploy/setup@main", "./setup", 1)
-	s.write(".github/workflows/apply.yml", local)
+	s.Write(".github/workflows/apply.yml", local)
 	s.start("actionlint").Expect(0)
-	s.write(".github/workflows/apply.yml", strings.Replace(local, "soft-timeout", "soft", 1))
+	s.Write(".github/workflows/apply.yml", strings.Replace(local, "soft-timeout", "soft", 1))
 	s.start("actionlint").Expect(1, `input "soft" is not defined`)
 
-	s.start(rig.Binary(t), "lint", s.write("apply.yml", example)).Expect(0, "0 errors, 0 warnings")
+	s.start(rig.Binary(t), "lint", s.Write("apply.yml", example)).Expect(0, "0 errors, 0 warnings")
 }

@@ -57,7 +57,7 @@ func TestGitLab(t *testing.T) {
 	t.Run("takes the image's lockd, and sets the job's limits", func(t *testing.T) {
 		s := newSite(t)
 		s.install("lockd", rig.Binary(t))
-		s.install("terraform", s.write("bin/terraform", "#!/bin/sh\nenv\n"))
+		s.install("terraform", s.Write("bin/terraform", "#!/bin/sh\nenv\n"))
 		s.startGitLabExample().Expect(0, "LOCKD_SOFT_DEADLINE=", "LOCKD_DEADLINE=")
 	})
 	t.Run("refuses a forged archive", func(t *testing.T) {
@@ -74,7 +74,7 @@ func TestGitLab(t *testing.T) {
 func (s *site) startJenkinsfile() *rig.Process {
 	script := between(s.t, shipped(s.t, "deploy/jenkins/Jenkinsfile"), "sh '''", "'''")
 	s.env = append(s.env, "WORKSPACE_TMP="+filepath.Join(s.t.TempDir(), "a job@tmp"))
-	return s.start("nohup", "sh", "-xe", s.write("script.sh", script))
+	return s.start("nohup", "sh", "-xe", s.Write("script.sh", script))
 }
 
 func TestJenkins(t *testing.T) {
@@ -91,7 +91,7 @@ func TestJenkins(t *testing.T) {
 		for _, id := range slices.Backward(build.Tree()) {
 			_ = id.Signal(syscall.SIGTERM) // it may have ended
 		}
-		s.awaitGone(build)
+		build.AwaitGone()
 		s.expectGentleEnd()
 	})
 	t.Run("does not go on without lockd", func(t *testing.T) {
@@ -123,7 +123,7 @@ func TestRemoteStateRecipe(t *testing.T) {
 		`output "heard" { value = data.terraform_remote_state.network.outputs.vpc }`
 	const script = "terraform init; terraform apply -auto-approve"
 	module := func(s *site, text string) *site {
-		s.withTools().write("main.tf", text)
+		s.withTools().Write("main.tf", text)
 		s.env = append(s.env, "LOCKD_NO_DAEMON=false", "LOCKD_ADDR="+daemon.Addr, "LOCKD_TOKEN="+token)
 		return s
 	}

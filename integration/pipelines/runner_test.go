@@ -79,7 +79,7 @@ type result struct {
 func (j *job) spawn(dir string, env values, program string, args ...string) *runningStep {
 	j.t.Helper()
 	cmd := j.command(program, args...)
-	cmd.Dir = j.file(dir)
+	cmd.Dir = j.Path(dir)
 	cmd.Env = append(cmd.Env, tracking, "PATH="+strings.Join(append(slices.Clone(j.added), j.path), ":"))
 	files := j.t.TempDir()
 	for _, name := range []string{"GITHUB_PATH", "GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"} {

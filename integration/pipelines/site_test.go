@@ -35,15 +35,15 @@ const gated = `resource "terraform_data" "first" {}
 resource "terraform_data" "gated" {
   depends_on = [terraform_data.first]
   provisioner "local-exec" {
-    command = "[ -z \"$GATE\" ] || { touch $GATE.reached; until [ -e $GATE.open ]; do sleep 0.1; done; }"
+    command = "` + rig.GateCommand + `"
   }
 }
 `
 
 // site is a checkout on a machine that has neither lockd nor Terraform on its PATH.
 type site struct {
-	t   *testing.T
-	dir string
+	rig.Folder
+	t *testing.T
 	// env is every command's environment. Of two values for a name, the later one counts.
 	env  []string
 	path string
@@ -58,8 +58,8 @@ func newSite(t *testing.T) *site {
 }
 
 func newSerialSite(t *testing.T) *site {
-	s := &site{t: t, dir: t.TempDir(), tool: "terraform", path: "/usr/bin:/bin"}
-	own := rig.Env(t, "LOCKD_NO_DAEMON=true", "TMPDIR="+t.TempDir(), "GATE="+s.file("gate"))
+	s := &site{Folder: rig.NewFolder(t), t: t, tool: "terraform", path: "/usr/bin:/bin"}
+	own := rig.Env(t, "LOCKD_NO_DAEMON=true", "TMPDIR="+t.TempDir(), "GATE="+s.Path("gate"))
 	s.env = append(own, offline.Env(t)...)
 	return s
 }
@@ -67,8 +67,8 @@ func newSerialSite(t *testing.T) *site {
 // onS3 makes the checkout a root module with a bucket of its own.
 func (s *site) onS3(minio *cluster.MinIO) *site {
 	s.env = append(s.env, minio.Env()...)
-	s.write("main.tf", gated)
-	s.write("backend.tf", fmt.Sprintf(`terraform {
+	s.Write("main.tf", gated)
+	s.Write("backend.tf", fmt.Sprintf(`terraform {
   backend "s3" {
     bucket                      = %q
     key                         = "prod/network.tfstate"
@@ -80,14 +80,6 @@ func (s *site) onS3(minio *cluster.MinIO) *site {
 }
 `, minio.NewBucket(s.t)))
 	return s
-}
-
-func (s *site) file(name string) string { return filepath.Join(s.dir, name) }
-
-func (s *site) write(name, content string) string {
-	s.t.Helper()
-	check(s.t, os.MkdirAll(filepath.Dir(s.file(name)), 0o700))
-	return rig.WriteFile(s.t, s.dir, name, content)
 }
 
 // install puts a program on the machine's PATH under a name.
@@ -106,7 +98,7 @@ func (s *site) withTools() *site {
 
 func (s *site) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(programs.Find(s.t, program), args...)
-	cmd.Dir, cmd.Env = s.dir, append(slices.Clone(s.env), "PATH="+s.path)
+	cmd.Dir, cmd.Env = s.Dir, append(slices.Clone(s.env), "PATH="+s.path)
 	return cmd
 }
 
@@ -121,13 +113,8 @@ func (s *site) awaitGate(p *rig.Process) {
 		if p.Ended() {
 			s.t.Fatal("it ended before it reached the gate")
 		}
-		return rig.Exists(s.file("gate.reached"))
+		return s.Has("gate.reached")
 	})
-}
-
-func (s *site) awaitGone(p *rig.Process) {
-	s.t.Helper()
-	rig.Eventually(s.t, "every process to end", func() bool { return len(p.Tree()) == 0 })
 }
 
 // plain runs the tool without lockd.
@@ -141,12 +128,7 @@ func (s *site) toolOf(p *rig.Process) process.ID {
 	s.t.Helper()
 	s.awaitGate(p)
 	s.plain("plan").Expect(1, "Error acquiring the state lock", "lockd")
-	tree := p.Tree()
-	i := slices.IndexFunc(tree, process.ID.IsRealTerraform)
-	if i < 0 {
-		s.t.Fatal("no Terraform is running")
-	}
-	return tree[i]
+	return p.Terraform()
 }
 
 // expectKillFreesLock kills the tool in mid-apply. The job must fail, and the plain tool must then get in.

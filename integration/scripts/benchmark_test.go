@@ -41,7 +41,7 @@ func sideBySide(b *testing.B, rounds int, plain, wrapped *exec.Cmd) (plainMs, wr
 // BenchmarkShim is what the shim adds to a command that takes no lock.
 func BenchmarkShim(b *testing.B) {
 	s := newSite(b, cluster.StartMinIO(b))
-	s.write("main.tf", thing("a"))
+	s.Write("main.tf", thing("a"))
 	s.sh("lockd shim shims").Expect(0)
 	terraform := programs.Find(b, "terraform")
 	throughShim := s.command("exec " + filepath.Join("shims", "terraform") + " fmt")

@@ -34,14 +34,14 @@ func (s *site) doctor(code int, script string) map[string]doctor.Report {
 
 func doctorRows(s *site) {
 	s.onS3(gated, "busy")
-	s.write("fresh/main.tf", "\ufeff"+strings.ReplaceAll(s.s3Backend("fresh/state"), "\n", "\r\n"))
-	s.write("local/main.tf", "provider \"terraform\" {}\n")
-	s.write("web/main.tf", s.otherServer().backend())
-	s.write("stored/main.tf", httpBackend)
-	s.write("unit/terragrunt.hcl", "")
-	s.write("modules/child/main.tf", thing("a"))
-	s.write("program/Pulumi.yaml", "name: shop\nruntime: yaml\nbackend:\n  url: file://"+s.dir+"\n")
-	s.write("program/Pulumi.prod.yaml", "")
+	s.Write("fresh/main.tf", "\ufeff"+strings.ReplaceAll(s.s3Backend("fresh/state"), "\n", "\r\n"))
+	s.Write("local/main.tf", "provider \"terraform\" {}\n")
+	s.Write("web/main.tf", s.otherServer().backend())
+	s.Write("stored/main.tf", httpBackend)
+	s.Write("unit/terragrunt.hcl", "")
+	s.Write("modules/child/main.tf", thing("a"))
+	s.Write("program/Pulumi.yaml", "name: shop\nruntime: yaml\nbackend:\n  url: file://"+s.Dir+"\n")
+	s.Write("program/Pulumi.prod.yaml", "")
 	s.atGate("a", "cd busy; exec lockd run --who ci -- "+apply)
 	lock, _ := s.object("busy/state.tflock")
 
@@ -67,15 +67,15 @@ func doctorRows(s *site) {
 	}
 	s.sh("lockd doctor busy web").Expect(0, "covered work", "passed through")
 	after, _ := s.object("busy/state.tflock")
-	if after != lock || s.s3State("fresh") != "" || s.has("fresh/.terraform") {
+	if after != lock || s.s3State("fresh") != "" || s.Has("fresh/.terraform") {
 		s.t.Error("doctor has changed something")
 	}
 	s.expectLocked("fresh", false)
 }
 
 func doctorFailures(s *site) {
-	s.write("net/main.tf", s.s3Backend("net/state"))
-	s.write("web/main.tf", s.otherServer().backend())
+	s.Write("net/main.tf", s.s3Backend("net/state"))
+	s.Write("web/main.tf", s.otherServer().backend())
 	for script, dir := range map[string]string{
 		"AWS_SECRET_ACCESS_KEY=wrong lockd doctor net":                     "net",
 		"LOCKD_ADDR=http://" + cluster.FreeAddress() + " lockd doctor net": "net",

@@ -51,7 +51,7 @@ func (s *site) expectUnclean(detail string) {
 	s.expectWarned(s.s3Name(folder), true)
 	s.sh("GITHUB_STEP_SUMMARY=next lockd run --no-daemon -- terraform -chdir="+folder+" plan").
 		Expect(0, unfinished, detail)
-	if !strings.Contains(s.read("next"), unfinished) {
+	if !strings.Contains(s.Read("next"), unfinished) {
 		s.t.Error("the next job's summary does not tell of it")
 	}
 }
@@ -69,8 +69,8 @@ func canSeeExits(s *site) bool {
 func fatalError(s *site) {
 	s.onS3(gated, "net")
 	p := s.atGate("a", "cd net; exec lockd run -- "+apply+" 2>/dev/null")
-	s.signal(s.realTerraform(p), syscall.SIGQUIT) // Go's runtime exits 2, as it does out of memory
-	s.write("a.open", "")
+	rig.Signal(s.t, p.Terraform(), syscall.SIGQUIT) // Go's runtime exits 2, as it does out of memory
+	s.OpenGate("a")
 	p.Expect(2)
 	s.expectUnclean("exited with 2")
 	// Of a detailed plan, the same code is no alarm.
@@ -81,7 +81,7 @@ func fatalError(s *site) {
 func killedBelowScript(s *site) {
 	s.onS3(gated, "net")
 	p := s.atGate("a", "cd net; exec lockd run job -- sh -c '"+apply+"; exit 0'")
-	s.kill(s.realTerraform(p))
+	rig.Kill(s.t, p.Terraform())
 	p.Expect(0)
 	s.expectEnd("job", lease.EndCrashed)
 	s.run("job -- true").Expect(0, "the last apply on job "+unfinished, s.s3Name("net"))
@@ -93,10 +93,10 @@ func (s *site) awaitSeen() { s.sh("sleep 1").Expect(0) }
 
 func killedBelowWrapper(s *site) {
 	s.onS3(gated, "net")
-	s.write("bin/terraform", "#!/bin/sh\n"+programs.Find(s.t, "terraform")+" \"$@\"\nexit 0\n")
+	s.Write("bin/terraform", "#!/bin/sh\n"+programs.Find(s.t, "terraform")+" \"$@\"\nexit 0\n")
 	p := s.atGate("a", "cd net; exec lockd run -- ../bin/"+apply)
 	s.awaitSeen()
-	s.kill(s.realTerraform(p))
+	rig.Kill(s.t, p.Terraform())
 	p.Expect(0)
 	s.expectUnclean("died")
 }
@@ -107,7 +107,7 @@ func killedByPath(s *site) {
 		`cd net; REAL=$(command -v terraform) exec lockd run job -- sh -c '$REAL apply -auto-approve; exit 0'`)
 	p.AwaitOutput("was started by its path")
 	s.awaitSeen()
-	s.kill(s.realTerraform(p))
+	rig.Kill(s.t, p.Terraform())
 	p.Expect(0)
 	s.expectEnd("job", lease.EndCrashed)
 }
@@ -123,15 +123,15 @@ func erroredState(s *site) {
 		minio.ServeHTTP(w, r)
 	}))
 	s.t.Cleanup(front.Close)
-	s.write("net/main.tf", s.s3BackendAt("net/state", front.URL)+gated)
-	s.write("summary", "")
+	s.Write("net/main.tf", s.s3BackendAt("net/state", front.URL)+gated)
+	s.Write("summary", "")
 	p := s.atGate("a", "terraform -chdir=net init; "+
 		"GITHUB_STEP_SUMMARY=$SITE/summary exec lockd run -- terraform -chdir=net apply -auto-approve")
 	expired.Store(true)
-	s.write("a.open", "")
-	output := p.Expect(1, s.path("net/errored.tfstate"), "about to be lost")
+	s.OpenGate("a")
+	output := p.Expect(1, s.Path("net/errored.tfstate"), "about to be lost")
 	s.expectUnclean("could not save its state")
-	if !strings.Contains(s.read("summary"), "errored.tfstate") {
+	if !strings.Contains(s.Read("summary"), "errored.tfstate") {
 		s.t.Error("the job's summary does not tell of the file")
 	}
 
@@ -148,7 +148,7 @@ func erroredState(s *site) {
 // slowly starts an apply that is at work in a provider.
 func (s *site) slowly() *rig.Process {
 	s.withProvider()
-	s.env = append(s.env, "TF_VAR_gate="+s.path("a"))
+	s.env = append(s.env, "TF_VAR_gate="+s.Path("a"))
 	s.onS3(slowThings, "net")
 	return s.applying("-- terraform -chdir=net apply -auto-approve", "a")
 }
@@ -171,7 +171,7 @@ func terminatedGroup(s *site) {
 func secondInterrupt(s *site) {
 	p := s.slowly()
 	s.signalGroup(p, syscall.SIGINT)
-	s.await(p, "a.stopping")
+	s.AwaitFile(p, "a.stopping")
 	p.AwaitOutput("stopping the command gently")
 	s.signalGroup(p, syscall.SIGINT)
 	p.Expect(1, "Two interrupts")
@@ -181,7 +181,7 @@ func secondInterrupt(s *site) {
 func killedProvider(s *site) {
 	p := s.slowly()
 	s.awaitSeen()
-	s.kill(p.Find("terraform-provider-slow"))
+	rig.Kill(s.t, p.Find("terraform-provider-slow"))
 	p.Expect(1)
 	if canSeeExits(s) {
 		s.expectUnclean("a provider died")
@@ -203,14 +203,14 @@ func nestedCrash(s *site) {
 func nestedKilled(s *site) {
 	s.onS3(gated, "net")
 	p := s.atGate("a", "cd net; exec lockd run job --ttl 2s -- sh -c '"+apply+"; exit 0'")
-	keeper := youngestKeeper(p)
+	keeper := p.Keeper()
 	front := rig.Must(process.Inspect(rig.Must(process.Inspect(keeper.PID))(s.t).Parent))(s.t).ID
-	terraform := s.realTerraform(p)
-	s.signal(front, syscall.SIGSTOP)
-	s.kill(keeper)
-	s.kill(front)
+	terraform := p.Terraform()
+	rig.Signal(s.t, front, syscall.SIGSTOP)
+	rig.Kill(s.t, keeper)
+	rig.Kill(s.t, front)
 	rig.Eventually(s.t, "the kernel to kill Terraform", func() bool { return !terraform.Alive() })
-	s.write("a.open", "")
+	s.OpenGate("a")
 	p.Expect(0)
 	s.expectEnd("job", lease.EndCrashed)
 }
@@ -220,7 +220,7 @@ func markerRemoved(s *site) {
 	p := s.atGate("a", "cd net; exec lockd run -- "+apply)
 	lockFile := &s3.DeleteObjectInput{Bucket: &s.bucket, Key: new("net/state.tflock")}
 	rig.Must(s.minio.Client.DeleteObject(s.t.Context(), lockFile))(s.t)
-	s.write("a.open", "")
+	s.OpenGate("a")
 	p.Expect(123, "others were not kept out")
 	s.expectEnd(s.s3Name("net"), lease.EndCrashed)
 	s.run("-- terraform -chdir=net plan").Expect(0, unfinished)
@@ -228,7 +228,7 @@ func markerRemoved(s *site) {
 
 func makesWords(s *site) {
 	programs.Find(s.t, "make")
-	s.write("infra/terraform/Makefile", "plan:\n\ttrue\napply:\n\ttouch $$GATE.reached; sleep 600\n")
+	s.Write("infra/terraform/Makefile", "plan:\n\ttrue\napply:\n\ttouch $$GATE.reached; sleep 600\n")
 	s.atGate("a", "exec lockd run job --ttl 2s -- make -C infra/terraform plan apply").KillTree()
 	s.run("job -- true").Expect(0, unfinished)
 }
@@ -247,13 +247,13 @@ func orderlyFailure(s *site) {
 func (s *site) crash(gate, start string) {
 	s.t.Helper()
 	p := s.atGate(gate, start+apply)
-	s.kill(s.realTerraform(p))
+	rig.Kill(s.t, p.Terraform())
 	p.Expect(137)
 }
 
 func cleanApplyInScript(s *site) {
 	s.onS3(gated, "net", "other")
-	s.write("local/main.tf", thing("a"))
+	s.Write("local/main.tf", thing("a"))
 	s.inLockd("stored", gated)
 	for i, c := range []struct{ name, folder string }{{"job", "net"}, {s.s3Name("net"), "net"}, {"stored", "stored"}} {
 		start := "cd " + c.folder + "; exec lockd run " + c.name + " -- "
@@ -293,9 +293,9 @@ func stalePlan(s *site) {
 }
 
 func otherWorkspace(s *site) {
-	s.write("main.tf", gated)
+	s.Write("main.tf", gated)
 	p := s.atGate("a", "exec lockd run job -- sh -c 'TF_WORKSPACE=prod "+apply+"; GATE= TF_WORKSPACE=dev "+apply+"'")
-	s.kill(s.realTerraform(p))
+	rig.Kill(s.t, p.Terraform())
 	p.Expect(0, "Apply complete")
 	s.expectEnd("job", lease.EndCrashed)
 }

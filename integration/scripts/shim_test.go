@@ -47,19 +47,19 @@ net app:
 
 func (s *site) withMakefile() {
 	programs.Find(s.t, "make")
-	s.write("Makefile", makefile)
+	s.Write("Makefile", makefile)
 	for _, stack := range []string{"net", "app"} {
-		s.write(stack+"/main.tf", s.s3Backend(stack+"/state")+gated)
+		s.Write(stack+"/main.tf", s.s3Backend(stack+"/state")+gated)
 	}
 }
 
 func killedUnderMake(s *site, start string) {
 	s.withMakefile()
 	p := s.sh(start + "make deploy GATE_app=$SITE/app")
-	s.await(p, "app.reached")
+	s.AwaitGate(p, "app")
 	s.expectLocked("net", false)
 	s.expectLocked("app", true)
-	s.kill(s.realTerraform(p))
+	rig.Kill(s.t, p.Terraform())
 	p.Expect(2)
 	s.sh("terraform -chdir=app plan").Expect(0)
 	output := s.sh(start+"make deploy").Expect(0, "the last apply on "+s.s3Name("app")+" "+unfinished)
@@ -77,7 +77,7 @@ func parallelStacks(s *site) {
 		if held.Who != "ci" || held.Operation != lease.OperationApply || held.TTL.String() != "30s" {
 			s.t.Errorf("%s is held as %+v", stack, held)
 		}
-		s.write(stack+".open", "")
+		s.Write(stack+".open", "")
 	}
 	p.Expect(0)
 }
@@ -90,11 +90,11 @@ func nestedRuns(s *site) {
 	if len(leases) != 2 {
 		s.t.Errorf("got the leases %+v, want one for each apply", leases)
 	}
-	s.write("bin/terraform", "#!/bin/sh\nexec lockd run -- "+programs.Find(s.t, "terraform")+` "$@"`)
+	s.Write("bin/terraform", "#!/bin/sh\nexec lockd run -- "+programs.Find(s.t, "terraform")+` "$@"`)
 	s.sh("cd net; PATH=$SITE/bin:$PATH LOCKD_NO_DAEMON=true lockd run -- sh -c '" + apply + "'").Expect(0)
 	// What Terraform starts has the NAME's fencing token, whatever other lease its state has.
 	telling := strings.Replace(gated, "[ -z", "echo under $LOCKD_LEASE_NAME; [ -z", 1)
-	s.write("net/main.tf", s.s3Backend("net/state")+telling)
+	s.Write("net/main.tf", s.s3Backend("net/state")+telling)
 	s.sh("cd net; lockd run job -- "+apply).Expect(0, "under job")
 }
 
@@ -106,26 +106,26 @@ func narrowToken(s *site) {
 	p := s.atGate("a", "cd net; LOCKD_TOKEN="+token+" exec lockd run jobs/deploy -- sh -c '"+apply+"'")
 	s.expectLocked("net", true)
 	s.sh("grep -qs -- " + token + " $TMPDIR/lockd-run-*/.settings").Expect(1)
-	s.write("a.open", "")
+	s.OpenGate("a")
 	p.Expect(0, "holds only the backend's own lock")
 	s.sh("cd net; lockd run --token "+token+" -- sh -c 'terraform plan'").Expect(125, "ci")
 }
 
 func straightThrough(s *site) {
-	s.write("bin/terraform", "#!/bin/sh\necho \"parent $PPID: $*\"; env | grep -c '^TF_VAR_my-name=' || true\n")
+	s.Write("bin/terraform", "#!/bin/sh\necho \"parent $PPID: $*\"; env | grep -c '^TF_VAR_my-name=' || true\n")
 	for _, command := range []string{"fmt", "output -json", "init", "state list", "-version"} {
 		p := s.sh(`PATH=$SITE/bin:$PATH; eval "$(lockd shim shims)"; ` +
 			`LOCKD_TTL=nonsense terraform ` + command + "; true")
 		p.Expect(0, fmt.Sprintf("parent %d: %s", p.Process.Pid, command))
 	}
-	s.write("net/main.tf", "variable \"my-name\" {}\noutput \"got\" { value = var.my-name }\n")
+	s.Write("net/main.tf", "variable \"my-name\" {}\noutput \"got\" { value = var.my-name }\n")
 	s.run("-- env TF_VAR_my-name=kept terraform -chdir=net apply -auto-approve").Expect(0, `got = "kept"`)
 }
 
 // managerOnPath falls back on the system's Terraform as asdf and mise do: the first on PATH that is not its own.
 func managerOnPath(s *site) {
 	s.onS3(gated, "net")
-	s.write("manager/terraform", "#!/bin/sh\necho managed\n"+
+	s.Write("manager/terraform", "#!/bin/sh\necho managed\n"+
 		"PATH=$(echo $PATH | sed \"s|$SITE/manager:||\") exec terraform \"$@\"\n")
 	output := s.sh(`cd net; PATH=$SITE/manager:$PATH; eval "$(lockd shim ../shims)"; ` +
 		`lockd run -- sh -c '` + apply + "'").Expect(0)
@@ -139,27 +139,27 @@ func onlyInstalled(s *site) {
 	const look = `command -v terraform; command -v tofu || echo no tofu`
 	s.sh(`PATH=$SITE/bin; lockd run -- sh -c '`+look+`'`).Expect(0, "lockd-run-", "no tofu")
 	s.sh(`PATH=$SITE/bin; eval "$(lockd shim "it's here")"; eval "$(lockd shim "it's here")"; echo "$PATH."; `+look).
-		Expect(0, s.path("it's here")+":"+s.path("bin")+".", "it's here/terraform", "no tofu")
+		Expect(0, s.Path("it's here")+":"+s.Path("bin")+".", "it's here/terraform", "no tofu")
 	s.sh(`PATH=$SITE/bin; eval "$(lockd shim shims --all)"; tofu version`).Expect(127, "cannot run tofu")
 }
 
 func foreignFolder(s *site) {
 	const theirs = "#!/bin/sh\n"
-	s.write("bin/terraform", theirs)
+	s.Write("bin/terraform", theirs)
 	s.sh("lockd shim bin").Expect(1, "already holds the program terraform")
 	s.sh("lockd shim a:b").Expect(1, "cannot be on PATH")
 	s.sh("lockd shim").Expect(1, "give one DIR")
-	if s.read("bin/terraform") != theirs {
+	if s.Read("bin/terraform") != theirs {
 		s.t.Error("the user's program was replaced")
 	}
-	s.write("net/main.tf", thing("a"))
+	s.Write("net/main.tf", thing("a"))
 	s.sh("TMPDIR=/missing lockd run -- sh -c 'terraform -chdir=net plan'").Expect(0, "the shims cannot be written")
 }
 
 func passThrough(s *site) {
-	s.write("local/main.tf", thing("a"))
-	s.write("fresh/main.tf", s.s3Backend("fresh/state")+thing("a"))
-	s.write("web/main.tf", s.otherServer().backend()+thing("a"))
+	s.Write("local/main.tf", thing("a"))
+	s.Write("fresh/main.tf", s.s3Backend("fresh/state")+thing("a"))
+	s.Write("web/main.tf", s.otherServer().backend()+thing("a"))
 	s.sh("terraform -chdir=web init").Expect(0)
 	s.expectSilentOn(s.sh("cd local; lockd run --strict -- "+apply).Expect(0, "1 added"), "lockd:")
 	s.expectSilentOn(s.sh("cd fresh; lockd run --strict -- "+apply).Expect(1, "initialization required"), "lockd:")
@@ -170,7 +170,7 @@ func passThrough(s *site) {
 	for _, command := range []string{apply, "sh -c '" + apply + "'"} {
 		s.sh("cd web; lockd run --strict -- "+command).Expect(125, "--strict refuses")
 	}
-	s.write("local/main.tf", gated)
+	s.Write("local/main.tf", gated)
 	s.sh("cd local; GATE=$SITE/never lockd run --soft-timeout 3s -- "+apply).Expect(124, "the soft timeout has come")
 }
 
@@ -192,7 +192,7 @@ func modes(s *site) {
 		"LOCKD_NO_DAEMON=yes lockd run -- sh -c 'terraform plan'").Expect(0), "lockd:")
 	s.sh("lockd run job --no-daemon -- touch started").Expect(125, "leave the NAME out")
 	s.sh("cd net; lockd run --no-daemon --ttl 10ms -- terraform plan").Expect(125, "must be between 1s")
-	if s.has("started") || s.has("net/started") {
+	if s.Has("started") || s.Has("net/started") {
 		s.t.Error("a command was started")
 	}
 }

@@ -9,13 +9,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -24,8 +21,6 @@ import (
 	"github.com/lockd/lockd/integration/cluster"
 	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
-	"github.com/lockd/lockd/internal/process"
-	"github.com/lockd/lockd/internal/supervise/launch"
 	"github.com/lockd/lockd/pkg/lease"
 )
 
@@ -38,7 +33,7 @@ const (
 	gated = `resource "terraform_data" "gated" {
   triggers_replace = timestamp()
   provisioner "local-exec" {
-    command = "[ -z \"$GATE\" ] || { touch $GATE.reached; until [ -e $GATE.open ]; do sleep 0.05; done; }; [ -z \"$FAIL\" ]"
+    command = "` + rig.GateCommand + `; [ -z \"$FAIL\" ]"
   }
 }
 `
@@ -49,20 +44,26 @@ func thing(name string) string { return fmt.Sprintf("resource \"terraform_data\"
 // site is a folder to run commands in, with a daemon and a bucket of its own.
 type site struct {
 	*rig.Daemon
-	t           testing.TB
-	minio       *cluster.MinIO
-	dir, bucket string
-	env         []string
+	rig.Folder
+	t      testing.TB
+	minio  *cluster.MinIO
+	bucket string
+	env    []string
 }
 
 func newSite(t testing.TB, minio *cluster.MinIO) *site {
 	programs.Find(t, "terraform")
-	dir := t.TempDir()
+	folder := rig.NewFolder(t)
 	// Loopback goes round a proxy, so this one refuses every other address.
 	nowhere := "http://" + cluster.FreeAddress()
 	return &site{
-		Daemon: rig.StartDaemon(t, rig.DaemonOptions{}), t: t, minio: minio, dir: dir, bucket: minio.NewBucket(t),
-		env: append(minio.Env(), "SITE="+dir, "TMPDIR="+t.TempDir(), "HTTP_PROXY="+nowhere, "HTTPS_PROXY="+nowhere),
+		Daemon: rig.StartDaemon(t, rig.DaemonOptions{}),
+		Folder: folder,
+		t:      t,
+		minio:  minio,
+		bucket: minio.NewBucket(t),
+		env: append(minio.Env(),
+			"SITE="+folder.Dir, "TMPDIR="+t.TempDir(), "HTTP_PROXY="+nowhere, "HTTPS_PROXY="+nowhere),
 	}
 }
 
@@ -78,27 +79,9 @@ func stories(t *testing.T, all map[string]func(*site)) {
 	}
 }
 
-func (s *site) path(file string) string { return filepath.Join(s.dir, file) }
-
-func (s *site) write(file, content string) string {
-	s.t.Helper()
-	err := os.MkdirAll(filepath.Dir(s.path(file)), 0o700)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	return rig.WriteFile(s.t, s.dir, file, content)
-}
-
-func (s *site) read(file string) string {
-	s.t.Helper()
-	return string(rig.Must(os.ReadFile(s.path(file)))(s.t))
-}
-
-func (s *site) has(file string) bool { return rig.Exists(s.path(file)) }
-
 func (s *site) command(script string) *exec.Cmd {
 	cmd := s.Command("sh", "-ec", script)
-	cmd.Dir, cmd.Env = s.dir, append(cmd.Env, s.env...)
+	cmd.Dir, cmd.Env = s.Dir, append(cmd.Env, s.env...)
 	return cmd
 }
 
@@ -113,28 +96,12 @@ func (s *site) run(rest string) *rig.Process {
 	return s.sh("exec lockd run " + rest)
 }
 
-// atGate starts a script with GATE set, and returns when its tool waits for the file GATE.open.
+// atGate starts a script with GATE set, and returns when its tool waits for [rig.Folder.OpenGate].
 func (s *site) atGate(gate, script string) *rig.Process {
 	s.t.Helper()
-	p := s.sh("export GATE=$SITE/" + gate + "; " + script)
-	s.await(p, gate+".reached")
+	p := s.sh(s.WithGate(gate, script))
+	s.AwaitGate(p, gate)
 	return p
-}
-
-func (s *site) await(p *rig.Process, file string) {
-	s.t.Helper()
-	rig.Eventually(s.t, "the file "+file, func() bool {
-		ended := p.Ended() && len(p.Tree()) == 0
-		if ended && !s.has(file) {
-			s.t.Fatalf("the run ended without making %s", file)
-		}
-		return s.has(file)
-	})
-}
-
-func (s *site) awaitGone(p *rig.Process) {
-	s.t.Helper()
-	rig.Eventually(s.t, fmt.Sprintf("all of %q to end", p.Args), func() bool { return p.Ended() && len(p.Tree()) == 0 })
 }
 
 func (s *site) s3Backend(key string) string { return s.s3BackendAt(key, s.minio.URL) }
@@ -159,7 +126,7 @@ func (s *site) s3BackendAt(key, endpoint string) string {
 func (s *site) onS3(configuration string, folders ...string) {
 	s.t.Helper()
 	for _, folder := range folders {
-		s.write(folder+"/main.tf", s.s3Backend(folder+"/state")+configuration)
+		s.Write(folder+"/main.tf", s.s3Backend(folder+"/state")+configuration)
 		s.sh("terraform -chdir=" + folder + " init").Expect(0)
 	}
 }
@@ -167,13 +134,14 @@ func (s *site) onS3(configuration string, folders ...string) {
 // inLockd makes a folder a root module with an empty http backend, as init leaves it.
 func (s *site) inLockd(folder, configuration string) {
 	s.t.Helper()
-	s.write(folder+"/main.tf", httpBackend+configuration)
+	s.Write(folder+"/main.tf", httpBackend+configuration)
 	s.sh(`eval "$(lockd env unused)"; terraform -chdir=` + folder + " init").Expect(0)
 }
 
 func (s *site) withProvider() {
 	mirror := fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", rig.Plugins(s.t))
-	s.env = append(s.env, "TF_CLI_CONFIG_FILE="+s.write("cli.tfrc", mirror), "TF_DISABLE_PLUGIN_TLS=1", "PLUGIN_UNIX_SOCKET_DIR=.")
+	s.env = append(s.env, "TF_CLI_CONFIG_FILE="+s.Write("cli.tfrc", mirror),
+		"TF_DISABLE_PLUGIN_TLS=1", "PLUGIN_UNIX_SOCKET_DIR=.")
 }
 
 func (s *site) s3Name(folder string) string { return "s3/" + s.bucket + "/" + folder + "/state" }
@@ -191,7 +159,8 @@ func (s *site) object(key string) (string, bool) {
 	if missing {
 		return "", false
 	}
-	defer rig.Must(out, err)(s.t).Body.Close()
+	rig.Must(out, err)(s.t)
+	defer out.Body.Close()
 	return string(rig.Must(io.ReadAll(out.Body))(s.t)), true
 }
 
@@ -242,39 +211,6 @@ func (s *site) expectSilentOn(output, text string) {
 	}
 }
 
-func youngestKeeper(p *rig.Process) (keeper process.ID) {
-	for _, id := range p.Tree() {
-		if id.Title() == launch.KeeperName {
-			keeper = id
-		}
-	}
-	return keeper
-}
-
-// realTerraform returns the one process of a tree that is Terraform itself.
-func (s *site) realTerraform(p *rig.Process) process.ID {
-	s.t.Helper()
-	tree := p.Tree()
-	i := slices.IndexFunc(tree, process.ID.IsRealTerraform)
-	if i < 0 {
-		s.t.Fatal("no Terraform is running")
-	}
-	return tree[i]
-}
-
-func (s *site) kill(id process.ID) { s.t.Helper(); s.signal(id, syscall.SIGKILL) }
-
-func (s *site) signal(id process.ID, sig syscall.Signal) {
-	s.t.Helper()
-	if !id.Alive() {
-		s.t.Fatalf("there is no process %d to signal", id.PID)
-	}
-	err := id.Signal(sig)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
 // otherServer is an http backend that is neither lockd nor GitLab.
 type otherServer struct {
 	*httptest.Server
@@ -302,7 +238,14 @@ func (s *site) otherServer() *otherServer {
 }
 
 func (o *otherServer) backend() string {
-	return fmt.Sprintf("terraform {\n  backend \"http\" {\n    address = %q\n    lock_address = %[1]q\n    unlock_address = %[1]q\n  }\n}\n", o.URL)
+	return fmt.Sprintf(`terraform {
+  backend "http" {
+    address = %q
+    lock_address = %[1]q
+    unlock_address = %[1]q
+  }
+}
+`, o.URL)
 }
 
 func (o *otherServer) seen() (state, passwords string) {

@@ -44,13 +44,13 @@ func twoModulesByPath(s *site) {
 	s.inLockd("net", thing("vpc"))
 	s.inLockd("app", thing("web"))
 	// This one waits for an answer, so it is sure to be seen before it acts.
-	s.write("deploy", "cd net; "+apply+"; cd ../app; { sleep 600; echo yes; } | TF_INPUT=1 $REAL apply")
+	s.Write("deploy", "cd net; "+apply+"; cd ../app; { sleep 600; echo yes; } | TF_INPUT=1 $REAL apply")
 	s.sh(`REAL=$(command -v terraform) exec lockd run x --grace 5s -- sh -e deploy`).Expect(125, "Give each its own")
 	s.expectListed(s.State("x", 0), "vpc")
 }
 
 func wrongName(s *site) {
-	s.write(".git/HEAD", "")
+	s.Write(".git/HEAD", "")
 	s.inLockd("infra/net", thing("vpc"))
 	s.inLockd("infra/app", thing("web")+
 		"data \"terraform_remote_state\" \"vpc\" {\n  backend = \"local\"\n  count = 0\n}\n")
@@ -83,11 +83,11 @@ func movedModule(s *site) {
 	s.inLockd("net", thing("vpc"))
 	output := s.sh("cd net; lockd run dev -- " + apply + "; lockd run prod -- " + apply + "; " +
 		"cd ..; mv net network; cd network; lockd run dev -- " + apply).Expect(0)
-	s.write("network/main.tf", httpBackend+thing("main")+
+	s.Write("network/main.tf", httpBackend+thing("main")+
 		"moved {\n  from = terraform_data.vpc\n  to = terraform_data.main\n}\n")
 	output += s.sh("cd network; lockd run prod -- "+apply).Expect(0, "0 destroyed")
 	// The module that wrote a state may replace all that it lists.
-	s.write("network/main.tf", httpBackend+thing("other"))
+	s.Write("network/main.tf", httpBackend+thing("other"))
 	output += s.sh("cd network; lockd run prod -- "+apply).Expect(0, "1 destroyed")
 	s.expectSilentOn(output, "root module")
 }
@@ -95,7 +95,7 @@ func movedModule(s *site) {
 func wrapperWithAddress(s *site) {
 	other := s.otherServer()
 	s.inLockd("net", thing("vpc"))
-	s.write("wrapper", fmt.Sprintf("#!/bin/sh\nexport TF_HTTP_ADDRESS=${TF_HTTP_ADDRESS:-%s/$TF_STATE_NAME}\n"+
+	s.Write("wrapper", fmt.Sprintf("#!/bin/sh\nexport TF_HTTP_ADDRESS=${TF_HTTP_ADDRESS:-%s/$TF_STATE_NAME}\n"+
 		"cd net; exec terraform \"$@\"\n", other.URL))
 	s.sh("export TF_STATE_NAME=prod; ./wrapper apply -auto-approve; lockd run x -- ./wrapper plan").
 		Expect(0, "No changes")
@@ -109,7 +109,7 @@ func wrapperWithAddress(s *site) {
 
 func scriptGoesElsewhere(s *site) {
 	other := s.otherServer()
-	s.write("web/main.tf", other.backend()+thing("web"))
+	s.Write("web/main.tf", other.backend()+thing("web"))
 	s.run("x -- sh -ec 'cd web; terraform init; " + apply + "'").Expect(0)
 	state, passwords := other.seen()
 	s.expectListed(state, "web")
@@ -120,7 +120,7 @@ func scriptGoesElsewhere(s *site) {
 
 // asNewOpenTofu puts a tofu first on PATH that takes -chdir as OpenTofu 1.13 does, and prints its arguments.
 func (s *site) asNewOpenTofu() string {
-	s.write("bin/tofu", `#!/bin/sh
+	s.Write("bin/tofu", `#!/bin/sh
 echo "ran with $*"
 case $1 in --chdir=*) dir=${1#*=}; shift ;; -chdir | --chdir) dir=$2; shift 2 ;; *) exit 0 ;; esac
 exec `+programs.Find(s.t, "terraform")+` -chdir="$dir" "$@"`)
@@ -163,8 +163,8 @@ func wrapperChangesState(s *site) {
 		"workspace":    "echo green >.terraform/environment",
 	}
 	for what, change := range changes {
-		s.write("here/.terraform/environment", "default")
-		s.write("bin/terraform", "#!/bin/sh\n"+change+"\nexec "+programs.Find(s.t, "terraform")+` "$@"`)
+		s.Write("here/.terraform/environment", "default")
+		s.Write("bin/terraform", "#!/bin/sh\n"+change+"\nexec "+programs.Find(s.t, "terraform")+` "$@"`)
 		s.sh("cd here; GATE=$SITE/never lockd run -- ../bin/"+apply).Expect(125, "is a wrapper that changes the "+what)
 	}
 	s.expectLocked("here", false)
@@ -174,8 +174,8 @@ func wrapperChangesState(s *site) {
 func twoServers(s *site) {
 	other := httptest.NewServer(cluster.Proxy(rig.Must(url.Parse(s.minio.URL))(s.t)))
 	s.t.Cleanup(other.Close)
-	s.write("here/main.tf", s.s3Backend("state")+thing("a"))
-	s.write("there/main.tf", s.s3BackendAt("state", other.URL)+thing("a"))
+	s.Write("here/main.tf", s.s3Backend("state")+thing("a"))
+	s.Write("there/main.tf", s.s3BackendAt("state", other.URL)+thing("a"))
 	s.run("-- sh -ec 'for site in here there; do " +
 		"terraform -chdir=$site init; terraform -chdir=$site apply -auto-approve; done'").Expect(0)
 }

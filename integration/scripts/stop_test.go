@@ -25,13 +25,13 @@ func TestTerraformGetsOneInterrupt(t *testing.T) {
 
 func (s *site) withSlowThings(folders ...string) {
 	s.withProvider()
-	s.env = append(s.env, "TF_VAR_gate="+s.path(folders[0]))
+	s.env = append(s.env, "TF_VAR_gate="+s.Path(folders[0]))
 	s.onS3(slowThings, folders...)
 }
 
 func (s *site) expectOneInterrupt(p *rig.Process) {
 	s.t.Helper()
-	s.awaitGone(p)
+	p.AwaitGone()
 	if strings.Count(p.Output(), "Interrupt received") != 1 || strings.Contains(p.Output(), "Two interrupts") {
 		s.t.Error("Terraform does not report exactly one interrupt")
 	}
@@ -40,12 +40,12 @@ func (s *site) expectOneInterrupt(p *rig.Process) {
 // throughManager has a program in between that is named terraform, as tenv's is.
 func throughManager(s *site, script, command string) {
 	s.withSlowThings("net")
-	s.write("manager/script", script)
+	s.Write("manager/script", script)
 	s.sh(`mkdir manager/lib; cp "$(command -v sh)" manager/lib/terraform`).Expect(0)
-	s.write("manager/terraform", "#!/bin/sh\nexec $SITE/manager/lib/terraform $SITE/manager/script \"$@\"\n")
+	s.Write("manager/terraform", "#!/bin/sh\nexec $SITE/manager/lib/terraform $SITE/manager/script \"$@\"\n")
 	s.env = append(s.env, "REAL="+programs.Find(s.t, "terraform"))
 	p := s.sh("cd net; PATH=$SITE/manager:$PATH exec lockd run -- " + command)
-	s.await(p, "net.reached")
+	s.AwaitGate(p, "net")
 	p.Signal(syscall.SIGTERM)
 	s.expectGentleStop(p, "net")
 	s.expectOneInterrupt(p)
@@ -55,13 +55,13 @@ func throughManager(s *site, script, command string) {
 func callerKilled(s *site) {
 	programs.Find(s.t, "make")
 	s.withSlowThings("net")
-	s.write("Makefile", "deploy:\n\tcd net && "+apply+"\n")
-	s.write("step", `eval "$(lockd shim shims)"; echo $$ >pid; make deploy; true`)
+	s.Write("Makefile", "deploy:\n\tcd net && "+apply+"\n")
+	s.Write("step", `eval "$(lockd shim shims)"; echo $$ >pid; make deploy; true`)
 	p := s.sh("GITHUB_ACTIONS=true sh -e step 2>&1 | cat")
-	s.await(p, "net.reached")
+	s.AwaitGate(p, "net")
 	s.sh("kill -TERM $(cat pid)").Expect(0)
-	s.await(p, "net.stopping")
-	s.kill(p.Find("cat"))
+	s.AwaitFile(p, "net.stopping")
+	rig.Kill(s.t, p.Find("cat"))
 	s.expectGentleStop(p, "net")
 }
 

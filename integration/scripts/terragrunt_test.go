@@ -53,17 +53,17 @@ func TestTerragrunt(t *testing.T) {
 func (s *site) withUnits(configuration string, units ...string) {
 	programs.Find(s.t, "terragrunt")
 	programs.Find(s.t, "tofu")
-	s.write("root.hcl", fmt.Sprintf(`generate "backend" {
+	s.Write("root.hcl", fmt.Sprintf(`generate "backend" {
   path      = "backend.tf"
   if_exists = "overwrite"
   contents  = <<END
 %sEND
 }
 inputs = { gate = "%s/${path_relative_to_include()}" }
-`, s.s3Backend("${path_relative_to_include()}/state"), s.dir))
+`, s.s3Backend("${path_relative_to_include()}/state"), s.Dir))
 	for _, unit := range units {
-		s.write(unit+"/terragrunt.hcl", "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n")
-		s.write(unit+"/main.tf", configuration)
+		s.Write(unit+"/terragrunt.hcl", "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n")
+		s.Write(unit+"/main.tf", configuration)
 	}
 	s.withProvider()
 }
@@ -73,7 +73,7 @@ func (s *site) applying(rest string, units ...string) *rig.Process {
 	s.t.Helper()
 	p := s.run(rest)
 	for _, unit := range units {
-		s.await(p, unit+".reached")
+		s.AwaitFile(p, unit+".reached")
 	}
 	return p
 }
@@ -81,9 +81,9 @@ func (s *site) applying(rest string, units ...string) *rig.Process {
 // expectGentleStop lets a unit that is stopping finish, and checks that it was locked until then and lost nothing.
 func (s *site) expectGentleStop(p *rig.Process, unit string) {
 	s.t.Helper()
-	s.await(p, unit+".stopping")
+	s.AwaitFile(p, unit+".stopping")
 	s.expectLocked(unit, true)
-	s.write(unit+".open", "")
+	s.Write(unit+".open", "")
 	s.expectEnd(s.s3Name(unit), lease.EndReleased)
 	var state struct{ Resources []struct{ Name string } }
 	content, _ := s.object(unit + "/state")
@@ -104,8 +104,8 @@ func unitLeases(s *site) {
 	}
 	s.sh("terragrunt --working-dir one --no-color plan").Expect(1, "Error acquiring the state lock")
 	p.KillTree()
-	s.write("one.open", "")
-	s.write("two.open", "")
+	s.OpenGate("one")
+	s.OpenGate("two")
 	s.run("-- "+applyAll).Expect(0, "did not finish", "Apply complete")
 	s.expectLocked("one", false)
 	s.expectLocked("two", false)
@@ -113,7 +113,7 @@ func unitLeases(s *site) {
 
 func terragruntStop(s *site) {
 	s.withUnits(slowThings, "one", "two", "zero")
-	s.write("zero/terragrunt.hcl", "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n"+
+	s.Write("zero/terragrunt.hcl", "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n"+
 		"terraform {\n  before_hook \"late\" {\n    commands = [\"apply\"]\n"+
 		"    execute  = [\"sh\", \"-c\", "+
 		"\"touch $SITE/hook.reached; until [ -e $SITE/two.stopping ]; do sleep 0.05; done\"]\n"+
@@ -122,7 +122,7 @@ func terragruntStop(s *site) {
 	p.Signal(syscall.SIGTERM)
 	// The late unit is turned away, unless an interrupt gets to it first.
 	// No interrupt reaches one from outside the run.
-	s.await(p, "two.stopping")
+	s.AwaitFile(p, "two.stopping")
 	s.sh("$TMPDIR/lockd-*/terraform apply").Expect(125, "the run is stopping")
 	s.expectGentleStop(p, "one")
 	s.expectGentleStop(p, "two")
@@ -162,19 +162,19 @@ func TestCtrlCOutlastsTerragruntsOwnKill(t *testing.T) {
 func terragruntKilled(s *site) {
 	s.withUnits(slowThings, "one", "two")
 	victims := map[string]func(*rig.Process) process.ID{
-		"one": func(p *rig.Process) process.ID { return p.Find("terragrunt") }, "two": youngestKeeper,
+		"one": func(p *rig.Process) process.ID { return p.Find("terragrunt") }, "two": (*rig.Process).Keeper,
 	}
 	for unit, victim := range victims {
 		p := s.applying("--ttl 1h -- terragrunt --working-dir "+unit+" apply -auto-approve", unit)
-		s.kill(victim(p))
+		rig.Kill(s.t, victim(p))
 		s.expectGentleStop(p, unit)
-		s.awaitGone(p)
+		p.AwaitGone()
 	}
 }
 
 // pretendTerraform returns a program that Terragrunt takes for Terraform.
 func (s *site) pretendTerraform(file, script string) string {
-	return s.write(file, fmt.Sprintf(`#!/bin/sh
+	return s.Write(file, fmt.Sprintf(`#!/bin/sh
 case $1 in
 -version) echo Terraform v1.15.5 ;;
 init)
@@ -221,9 +221,9 @@ func detailedExitCode(s *site) {
 
 func sameKey(s *site) {
 	s.withUnits(thing("a"), "one", "two")
-	s.write("root.hcl", strings.ReplaceAll(s.read("root.hcl"), "${path_relative_to_include()}/state", "same/state"))
-	s.write("two/main.tf", thing("b"))
-	s.write("two/terragrunt.hcl", s.read("two/terragrunt.hcl")+"dependencies {\n  paths = [\"../one\"]\n}\n")
+	s.Write("root.hcl", strings.ReplaceAll(s.Read("root.hcl"), "${path_relative_to_include()}/state", "same/state"))
+	s.Write("two/main.tf", thing("b"))
+	s.Write("two/terragrunt.hcl", s.Read("two/terragrunt.hcl")+"dependencies {\n  paths = [\"../one\"]\n}\n")
 	for _, start := range []string{"lockd run -- ", `eval "$(lockd shim shims)"; `} {
 		p := s.sh(start + applyAll)
 		if p.ExitCode() == 0 || !strings.Contains(p.Output(), "Give each its own") {
@@ -236,18 +236,18 @@ func sameKey(s *site) {
 func unitsUnderOneName(s *site) {
 	programs.Find(s.t, "terragrunt")
 	for unit, resource := range map[string]string{"one": "a", "two": "b"} {
-		s.write(unit+"/main.tf", httpBackend+thing(resource))
+		s.Write(unit+"/main.tf", httpBackend+thing(resource))
 	}
-	s.write("one/terragrunt.hcl", "")
-	s.write("two/terragrunt.hcl", "dependencies {\n  paths = [\"../one\"]\n}\n")
+	s.Write("one/terragrunt.hcl", "")
+	s.Write("two/terragrunt.hcl", "dependencies {\n  paths = [\"../one\"]\n}\n")
 	s.run("all -- "+applyAll).Expect(125, "Give each its own")
 	s.expectListed(s.State("all", 0), "a")
 }
 
 func includedBinary(s *site) {
 	s.withUnits(thing("a"), "live/one")
-	s.write("_common/base.hcl", "terraform_binary = \"terraform\"\n")
-	s.write("live/one/terragrunt.hcl", s.read("live/one/terragrunt.hcl")+
+	s.Write("_common/base.hcl", "terraform_binary = \"terraform\"\n")
+	s.Write("live/one/terragrunt.hcl", s.Read("live/one/terragrunt.hcl")+
 		"include \"base\" {\n  path = \"../../_common/base.hcl\"\n}\n")
 	output := s.sh("cd live/one; lockd run -- terragrunt --no-color apply -auto-approve").
 		Expect(0, "Terraform will perform")
@@ -258,10 +258,10 @@ func includedBinary(s *site) {
 
 func uncoveredUnit(s *site) {
 	s.withUnits(thing("a"), "one")
-	s.write("local/terragrunt.hcl", "")
-	s.write("local/main.tf", thing("b"))
-	s.write("web/terragrunt.hcl", "")
-	s.write("web/main.tf", s.otherServer().backend()+thing("c"))
+	s.Write("local/terragrunt.hcl", "")
+	s.Write("local/main.tf", thing("b"))
+	s.Write("web/terragrunt.hcl", "")
+	s.Write("web/main.tf", s.otherServer().backend()+thing("c"))
 	output := s.run("-- " + applyAll).Expect(0)
 	if strings.Count(output, "Apply complete") != 3 || strings.Count(output, "its own locking") != 1 {
 		s.t.Error("want three applies, and a warning for one")

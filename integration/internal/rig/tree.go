@@ -107,3 +107,9 @@ func Signal(t testing.TB, id process.ID, sig syscall.Signal) {
 		t.Fatal(err)
 	}
 }
+
+// Kill kills a process, which must be alive.
+func Kill(t testing.TB, id process.ID) {
+	t.Helper()
+	Signal(t, id, syscall.SIGKILL)
+}

@@ -19,7 +19,8 @@ import (
 
 func main() {
 	options := providerserver.ServeOpts{Address: "lockd.test/test/slow"}
-	if err := providerserver.Serve(context.Background(), func() provider.Provider { return slow{} }, options); err != nil {
+	err := providerserver.Serve(context.Background(), func() provider.Provider { return slow{} }, options)
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -79,14 +80,16 @@ func pass(ctx context.Context, gate *string) {
 	defer context.AfterFunc(ctx, func() { touch(*gate + ".stopping") })()
 	touch(*gate + ".reached")
 	for range time.Tick(20 * time.Millisecond) {
-		if _, err := os.Stat(*gate + ".open"); !errors.Is(err, fs.ErrNotExist) {
+		_, err := os.Stat(*gate + ".open")
+		if !errors.Is(err, fs.ErrNotExist) {
 			return
 		}
 	}
 }
 
 func touch(path string) {
-	if err := os.WriteFile(path, nil, 0o600); err != nil {
+	err := os.WriteFile(path, nil, 0o600)
+	if err != nil {
 		log.Fatal(err)
 	}
 }
