@@ -38,15 +38,11 @@ func (s *Server) metrics(c *call) error {
 }
 
 func (s *Server) page(c *call) error {
-	if s.options.Page != nil {
-		s.options.Page.ServeHTTP(c.w, c.Request)
-		return nil
-	}
-	if c.URL.Path != "/" {
+	if s.options.Page == nil {
 		return noRoute(c)
 	}
-	const links = "Held locks are at /v1/locks, and the API is described at /openapi.yaml."
-	return c.sendText("lockd " + s.options.Version + "\n" + links)
+	s.options.Page.ServeHTTP(c.w, c.Request)
+	return nil
 }
 
 func describeAPI(c *call) error {
