@@ -142,7 +142,7 @@ If a restore is interrupted, run it again. To bring back one version of one stat
 		if storage.Store == "" {
 			err = c.restoreThroughDaemon(storage, content)
 		} else {
-			err = storage.WithVault(c.ctx, func(v *state.Repository) error {
+			err = storage.WithRepository(c.ctx, func(v *state.Repository) error {
 				return v.Restore(c.ctx, buffered(content))
 			})
 		}

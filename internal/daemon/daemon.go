@@ -54,8 +54,8 @@ type daemon struct {
 	watcher  *process.Watcher
 	server   *server.Server
 	// store is not wrapped for metrics, since a wrapper would hide its optional methods.
-	store backend.Store
-	vault *state.Repository
+	store      backend.Store
+	repository *state.Repository
 	// initialKeys is what the key file held at the start.
 	initialKeys *state.Keys
 }

@@ -15,7 +15,7 @@ func (d *daemon) loadKeys() (*state.Keys, error) {
 }
 
 func (d *daemon) useKeys(ctx context.Context, keys *state.Keys) error {
-	err := d.vault.UseKeys(ctx, keys)
+	err := d.repository.UseKeys(ctx, keys)
 	if err == nil && d.StateKeyFile != "" {
 		d.Log.Info("state keys loaded; new versions use the first", "keys", keys.IDs())
 	}

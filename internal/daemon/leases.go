@@ -43,7 +43,7 @@ func (d *daemon) runLeases(ctx context.Context, attached chan<- struct{}) error 
 	if err != nil {
 		d.Log.Warn("the store cannot be served yet", "error", err)
 	}
-	states := d.vault.Fenced(leases)
+	states := d.repository.Fenced(leases)
 	refreshGauges := d.metrics.Observe(leases, states)
 	d.server.Attach(leases, states)
 	close(attached)

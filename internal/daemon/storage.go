@@ -23,9 +23,12 @@ type Storage struct {
 	StateQuotaMiB uint32
 }
 
-// prepareVault checks the settings for state, and returns the function that makes the vault once the store is open.
-// The two steps are apart so that a mistake in the settings shows before a store is opened or created.
-func (s Storage) prepareVault(ctx context.Context, log *slog.Logger) (func(backend.Store) *state.Repository, error) {
+// repositoryMaker makes the repository of state on a store that is open.
+type repositoryMaker func(backend.Store) *state.Repository
+
+// prepareRepository checks the settings for state. It is a step of its own so that a mistake in them shows before a
+// store is opened or created.
+func (s Storage) prepareRepository(ctx context.Context, log *slog.Logger) (repositoryMaker, error) {
 	limits := state.LocalLimits
 	var bucket *state.Bucket
 	var err error
@@ -38,9 +41,9 @@ func (s Storage) prepareVault(ctx context.Context, log *slog.Logger) (func(backe
 	return func(store backend.Store) *state.Repository { return state.NewRepository(store, bucket, limits, log) }, err
 }
 
-// WithVault opens the storage with no daemon, for a backup or a restore.
-func (s Storage) WithVault(ctx context.Context, use func(*state.Repository) error) error {
-	newVault, err := s.prepareVault(ctx, slog.Default())
+// WithRepository opens the storage with no daemon, for a backup or a restore.
+func (s Storage) WithRepository(ctx context.Context, use func(*state.Repository) error) error {
+	newRepository, err := s.prepareRepository(ctx, slog.Default())
 	if err != nil {
 		return err
 	}
@@ -48,21 +51,21 @@ func (s Storage) WithVault(ctx context.Context, use func(*state.Repository) erro
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(newVault(store)), store.Close())
+	return errors.Join(use(newRepository(store)), store.Close())
 }
 
-// Inspect is [Storage.WithVault] for reading a store that may be damaged. For an embedded store, the vault has
-// whatever is still intact, and faults says what is wrong with the store's files.
-func (s Storage) Inspect(ctx context.Context, use func(v *state.Repository, faults []error) error) error {
+// Inspect is [Storage.WithRepository] for reading a store that may be damaged. For an embedded store, the
+// repository has whatever is still intact, and faults says what is wrong with the store's files.
+func (s Storage) Inspect(ctx context.Context, use func(r *state.Repository, faults []error) error) error {
 	if stores.Shared(s.Store) {
-		return s.WithVault(ctx, func(v *state.Repository) error { return use(v, nil) })
+		return s.WithRepository(ctx, func(r *state.Repository) error { return use(r, nil) })
 	}
 	files, err := os.ReadDir(s.Store)
 	if err != nil || len(files) == 0 {
 		cause := cmp.Or(errors.Unwrap(err), errors.New("it is empty"))
 		return fmt.Errorf("there is no store in that folder: %w", cause)
 	}
-	newVault, err := s.prepareVault(ctx, slog.Default())
+	newRepository, err := s.prepareRepository(ctx, slog.Default())
 	if err != nil {
 		return err
 	}
@@ -70,12 +73,12 @@ func (s Storage) Inspect(ctx context.Context, use func(v *state.Repository, faul
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(newVault(store), faults), store.Close())
+	return errors.Join(use(newRepository(store), faults), store.Close())
 }
 
-// openStore sets the daemon's store and vault.
+// openStore sets the daemon's store and repository.
 func (d *daemon) openStore(ctx context.Context) error {
-	newVault, err := d.prepareVault(ctx, d.Log)
+	newRepository, err := d.prepareRepository(ctx, d.Log)
 	if err != nil {
 		return err
 	}
@@ -83,7 +86,7 @@ func (d *daemon) openStore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.vault = newVault(d.metrics.Measure(d.store))
+	d.repository = newRepository(d.metrics.Measure(d.store))
 	return nil
 }
 
@@ -120,7 +123,7 @@ func (d *daemon) logStoreRisks(ctx context.Context) {
 func (d *daemon) checkBucket(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	err := d.vault.CheckBucket(ctx)
+	err := d.repository.CheckBucket(ctx)
 	if err != nil && !errors.Is(err, state.ErrSettings) {
 		d.Log.Warn("state cannot be read or written until its bucket answers", "error", err)
 		return nil
