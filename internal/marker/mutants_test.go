@@ -96,30 +96,37 @@ var scripted = map[mutant]string{
 func TestMutants(t *testing.T) {
 	for _, m := range slices.AppendSeq(slices.Clone(mutants), maps.Keys(scripted)) {
 		t.Run(m.name, func(t *testing.T) {
-			source := string(must(os.ReadFile(m.file))(t))
-			n := strings.Count(source, m.text)
-			if n != 1 {
-				t.Fatalf("the mutation no longer applies: %s has %q %d times, want once", m.file, m.text, n)
-			}
+			t.Parallel()
+			overlay := m.overlay(t)
 			if *runMutants {
-				m.isCaught(t, strings.Replace(source, m.text, m.replacement, 1))
+				expectCaught(t, overlay, cmp.Or(scripted[m], "TestSimulation"))
 			}
 		})
 	}
 }
 
-var brokenRule = regexp.MustCompile(`_test.go:\d+: .*`)
-
-// isCaught leaves the checkout as it is.
-func (m mutant) isCaught(t *testing.T, source string) {
+// overlay returns a file for the go command's -overlay, which applies the mutation and leaves the checkout as it is.
+func (m mutant) overlay(t *testing.T) string {
+	source := string(must(os.ReadFile(m.file))(t))
+	n := strings.Count(source, m.text)
+	if n != 1 {
+		t.Fatalf("the mutation no longer applies: %s has %q %d times, want once", m.file, m.text, n)
+	}
 	dir := t.TempDir()
 	mutated, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
 	replace := map[string]string{must(filepath.Abs(m.file))(t): mutated}
-	check(t, os.WriteFile(mutated, []byte(source), 0o600))
+	check(t, os.WriteFile(mutated, []byte(strings.Replace(source, m.text, m.replacement, 1)), 0o600))
 	check(t, os.WriteFile(overlay, must(json.Marshal(struct{ Replace map[string]string }{replace}))(t), 0o600))
-	simulation := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, ".",
-		"-run="+cmp.Or(scripted[m], "TestSimulation"), "-operations=1000000")
-	output, _ := simulation.CombinedOutput() // it is meant to fail, and what it prints says how
+	return overlay
+}
+
+var brokenRule = regexp.MustCompile(`_test.go:\d+: .*`)
+
+func expectCaught(t *testing.T, overlay, test string) {
+	// Optimisation is off, since most mutants would take longer to compile than to catch.
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-gcflags=-N -l -dwarf=false",
+		"-overlay", overlay, ".", "-run="+test, "-failfast", "-timeout=1h", "-operations=1000000")
+	output, _ := cmd.CombinedOutput() // it is meant to fail, and what it prints says how
 	caught := brokenRule.Find(output)
 	if caught == nil || !bytes.Contains(output, []byte("--- FAIL")) || bytes.Contains(output, []byte(tooMild)) {
 		t.Fatalf("no rule was broken:\n%s", output)
