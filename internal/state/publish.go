@@ -99,9 +99,11 @@ func (p *publication) plan(verdict lease.Verdict) (backend.Txn, error) {
 
 // isSameWrite reports whether e has this upload's content, written under the same lease and with the same verdict.
 func (p *publication) isSameWrite(e entry, version lease.Version) bool {
-	want := fingerprint(p.keys.byID[e.Key], p.sha256, version.LeaseID)
 	refused := version.Refused != ""
-	return !p.deletes && e.Refused == refused && e.Fingerprint == want
+	if p.deletes || e.Refused != refused {
+		return false
+	}
+	return e.Fingerprint == fingerprint(p.keys.byID[e.Key], p.sha256, version.LeaseID)
 }
 
 // addVersion returns the commit that lists the upload in the manifest, and prunes older versions to make room.
