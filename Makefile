@@ -11,11 +11,27 @@ export CGO_ENABLED := 0
 export GOFLAGS += -trimpath -tags=grpcnotrace
 # Under -trimpath, checkouts would share the linter's cache, whose findings name the files of whichever came first.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache$(CURDIR)
+MAKEFLAGS += --no-print-directory
+
 TEST  := go test -vet=off
 RACE  := CGO_ENABLED=1 $(TEST) -race
 BENCH := $(TEST) -run NONE -timeout 0
 
-.PHONY: build run install test lint cross dist bench bench-goals bench-long mutants soak tools clean
+# Each package of integration tests is a group, and `make test-GROUP` runs it. The group of integration/ itself is root.
+GROUPS := root $(sort $(patsubst integration/%/,%,$(dir $(wildcard integration/*/*_test.go))))
+# These test scripts, pages and other programs. They run without -race, which makes each start of lockd slow.
+WITHOUT_RACE := backends bench deploy manual morning page pipelines scripts
+# These have the machine to themselves: most have TTLs of a few seconds, and backends looks for other Terraforms.
+# Those that need Pulumi come last, since .ci/run builds it during the others.
+ALONE := stores faults manual backends
+# The others mostly wait, so they run two at a time. The longest start first.
+LONGEST := root stops page state scripts deploy
+PAIRED  := $(LONGEST) $(filter-out $(LONGEST) $(ALONE),$(GROUPS))
+
+packages = $(patsubst ./root,.,$(addprefix ./,$(1)))
+
+.PHONY: build run install test test-groups test-unit $(GROUPS:%=test-%) compile-tests simulation lint docs
+.PHONY: cross cross-check dist bench bench-goals bench-long mutants mutants-quick soak tools packaged-tools clean
 
 build:
 	$(BUILD) -o bin/lockd ./cmd/lockd
@@ -27,24 +43,57 @@ install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install bin/lockd '$(DESTDIR)$(PREFIX)/bin/lockd'
 
-# The tests mostly wait for real programs, so more of them run at once than there are cores. But they have real
-# deadlines too, so packages take turns. Those that test scripts, pages and other programs run without
-# -race, which makes each start of lockd slow.
-test: tools
-	$(RACE) -parallel 32 ./...
-	$(TEST) ./internal/marker -run Simulation -operations 1000000
-	cd integration && $(RACE) -count=1 -parallel 64 ./stores
-	cd integration && $(RACE) -count=1 -p 1 -parallel 8 $$(go list ./... | grep -Ev '/(stores|deploy|page|backends|scripts|morning|pipelines)$$')
-	cd integration && $(TEST) -count=1 -p 1 -parallel 6 ./deploy ./page ./morning ./pipelines ./scripts
-	cd integration && $(TEST) -count=1 -parallel 12 ./backends
+# A failure stops nothing: make names each target that failed.
+test:
+	$(MAKE) -k test-groups simulation
 
-lint: tools
+test-groups: compile-tests
+	@status=0; \
+	$(MAKE) test-unit || status=1; \
+	$(MAKE) -k -j2 $(PAIRED:%=test-%) || status=1; \
+	$(MAKE) -k -j1 $(ALONE:%=test-%) || status=1; \
+	exit $$status
+
+test-unit:
+	$(RACE) -parallel 32 ./...
+
+# The tests mostly wait for real programs, so more of them run at once than there are cores.
+PARALLEL := 8
+$(WITHOUT_RACE:%=test-%): PARALLEL := 6
+test-backends: PARALLEL := 12
+test-stores: PARALLEL := 64
+
+$(GROUPS:%=test-%): test-%: packaged-tools
+	cd integration && $(if $(filter $*,$(WITHOUT_RACE)),$(TEST),$(RACE)) \
+		-count=1 -timeout 20m -parallel $(PARALLEL) $(call packages,$*)
+
+test-backends test-manual: tools
+
+# This fills the build cache, so that no group compiles while another has deadlines to meet.
+compile-tests:
+	go list -export ./cmd/lockd >/dev/null
+	CGO_ENABLED=1 go list -race -export -test ./... >/dev/null
+	cd integration && go list -export -test ./... >/dev/null
+	cd integration && CGO_ENABLED=1 go list -race -export -test \
+		$(call packages,$(filter-out $(WITHOUT_RACE),$(GROUPS))) >/dev/null
+
+simulation:
+	$(TEST) -timeout 1h ./internal/marker -run Simulation -operations 1000000
+
+lint: packaged-tools
 	for module in . integration; do (cd $$module && go vet ./... && golangci-lint run) || exit 1; done
 	.ci/apidiff
+
+docs:
+	$(TEST) ./cmd/lockd ./internal/server ./internal/metrics ./internal/lint -run PageIsCurrent -update
 
 cross:
 	for platform in $(PLATFORMS); do \
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(BUILD) -o bin/$$platform/lockd ./cmd/lockd || exit 1; done
+
+# This shows that lockd compiles for macOS. Without optimisation, that takes half the time.
+cross-check:
+	GOOS=darwin GOARCH=arm64 $(BUILD) -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/lockd
 
 dist:
 	deploy/dist
@@ -61,8 +110,12 @@ bench-long: tools
 	cd integration && $(BENCH) -bench 'Scale|Churn|Strain|UploadsAtOnce' -benchtime 1x ./bench
 	cd integration && $(BENCH) -bench CyclesBesideHeld -benchtime 15x ./bench
 
-mutants: tools
+# The simulation must catch every mutant of the marker. The daemon's mutants need only apply and compile.
+mutants-quick:
 	$(TEST) -count=1 -timeout 0 ./internal/marker -run Mutants -mutants
+	cd integration && $(TEST) -count=1 -timeout 0 ./faults -run Mutants -mutants -short
+
+mutants: mutants-quick packaged-tools
 	cd integration && $(TEST) -count=1 -timeout 0 ./faults -run Mutants -mutants
 
 soak: tools
@@ -70,6 +123,10 @@ soak: tools
 
 tools:
 	@.ci/tools
+
+# These are the tools that need not be built from source.
+packaged-tools:
+	@.ci/tools packaged
 
 clean:
 	rm -rf bin dist .tools

@@ -16,7 +16,7 @@ import (
 	"github.com/lockd/lockd/integration/internal/rig"
 )
 
-var runMutants = flag.Bool("mutants", false, "also check that the fault test catches daemons with a safeguard taken out")
+var runMutants = flag.Bool("mutants", false, "also check that the fault test catches each safeguard being taken out")
 
 // mutant is lockd with one safeguard taken out.
 type mutant struct {
@@ -70,7 +70,7 @@ var mutants = []mutant{
 	},
 }
 
-// TestMutants always checks that each mutation still applies.
+// TestMutants always checks that each mutation still applies. With -mutants and -short, it also compiles each.
 func TestMutants(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
@@ -78,7 +78,13 @@ func TestMutants(t *testing.T) {
 			if !*runMutants {
 				return
 			}
-			fleet := startFleet(t, cluster.Etcd, m.build(t, source))
+			if testing.Short() {
+				m.build(t, source, "./"+filepath.Dir(m.file))
+				return
+			}
+			program := filepath.Join(t.TempDir(), "lockd")
+			m.build(t, source, "-o", program, "./cmd/lockd")
+			fleet := startFleet(t, cluster.Etcd, program)
 			err := simulate(t, fleet, cmp.Or(*seedFlag, 1), 2*time.Minute)
 			if !slices.ContainsFunc(m.breaks, func(rule error) bool { return errors.Is(err, rule) }) {
 				t.Fatalf("got %v, want one of %q", err, m.breaks)
@@ -100,19 +106,17 @@ func (m mutant) source(t *testing.T) string {
 	return source
 }
 
-// build leaves the checkout as it is.
-func (m mutant) build(t *testing.T, source string) (program string) {
+// build runs go build on the mutated source, and leaves the checkout as it is.
+func (m mutant) build(t *testing.T, source string, args ...string) {
 	dir := t.TempDir()
 	overlay := encode(struct{ Replace map[string]string }{
 		map[string]string{filepath.Join(rig.Root(), m.file): rig.WriteFile(t, dir, "mutant.go", source)},
 	})
-	program = filepath.Join(dir, "lockd")
 	overlayFile := rig.WriteFile(t, dir, "overlay.json", string(overlay))
-	cmd := exec.Command("go", "build", "-trimpath", "-overlay", overlayFile, "-o", program, "./cmd/lockd")
+	cmd := exec.Command("go", append([]string{"build", "-trimpath", "-overlay", overlayFile}, args...)...)
 	cmd.Dir, cmd.Env = rig.Root(), append(os.Environ(), "CGO_ENABLED=0")
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("building the mutant: %v\n%s", err, output)
 	}
-	return program
 }

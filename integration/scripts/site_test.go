@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -19,10 +20,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/lockd/lockd/integration/cluster"
+	"github.com/lockd/lockd/integration/internal/offline"
 	"github.com/lockd/lockd/integration/internal/programs"
 	"github.com/lockd/lockd/integration/internal/rig"
 	"github.com/lockd/lockd/pkg/lease"
 )
+
+// TestMain gives the tests a network of their own, since one of them starts a daemon at the default address.
+func TestMain(m *testing.M) { os.Exit(offline.Main(m)) }
 
 const (
 	apply       = "terraform apply -auto-approve"

@@ -29,8 +29,10 @@ func Main(m *testing.M) int {
 		}
 		return m.Run()
 	}
-	// The tests build lockd, and can fetch no module once they are inside. The build reports a failure here.
+	// The tests build lockd and a provider, and can fetch no module once they are inside. If fetching fails here, the
+	// build will say so.
 	_ = exec.Command("go", "list", "-C", "../..", "-deps", "./cmd/lockd").Run()
+	_ = exec.Command("go", "list", "-deps", "../stops/provider").Run()
 
 	runtime.LockOSThread() // the kernel takes the thread for the parent
 	err := inNamespace(os.Args[1:]...).Run()
