@@ -22,14 +22,26 @@ func Env(t testing.TB, extra ...string) []string {
 	}, extra...)
 }
 
+// A test polls less often after the first second of a wait: polling a daemon quickly for a whole TTL takes a large
+// part of a processor. A benchmark always polls quickly, since it times its waits.
+const (
+	quickPoll = 10 * time.Millisecond
+	slowPoll  = 50 * time.Millisecond
+)
+
 // Eventually waits until done returns true.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	poll := time.NewTicker(10 * time.Millisecond)
+	poll := time.NewTicker(quickPoll)
 	defer poll.Stop()
-	for deadline := time.Now().Add(Patience); !done(); <-poll.C {
-		if time.Now().After(deadline) {
+	_, isBenchmark := t.(*testing.B)
+	for began := time.Now(); !done(); <-poll.C {
+		waited := time.Since(began)
+		if waited > Patience {
 			t.Fatalf("gave up waiting for %s", what)
+		}
+		if waited > time.Second && !isBenchmark {
+			poll.Reset(slowPoll)
 		}
 	}
 }
