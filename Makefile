@@ -64,7 +64,7 @@ test-backends: PARALLEL := 12
 test-stores: PARALLEL := 64
 
 $(GROUPS:%=test-%): test-%: packaged-tools
-	cd integration && $(if $(filter $*,$(WITHOUT_RACE)),$(TEST),$(RACE)) \
+	cd integration && MAKEFLAGS= $(if $(filter $*,$(WITHOUT_RACE)),$(TEST),$(RACE)) \
 		-count=1 -timeout 20m -parallel $(PARALLEL) $(call packages,$*)
 
 test-backends test-manual: tools

@@ -49,8 +49,8 @@ var mutants = []mutant{
 	{
 		name: "NoReadBackOfBlob", file: "internal/state/publish.go", breaks: []error{errStoredTwice},
 		edits: map[string]string{
-			"return e.ID == p.ID":            "return false",
-			"return !p.deletes && e.Refused": "return false && e.Refused",
+			"return e.ID == p.ID":       "return false",
+			"if p.deletes || e.Refused": "if true || e.Refused",
 		},
 	},
 	{
