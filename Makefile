@@ -31,7 +31,8 @@ PAIRED  := $(LONGEST) $(filter-out $(LONGEST) $(ALONE),$(GROUPS))
 packages = $(patsubst ./root,.,$(addprefix ./,$(1)))
 
 .PHONY: build run install test test-groups test-unit $(GROUPS:%=test-%) compile-tests simulation lint docs
-.PHONY: cross cross-check dist bench bench-goals bench-long mutants mutants-quick soak tools packaged-tools clean
+.PHONY: cross cross-check dist bench bench-goals bench-promises bench-long mutants mutants-quick soak
+.PHONY: tools packaged-tools clean
 
 build:
 	$(BUILD) -o bin/lockd ./cmd/lockd
@@ -101,8 +102,17 @@ dist:
 bench: tools
 	cd integration && $(BENCH) -bench . -skip 'Scale|Churn|Strain|UploadsAtOnce|CyclesBesideHeld' -benchtime 5x ./bench
 
-bench-goals: tools
-	cd integration && $(BENCH) -bench . -benchtime 10x -p 1 . ./faults ./stops ./access ./backends ./scripts
+# This ends with a table of what a run pays, beside the goals. It measures the binary that users get.
+bench-goals: build packaged-tools
+	cd integration && LOCKD_UNDER_TEST='$(CURDIR)/bin/lockd' \
+		$(BENCH) -bench 'S3WrappedPlan|Wrapper$$' -benchtime 20x -p 1 ./backends ./bench >../bin/goals.log \
+		|| { cat ../bin/goals.log; exit 1; }
+	@printf '%-44s %9s %9s %7s %7s\n' '' without lockd result goal
+	@sed -n 's/^goal: //p' bin/goals.log
+
+bench-promises: tools
+	cd integration && $(BENCH) -bench . -skip S3WrappedPlan -benchtime 10x -p 1 \
+		. ./faults ./stops ./access ./backends ./scripts
 	cd integration && $(BENCH) -bench . -benchtime 3x ./state
 	$(BENCH) -bench Folder -benchtime 5x ./internal/lint
 
