@@ -45,7 +45,7 @@ func TestLongQueueOnConsulIsServedInOrder(t *testing.T) {
 			d.AwaitWaiters(name, arrived)
 		}
 	}
-	var queued, snapshots []string
+	var queued, served []string
 	for _, w := range d.Status(name).Waiters {
 		queued = append(queued, w.Who)
 	}
@@ -58,9 +58,9 @@ func TestLongQueueOnConsulIsServedInOrder(t *testing.T) {
 	}
 	slices.SortFunc(grants, func(a, b lease.Lease) int { return cmp.Compare(a.Token, b.Token) })
 	for _, l := range grants {
-		snapshots = append(snapshots, l.Who)
+		served = append(served, l.Who)
 	}
-	if !slices.Equal(snapshots, queued) {
-		t.Errorf("served in the order\n%v\nbut queued in the order\n%v", snapshots, queued)
+	if !slices.Equal(served, queued) {
+		t.Errorf("served in the order\n%v\nbut queued in the order\n%v", served, queued)
 	}
 }
