@@ -3,6 +3,7 @@ package embedded
 import (
 	"fmt"
 	"hash/crc32"
+	"sync"
 
 	"github.com/lockd/lockd/pkg/backend"
 )
@@ -18,11 +19,12 @@ const (
 	largeValue  = 16 << 10
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+// castagnoli is made on first use, since every start of lockd would otherwise pay for it.
+var castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
 
 func checksum(parts ...[]byte) (sum uint32) {
 	for _, part := range parts {
-		sum = crc32.Update(sum, castagnoli, part)
+		sum = crc32.Update(sum, castagnoli(), part)
 	}
 	return sum
 }
