@@ -21,7 +21,7 @@ const MaxSize = 64 << 10
 type Cell interface {
 	Describe() Description
 	// Read returns the lock, with no Version if there is none.
-	Read(context.Context) (Lock, error)
+	Read(context.Context) (Record, error)
 	// Swap writes content if the lock is at version old, or absent if old is empty. Else it returns [ErrChanged].
 	Swap(ctx context.Context, old Version, content Content) (Receipt, error)
 	// Delete removes the lock that Read returned. It returns [ErrChanged] if the lock is at another version, and nil if
@@ -30,7 +30,7 @@ type Cell interface {
 	// A cell without [Description.ConditionalDelete] must have the service refuse the request once the service's clock
 	// is past until. until is at least a second after found.Now, or zero if found.Now is. Such a cell must not retry a
 	// delete of unknown outcome: the first attempt may have made way for a successor.
-	Delete(ctx context.Context, found Lock, until time.Time) error
+	Delete(ctx context.Context, found Record, until time.Time) error
 	Notes
 }
 
@@ -67,7 +67,7 @@ type Description struct {
 	ConditionalSwap bool
 	// ConditionalDelete is set if the service is known to honour the version of every Delete.
 	ConditionalDelete bool
-	// NoWriteTime is set if Read gives no [Lock.Written], so that the holder must stamp the service's time itself.
+	// NoWriteTime is set if Read gives no [Record.Written], so that the holder must stamp the service's time itself.
 	NoWriteTime bool
 }
 
@@ -83,8 +83,8 @@ type Content struct {
 	Meta []byte
 }
 
-// Lock is the result of one Read.
-type Lock struct {
+// Record is a lock as one Read found it.
+type Record struct {
 	// Version is empty if nobody holds the lock, even in a backend that keeps the object after an unlock.
 	Version Version
 	Content

@@ -84,7 +84,7 @@ func emptyScratch(ctx context.Context, scratch cell.Cell) error {
 	defer cancel()
 	found, err := scratch.Read(ctx)
 	if err == nil {
-		err = scratch.Delete(ctx, found, deleteBy(snapshot{Lock: found}))
+		err = scratch.Delete(ctx, found, deleteBy(snapshot{Record: found}))
 	}
 	if err != nil {
 		return fmt.Errorf("%s may be left: %w", scratch.Describe().Address, err)

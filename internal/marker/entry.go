@@ -14,10 +14,10 @@ import (
 )
 
 // Notes implements [Entry].
-func (l *Lock) Notes() cell.Notes { return l.Cell }
+func (l *Marker) Notes() cell.Notes { return l.Cell }
 
 // Inspect implements [Entry].
-func (l *Lock) Inspect(ctx context.Context) (Report, error) {
+func (l *Marker) Inspect(ctx context.Context) (Report, error) {
 	awaitNote := startReadNote(ctx, l.Cell)
 	r, err := l.read(ctx, maxCallTime)
 	report, noted := l.report(r), awaitNote(maxCallTime)
@@ -32,7 +32,7 @@ func (l *Lock) Inspect(ctx context.Context) (Report, error) {
 	return report, nil
 }
 
-func (l *Lock) report(r snapshot) Report {
+func (l *Marker) report(r snapshot) Report {
 	described := l.Cell.Describe()
 	report := Report{Name: described.Name, Address: described.Address}
 	if r.kind == free {
@@ -62,7 +62,7 @@ func (l *Lock) report(r snapshot) Report {
 const reapTTL = 10 * time.Second
 
 // Reap implements [Entry].
-func (l *Lock) Reap(ctx context.Context) (bool, error) {
+func (l *Marker) Reap(ctx context.Context) (bool, error) {
 	reaper := leaser.Holder{ID: "lockd-" + strings.ToLower(rand.Text()), Who: terraformWho(), TTL: reapTTL}
 	t, err := l.clear(ctx, reaper)
 	_, busy := errors.AsType[*leaser.Busy](err)
@@ -74,7 +74,7 @@ func (l *Lock) Reap(ctx context.Context) (bool, error) {
 
 // clear leaves the cell empty, or returns [*leaser.Busy]. It takes a dead marker over and then releases it, since some
 // services honour the version of a write but not of a delete.
-func (l *Lock) clear(ctx context.Context, h leaser.Holder) (acquisition, error) {
+func (l *Marker) clear(ctx context.Context, h leaser.Holder) (acquisition, error) {
 	r, err := l.read(ctx, maxCallTime)
 	if err != nil || r.kind == free {
 		return acquisition{}, err

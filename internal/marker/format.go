@@ -60,7 +60,7 @@ const (
 
 // snapshot is one read of a cell, parsed.
 type snapshot struct {
-	cell.Lock
+	cell.Record
 	kind kind
 	info Info
 	meta metadata
@@ -68,17 +68,17 @@ type snapshot struct {
 	sent, answered time.Time
 }
 
-func parse(lock cell.Lock) snapshot {
-	r := snapshot{Lock: lock}
-	if lock.Version == "" {
+func parse(record cell.Record) snapshot {
+	r := snapshot{Record: record}
+	if record.Version == "" {
 		return r
 	}
-	err := json.Unmarshal(lock.Info, &r.info)
+	err := json.Unmarshal(record.Info, &r.info)
 	if err != nil || r.info.ID == "" {
-		return snapshot{Lock: lock, kind: unreadable}
+		return snapshot{Record: record, kind: unreadable}
 	}
 	var m metadata
-	err = json.Unmarshal(lock.Meta, &m)
+	err = json.Unmarshal(record.Meta, &m)
 	ttl := time.Duration(m.TTL)
 	switch {
 	case m.Format > format:

@@ -25,7 +25,7 @@ const daemonTimeout = 3 * time.Second
 
 // judge decides whether another run's lock may be taken over. If so it returns how that run died, and else
 // [*leaser.Busy] or another error.
-func (l *Lock) judge(ctx context.Context, h leaser.Holder, r snapshot) (deadRun, error) {
+func (l *Marker) judge(ctx context.Context, h leaser.Holder, r snapshot) (deadRun, error) {
 	daemonKnowsLease := h.Daemon != nil && sameName(r.meta, h.Lease)
 	switch {
 	case r.kind == format1 && daemonKnowsLease:
@@ -38,27 +38,27 @@ func (l *Lock) judge(ctx context.Context, h leaser.Holder, r snapshot) (deadRun,
 	l.firstSeen = l.firstSeen.update(r)
 	left := freshFor(r, l.firstSeen)
 	ownLease := sameName(r.meta, h.Lease) && r.meta.Lease == h.Lease.ID
-	if daemonKnowsLease && !ownLease && l.exited.id != r.meta.ID {
+	if daemonKnowsLease && !ownLease && l.exitedID != r.meta.ID {
 		err := l.askDaemonForExit(ctx, h, r, left > 0)
 		if err != nil {
 			return deadRun{}, err
 		}
 	}
 	switch {
-	case left <= 0 && l.exited.id == r.meta.ID:
-		return deadRun{end: l.exited.end.end, because: l.exited.end.because, stale: true}, nil
+	case left <= 0 && l.exitedID == r.meta.ID:
+		return deadRun{end: l.exitedRun.end, because: l.exitedRun.because, stale: true}, nil
 	case left <= 0:
 		return deadRun{end: lease.EndExpired, because: StaleDetail, stale: true}, nil
-	case l.exited.id == r.meta.ID:
-		return l.exited.end, nil
+	case l.exitedID == r.meta.ID:
+		return l.exitedRun, nil
 	case ownLease:
 		return deadRun{}, errOwnRun(l.address())
 	}
 	return deadRun{}, busyFresh(l.address(), r, left)
 }
 
-// askDaemonForExit sets l.exited if the daemon knows that the marker's run has exited.
-func (l *Lock) askDaemonForExit(ctx context.Context, h leaser.Holder, r snapshot, fresh bool) error {
+// askDaemonForExit sets exitedID and exitedRun if the daemon knows that the marker's run has exited.
+func (l *Marker) askDaemonForExit(ctx context.Context, h leaser.Holder, r snapshot, fresh bool) error {
 	asking, cancel := context.WithTimeout(ctx, daemonTimeout)
 	defer cancel()
 	ended, err := h.Daemon.Ended(asking, func(e lease.Ended) bool { return e.ID == r.meta.Lease })
@@ -71,13 +71,13 @@ func (l *Lock) askDaemonForExit(ctx context.Context, h leaser.Holder, r snapshot
 			return err
 		}
 	}
-	l.exited.id = r.meta.ID
-	l.exited.end = deadRun{end: ended.End, because: "its lease has ended as " + string(ended.End)}
+	l.exitedID = r.meta.ID
+	l.exitedRun = deadRun{end: ended.End, because: "its lease has ended as " + string(ended.End)}
 	return nil
 }
 
 // waitOutWindow returns once no request that was sent before the call can still land, or the cell is empty.
-func (l *Lock) waitOutWindow(ctx context.Context) error {
+func (l *Marker) waitOutWindow(ctx context.Context) error {
 	r, err := l.read(ctx, maxCallTime)
 	if err == nil && r.Now.IsZero() {
 		return sleep(ctx, requestWindow)
@@ -93,7 +93,7 @@ func (l *Lock) waitOutWindow(ctx context.Context) error {
 }
 
 // judgeByLease is for format 1, which has no heartbeat.
-func (l *Lock) judgeByLease(ctx context.Context, h leaser.Holder, r snapshot) (deadRun, error) {
+func (l *Marker) judgeByLease(ctx context.Context, h leaser.Holder, r snapshot) (deadRun, error) {
 	if r.meta.Lease == h.Lease.ID {
 		return deadRun{}, errOwnRun(l.address())
 	}

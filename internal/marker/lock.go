@@ -11,8 +11,8 @@ import (
 	"github.com/lockd/lockd/internal/leaser"
 )
 
-// Lock is the marker in one cell, for one run. It is a [leaser.Lock] and an [Entry].
-type Lock struct {
+// Marker takes, inspects or reaps the lock in one cell, for one run. It is a [leaser.Lock] and an [Entry].
+type Marker struct {
 	Cell cell.Cell
 
 	// The other fields carry over from one call of Take to the next.
@@ -28,11 +28,9 @@ type Lock struct {
 	replacedStale bool
 	// deleteInFlight is set once the run has sent a delete that the service may apply to any version.
 	deleteInFlight bool
-	// exited is the ID of a marker whose run the daemon knows to have exited, and how that run ended.
-	exited struct {
-		id  string
-		end deadRun
-	}
+	// exitedID is the ID of a marker whose run the daemon knows to have exited, and exitedRun is how that run ended.
+	exitedID  string
+	exitedRun deadRun
 }
 
 // Target returns the usual way to lock a state by its cell: lockd holds the marker in the tool's place, unless the
@@ -48,15 +46,15 @@ func Target(r driver.Request, c cell.Cell) driver.Target {
 // New returns the lock that is held in the tool's place. Several cells are taken in order, under one ID.
 func New(cells ...cell.Cell) leaser.Lock {
 	if len(cells) == 1 {
-		return &Lock{Cell: cells[0]}
+		return &Marker{Cell: cells[0]}
 	}
 	return multiLock(locksIn(cells))
 }
 
-func locksIn(cells []cell.Cell) []*Lock {
-	locks := make([]*Lock, len(cells))
+func locksIn(cells []cell.Cell) []*Marker {
+	locks := make([]*Marker, len(cells))
 	for i, c := range cells {
-		locks[i] = &Lock{Cell: c}
+		locks[i] = &Marker{Cell: c}
 	}
 	return locks
 }
@@ -65,34 +63,34 @@ func locksIn(cells []cell.Cell) []*Lock {
 const maxCallTime = time.Minute
 
 // read sets the snapshot's local times even when it fails.
-func (l *Lock) read(ctx context.Context, limit time.Duration) (snapshot, error) {
+func (l *Marker) read(ctx context.Context, limit time.Duration) (snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	sent := time.Now()
-	lock, err := l.Cell.Read(ctx)
+	record, err := l.Cell.Read(ctx)
 	if err != nil {
 		return snapshot{sent: sent, answered: time.Now()}, l.failed("reading", err)
 	}
-	r := parse(lock)
+	r := parse(record)
 	r.sent, r.answered = sent, time.Now()
 	return r, nil
 }
 
 // mayIgnoreConditions reports whether the service may ignore some condition, so that late requests must be waited out.
-func (l *Lock) mayIgnoreConditions() bool {
+func (l *Marker) mayIgnoreConditions() bool {
 	described := l.Cell.Describe()
 	return !described.ConditionalSwap || !described.ConditionalDelete
 }
 
 // failed adds the lock's address to an error of its cell, unless that has it already.
-func (l *Lock) failed(doing string, err error) error {
+func (l *Marker) failed(doing string, err error) error {
 	if strings.Contains(err.Error(), l.address()) {
 		return err
 	}
 	return fmt.Errorf("%s %s: %w", doing, l.address(), err)
 }
 
-func (l *Lock) address() string { return l.Cell.Describe().Address }
+func (l *Marker) address() string { return l.Cell.Describe().Address }
 
 func say(h leaser.Holder, format string, args ...any) {
 	if h.Say != nil {

@@ -12,7 +12,7 @@ import (
 
 // multiLock is the locks of a backend that keeps more than one for a state. Other runs may use only one of them, so
 // each is judged, renewed and noted on its own.
-type multiLock []*Lock
+type multiLock []*Marker
 
 // Take holds all or none. The order is Terraform's, so that two runs cannot each hold one.
 func (locks multiLock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error) {

@@ -34,8 +34,8 @@ var mutants = []mutant{
 	{"NoWaitAfterConfirmedExit", "judge.go", "if fresh && ", "if false && "},
 	{
 		"FailedTakeIsSuccess", "take.go",
-		"t.mayHaveWritten || !certain\n\t\tif err != nil {",
-		"t.mayHaveWritten\n\t\tif certain {",
+		"a.mayHaveWritten || !certain\n\t\tif err != nil {",
+		"a.mayHaveWritten\n\t\tif certain {",
 	},
 	{"FailedRenewalIsSuccess", "renew.go", "limit, timeout)\n\tif err != nil {", "limit, timeout)\n\tif false {"},
 	{
@@ -49,11 +49,11 @@ var mutants = []mutant{
 		"if r.kind != free && !r.isOwn(s.holder.ID) || r.kind != free && !heldThroughout(",
 	},
 	{"LateAnswerCounts", "renew.go", "!inTime(receipt.Now, limit)", "false"},
-	{"LateWriteCounts", "rules.go", "inTime(r.Written, later(t.LandBy, r.meta.LandBy))", "true"},
-	{"SuccessorLeavesAtOnce", "take.go", "t.delayDelete(landed.Now)", ""},
+	{"LateWriteCounts", "rules.go", "inTime(r.Written, later(writes.LandBy, r.meta.LandBy))", "true"},
+	{"SuccessorLeavesAtOnce", "take.go", "a.delayDelete(landed.Now)", ""},
 	{"ResumedIsSafe", "session.go", "renewed: now.Add(-h.TTL)", "renewed: now"},
 	{"ResumedDeletesAtOnce", "renew.go", "s.delayDelete(r.Now) //", "//"},
-	{"DeleteNeverExpires", "release.go", "Delete(ctx, r.Lock, until)", "Delete(ctx, r.Lock, time.Time{})"},
+	{"DeleteNeverExpires", "release.go", "Delete(ctx, r.Record, until)", "Delete(ctx, r.Record, time.Time{})"},
 	{"DeleteOutlastsTheTTL", "rules.go", "if fresh.Before(limit) {", "if fresh.IsZero() {"},
 	{
 		"DeleteIsRepeatedAtOnce", "release.go",
@@ -68,7 +68,7 @@ var mutants = []mutant{
 	},
 	{"MissingLockIsARefusal", "renew.go", "cell.ErrRefused) && s.writes.Version != \"\"", "cell.ErrRefused) && false"},
 	{"SafeWhileOneCellIs", "multi.go", "one.SafeUntil.Before(", "one.SafeUntil.After("},
-	{"NoNoteAtTakeOver", "take.go", "noteEnding(ctx, t.holder, t.lock.Cell, *t.replaced)", "nil"},
+	{"NoNoteAtTakeOver", "take.go", "noteEnding(ctx, a.holder, a.lock.Cell, *a.replaced)", "nil"},
 }
 
 // scripted are the mutants that need more coincidences than the simulation finds soon, or a service that it does not
@@ -76,7 +76,7 @@ var mutants = []mutant{
 var scripted = map[mutant]string{
 	{
 		"EarlierAttemptCounts", "rules.go",
-		"return false // an", "return true // an",
+		"had been removed.\n\t\treturn false", "had been removed.\n\t\treturn true",
 	}: "TestCopyOfAnEarlierWriteIsLost",
 	{
 		"AdoptsADoomedMarker", "take.go",
@@ -84,11 +84,11 @@ var scripted = map[mutant]string{
 	}: "TestTakeOutlivesItsOwnDelete",
 	{
 		"NoTestOfConditions", "take.go",
-		"if !t.lock.conditionsTested {", "if false {",
+		"if !a.lock.conditionsTested {", "if false {",
 	}: "TestServiceThatIgnoresConditions",
 	{
 		"WritesBeforeTesting", "take.go",
-		"first && t.lock.conditionsTested &&", "first &&",
+		"first && a.lock.conditionsTested &&", "first &&",
 	}: "TestServiceThatIgnoresConditions",
 }
 

@@ -58,7 +58,7 @@ func TestPolicyThatRefusesTheNoteCostsNoRun(t *testing.T) {
 
 		die(applier(t, "dead").take(s))
 		time.Sleep(2 * ttl)
-		removed, err := (&Lock{Cell: c.to(s)}).Reap(t.Context())
+		removed, err := (&Marker{Cell: c.to(s)}).Reap(t.Context())
 		if !removed || err == nil {
 			t.Errorf("reap reports %v and %v, want the lock removed and word of the note", removed, err)
 		}
@@ -71,7 +71,7 @@ func TestRunIsToldWhenTheNoteCannotBeRead(t *testing.T) {
 		c.setFault(failing(errUnavailable), readingNote)
 		check(t, release(t, c.take(s), leaser.Ending{}))
 		expectText(t, c.output(), "whether the last apply finished is not known")
-		_, err := (&Lock{Cell: c.to(s)}).Inspect(t.Context())
+		_, err := (&Marker{Cell: c.to(s)}).Inspect(t.Context())
 		expectError(t, err, errUnavailable)
 	})
 }
@@ -105,7 +105,7 @@ func TestReapRemovesOnlyADeadMarkerAndKeepsItsNote(t *testing.T) {
 	onEach(t, []quirks{aws, minio, dynamodb, gcs, kubernetes}, func(t *testing.T, s *service) {
 		die(applier(t, "run").take(s))
 		for _, want := range []Verdict{Alive, Dead, ""} {
-			lock := &Lock{Cell: s}
+			lock := &Marker{Cell: s}
 			report, removed := must(lock.Inspect(t.Context()))(t), must(lock.Reap(t.Context()))(t)
 			if report.Verdict != want || removed != (want == Dead) {
 				t.Errorf("got %+v and removed %v, want the verdict %q", report, removed, want)

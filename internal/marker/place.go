@@ -22,7 +22,7 @@ type Place struct {
 	Holding func(name string) string
 }
 
-// Entry is one state's lock and note in a place. [*Lock] is one.
+// Entry is one state's lock and note in a place. [*Marker] is one.
 type Entry interface {
 	// Inspect changes nothing. With an error it still reports what it knows.
 	Inspect(context.Context) (Report, error)

@@ -123,7 +123,7 @@ func (s *session) tryDelete(ctx context.Context, r snapshot, timeout time.Durati
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return s.lock.Cell.Delete(ctx, r.Lock, until)
+	return s.lock.Cell.Delete(ctx, r.Record, until)
 }
 
 func (s *session) errNotRemoved(err error) error {

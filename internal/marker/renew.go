@@ -89,7 +89,7 @@ func (s *session) verify(ctx context.Context, timeout time.Duration) (snapshot, 
 // tool cannot write either, and is stopped gently. But S3 also refuses the read of a missing key to a role that may not
 // list the bucket. The lock is then lost while the tool can still write, so the tool must be killed.
 func (s *session) probeAfterRefusal(ctx context.Context, timeout time.Duration) (snapshot, error) {
-	blind := snapshot{Lock: cell.Lock{Version: s.writes.Version}, sent: time.Now()}
+	blind := snapshot{Record: cell.Record{Version: s.writes.Version}, sent: time.Now()}
 	_, writeErr := s.write(context.WithoutCancel(ctx), blind, time.Time{}, timeout)
 	changed := errors.Is(writeErr, cell.ErrChanged)
 	if writeErr != nil && !changed {

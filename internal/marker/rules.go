@@ -12,8 +12,8 @@ import (
 // soon after the read that it is based on. A longer window suits slower links, and keeps a successor waiting longer.
 const requestWindow = 2 * time.Second
 
-// safeUntil is when the tool must be paused, given when the last renewal that succeeded began. The tenth that is
-// left over covers the pausing itself, and clocks that run at different rates.
+// safeUntil is when the tool must be halted, given when the last renewal that succeeded began. The tenth that is
+// left over covers the halt itself, and clocks that run at different rates.
 func safeUntil(began time.Time, ttl time.Duration) time.Time { return began.Add(ttl / 10 * 9) }
 
 // firstSeen is when a waiter first saw a marker at its current beat. It dates a marker whose service tells no time.
@@ -68,9 +68,11 @@ func Writes(operation string) bool { return operation != lease.OperationPlan && 
 
 // landBy is the latest that a renewal based on r may land, by the service's clock.
 //
-// Where a conditional write creates a missing lock, a late renewal could land after a successor has come and gone, and
-// hide that. But no successor starts before the marker is stale or before r was read, and each keeps its own marker for
-// more than a requestWindow. So until this time the renewal cannot have followed one.
+// Some services, such as MinIO, let a conditional write create a missing lock. A renewal that is delayed could then
+// land after another run has taken the lock over and released it, and its sender would never learn of that run.
+//
+// Two times rule that out, and the later one counts. Nobody takes the lock over until a TTL after its last write. And
+// r still shows the marker, so any takeover comes after r, and holds the lock for more than a requestWindow.
 func landBy(r snapshot) time.Time {
 	if !r.timed() {
 		return time.Time{}
@@ -88,14 +90,16 @@ type writeLog struct {
 }
 
 // heldThroughout reports whether the run's own marker, which r shows, has been in the cell ever since the run took it.
-func heldThroughout(r snapshot, t writeLog, conditionalSwap bool) bool {
+func heldThroughout(r snapshot, writes writeLog, conditionalSwap bool) bool {
 	switch {
-	case r.meta.Beat < t.Beat:
-		return false // an earlier attempt can only have landed in an empty cell
-	case conditionalSwap && r.meta.Beat > t.Beat:
+	case r.meta.Beat < writes.Beat:
+		// This is a delayed copy of an older write. Its condition was out of date, so the service can have accepted it
+		// only by creating a missing lock: the run's marker had been removed.
+		return false
+	case conditionalSwap && r.meta.Beat > writes.Beat:
 		return true
 	}
-	return inTime(r.Written, later(t.LandBy, r.meta.LandBy))
+	return inTime(r.Written, later(writes.LandBy, r.meta.LandBy))
 }
 
 // inTime takes a zero limit for none.

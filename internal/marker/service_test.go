@@ -57,7 +57,7 @@ type service struct {
 	changed func(from, to string)
 
 	mu      sync.Mutex
-	lock    cell.Lock
+	lock    cell.Record
 	holder  string
 	updated time.Time
 	updates int
@@ -86,11 +86,11 @@ func (s *service) Describe() cell.Description {
 	}
 }
 
-func (s *service) Read(context.Context) (cell.Lock, error) {
+func (s *service) Read(context.Context) (cell.Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lock.Version == "" && s.hidesMissing {
-		return cell.Lock{}, cell.ErrRefused
+		return cell.Record{}, cell.ErrRefused
 	}
 	found := s.lock
 	found.Now = s.date()
@@ -121,12 +121,13 @@ func (s *service) put(content cell.Content) {
 		content.Meta = s.lock.Meta
 	}
 	s.updated = time.Now()
-	s.lock = cell.Lock{Content: content, Version: cell.Version(fmt.Sprintf("%.8x", sha256.Sum256(cell.Join(content))))}
+	version := cell.Version(fmt.Sprintf("%.8x", sha256.Sum256(cell.Join(content))))
+	s.lock = cell.Record{Content: content, Version: version}
 	if !s.timeless {
 		s.lock.Written = s.date()
 	}
 	s.touch()
-	s.passTo(parse(cell.Lock{Version: "any", Content: cell.Content{Info: content.Info}}).info.ID)
+	s.passTo(parse(cell.Record{Version: "any", Content: cell.Content{Info: content.Info}}).info.ID)
 }
 
 func (s *service) passTo(id string) {
@@ -144,7 +145,7 @@ func (s *service) touch() {
 	}
 }
 
-func (s *service) Delete(_ context.Context, found cell.Lock, until time.Time) error {
+func (s *service) Delete(_ context.Context, found cell.Record, until time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -159,7 +160,7 @@ func (s *service) Delete(_ context.Context, found cell.Lock, until time.Time) er
 
 func (s *service) empty() {
 	left := s.lock.Meta
-	s.lock = cell.Lock{}
+	s.lock = cell.Record{}
 	if s.oneObject {
 		s.lock.Meta = left
 	}
@@ -243,8 +244,8 @@ func over[T any](ctx context.Context, l link, c call, request func() (T, error))
 	return <-answer, nil
 }
 
-func (l link) Read(ctx context.Context) (cell.Lock, error) {
-	return over(ctx, l, read, func() (cell.Lock, error) { return l.service.Read(ctx) })
+func (l link) Read(ctx context.Context) (cell.Record, error) {
+	return over(ctx, l, read, func() (cell.Record, error) { return l.service.Read(ctx) })
 }
 
 func (l link) Swap(ctx context.Context, old cell.Version, content cell.Content) (cell.Receipt, error) {
@@ -255,7 +256,7 @@ func (l link) Swap(ctx context.Context, old cell.Version, content cell.Content) 
 	return over(ctx, l, c, func() (cell.Receipt, error) { return l.service.Swap(ctx, old, content) })
 }
 
-func (l link) Delete(ctx context.Context, found cell.Lock, until time.Time) error {
+func (l link) Delete(ctx context.Context, found cell.Record, until time.Time) error {
 	return l.transmit(ctx, remove, func() error { return l.service.Delete(ctx, found, until) })
 }
 

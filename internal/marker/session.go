@@ -13,7 +13,7 @@ import (
 
 // session is a marker that this run holds.
 type session struct {
-	lock     *Lock
+	lock     *Marker
 	holder   leaser.Holder
 	created  time.Time
 	noteRead noteResult
@@ -50,15 +50,15 @@ func (a writeAttempt) is(r snapshot) bool {
 	return r.isOwn(a.meta.ID) && r.meta.Beat == a.meta.Beat && r.meta.Stamp.Equal(a.meta.Stamp)
 }
 
-func (l *Lock) newSession(h leaser.Holder) *session {
+func (l *Marker) newSession(h leaser.Holder) *session {
 	now := time.Now()
 	return &session{lock: l, holder: h, created: now, renewed: now.Add(-h.TTL), stopped: make(chan struct{})}
 }
 
 // Resume implements [leaser.Lock].
-func (l *Lock) Resume(h leaser.Holder, saved []byte) leaser.Session { return l.resume(h, saved) }
+func (l *Marker) Resume(h leaser.Holder, saved []byte) leaser.Session { return l.resume(h, saved) }
 
-func (l *Lock) resume(h leaser.Holder, saved []byte) *session {
+func (l *Marker) resume(h leaser.Holder, saved []byte) *session {
 	s := l.newSession(h)
 	_ = json.Unmarshal(saved, &s.writes) // without it, the marker's ID and its own LandBy decide
 	s.resumed, s.mayBeNoted = true, true
@@ -110,7 +110,7 @@ func (s *session) age() time.Duration {
 }
 
 // callTimeout is how long to wait for an answer. It starts short enough to leave time for another try before the tool
-// must be paused, and grows with the failures in case the service is only slow.
+// must be halted, and grows with the failures in case the service is only slow.
 func (s *session) callTimeout(failures int) time.Duration {
 	first := min(max(s.holder.TTL/6, 2*time.Second), 10*time.Second)
 	return first * time.Duration(1+min(failures, 3))

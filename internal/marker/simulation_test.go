@@ -181,7 +181,7 @@ func (w *world) act(random *rand.Rand, id string, visits bool) {
 	case !visits && kind < 2:
 		r.plainTerraform()
 	case visits, kind == 2:
-		_, _ = (&Lock{Cell: r.cells()[0]}).Reap(context.Background()) // it is judged by what it removes
+		_, _ = (&Marker{Cell: r.cells()[0]}).Reap(context.Background()) // it is judged by what it removes
 	default:
 		r.underLockd()
 	}

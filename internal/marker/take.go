@@ -21,7 +21,7 @@ const (
 )
 
 // Take implements [leaser.Lock].
-func (l *Lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error) {
+func (l *Marker) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error) {
 	s, err := l.take(ctx, h)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func (l *Lock) Take(ctx context.Context, h leaser.Holder) (leaser.Session, error
 	return s, nil
 }
 
-func (l *Lock) take(ctx context.Context, h leaser.Holder) (*session, error) {
+func (l *Marker) take(ctx context.Context, h leaser.Holder) (*session, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// The note is read while the marker is written, so that it costs no round trip of its own.
@@ -37,25 +37,25 @@ func (l *Lock) take(ctx context.Context, h leaser.Holder) (*session, error) {
 	if !l.contended {
 		awaitNote = startReadNote(ctx, l.Cell)
 	}
-	t, err := l.acquire(ctx, h)
+	a, err := l.acquire(ctx, h)
 	switch {
 	case err != nil:
 		return nil, err
-	case t.noted != nil:
-		t.noteRead.note = noteOf(*t.noted)
+	case a.noted != nil:
+		a.noteRead.note = noteOf(*a.noted)
 	case l.contended:
 		// The last holder may have left a note since the first read.
 		awaitNote = startReadNote(ctx, l.Cell)
-		t.noteRead = awaitNote(noteTimeout)
+		a.noteRead = awaitNote(noteTimeout)
 	default:
-		t.noteRead = awaitNote(noteTimeout)
+		a.noteRead = awaitNote(noteTimeout)
 	}
-	t.noteRead.warnIfUnread(h)
-	return t.session, nil
+	a.noteRead.warnIfUnread(h)
+	return a.session, nil
 }
 
 // acquire writes the run's marker and starts its renewals.
-func (l *Lock) acquire(ctx context.Context, h leaser.Holder) (*acquisition, error) {
+func (l *Marker) acquire(ctx context.Context, h leaser.Holder) (*acquisition, error) {
 	if h.ID == "" || h.TTL <= 0 || h.TTL > lease.MaxTTL {
 		return nil, fmt.Errorf("a run needs an ID, and a TTL of at most %s", describe.Span(lease.MaxTTL))
 	}
@@ -65,16 +65,16 @@ func (l *Lock) acquire(ctx context.Context, h leaser.Holder) (*acquisition, erro
 		cached = hasCachedPass(described.Server)
 	}
 	l.conditionsTested = l.conditionsTested || described.ConditionalSwap || cached
-	t := &acquisition{session: l.newSession(h)}
-	err := t.run(ctx)
+	a := &acquisition{session: l.newSession(h)}
+	err := a.run(ctx)
 	if isUnsupported(err) {
 		err = &leaser.Unsupported{Reason: err.Error()}
 	}
 	if err != nil {
-		return nil, t.undo(ctx, err)
+		return nil, a.undo(ctx, err)
 	}
-	t.start(cached)
-	return t, nil
+	a.start(cached)
+	return a, nil
 }
 
 // acquisition is one call of Take.
@@ -90,33 +90,33 @@ type acquisition struct {
 var errTooSlow = errors.New("the service answers too slowly for the run's TTL; raise --ttl")
 
 // run reads, judges and writes, and starts again if the lock changes meanwhile or the write fails.
-func (t *acquisition) run(ctx context.Context) (err error) {
+func (a *acquisition) run(ctx context.Context) (err error) {
 	for attempt := range maxAttempts {
 		var r snapshot
-		r, err = t.readIfNeeded(ctx, attempt == 0)
+		r, err = a.readIfNeeded(ctx, attempt == 0)
 		// S3 refuses the read of a missing key to a role that may not list the bucket, so try the write all the same.
 		refused := errors.Is(err, cell.ErrRefused)
 		if err != nil && !refused {
 			return err
 		}
 		readErr := err
-		err = t.checkReplaceable(ctx, r)
+		err = a.prepareToReplace(ctx, r)
 		if err != nil {
 			return err
 		}
-		err = t.writeMarker(ctx, r)
+		err = a.writeMarker(ctx, r)
 		switch {
 		case err == nil:
-			if t.replaced != nil {
-				say(t.holder, "replaced the lock that %s left in %s, as %s",
-					describe.Holder(t.replaced.Lease), t.lock.address(), t.replaced.Detail)
+			if a.replaced != nil {
+				say(a.holder, "replaced the lock that %s left in %s, as %s",
+					describe.Holder(a.replaced.Lease), a.lock.address(), a.replaced.Detail)
 			}
 			return nil
 		case isUnsupported(err), errors.Is(err, cell.ErrRefused):
 			return err
 		case errors.Is(err, cell.ErrChanged):
-			t.lock.contended = true
-			err = cmp.Or[error](readErr, busyChanging(t.lock.address()))
+			a.lock.contended = true
+			err = cmp.Or[error](readErr, busyChanging(a.lock.address()))
 		case attempt > 0:
 			_ = sleep(ctx, backoff(attempt)) // if the context has ended, the next call says so
 		}
@@ -126,45 +126,45 @@ func (t *acquisition) run(ctx context.Context) (err error) {
 
 // readIfNeeded skips the read, and reports a free cell, if that is likely and the service is known to refuse the write
 // otherwise.
-func (t *acquisition) readIfNeeded(ctx context.Context, first bool) (snapshot, error) {
-	if first && t.lock.conditionsTested && !t.lock.contended {
+func (a *acquisition) readIfNeeded(ctx context.Context, first bool) (snapshot, error) {
+	if first && a.lock.conditionsTested && !a.lock.contended {
 		return snapshot{sent: time.Now()}, nil
 	}
-	r, err := t.lock.read(ctx, maxCallTime)
+	r, err := a.lock.read(ctx, maxCallTime)
 	if err == nil {
-		t.mayHaveWritten = r.isOwn(t.holder.ID)
+		a.mayHaveWritten = r.isOwn(a.holder.ID)
 	}
 	return r, err
 }
 
-// checkReplaceable returns nil if what r found may be written over. If that is a dead run's marker, it writes the note
+// prepareToReplace returns nil if what r found may be written over. If that is a dead run's marker, it writes the note
 // of that run's unclean ending.
-func (t *acquisition) checkReplaceable(ctx context.Context, r snapshot) error {
+func (a *acquisition) prepareToReplace(ctx context.Context, r snapshot) error {
 	if r.kind == free {
-		t.replaced = nil
+		a.replaced = nil
 		return nil
 	}
-	if r.isOwn(t.holder.ID) {
-		return t.lock.waitOutOwnDelete(ctx)
+	if r.isOwn(a.holder.ID) {
+		return a.lock.waitOutOwnDelete(ctx)
 	}
-	t.lock.contended = true
-	dead, err := t.lock.judge(ctx, t.holder, r)
+	a.lock.contended = true
+	dead, err := a.lock.judge(ctx, a.holder, r)
 	if err != nil {
 		return err
 	}
-	t.lock.replacedStale = t.lock.replacedStale || dead.stale
-	t.replaced = new(dead.ending(t.lock.Cell.Describe().Name, r))
-	if needsNote(*t.replaced) && (t.noted == nil || t.noted.ID != t.replaced.ID) {
+	a.lock.replacedStale = a.lock.replacedStale || dead.stale
+	a.replaced = new(dead.ending(a.lock.Cell.Describe().Name, r))
+	if needsNote(*a.replaced) && (a.noted == nil || a.noted.ID != a.replaced.ID) {
 		// The note goes first: once the marker is replaced, nothing else remembers the dead run.
-		t.noteErr = noteEnding(ctx, t.holder, t.lock.Cell, *t.replaced)
-		t.noted = t.replaced
+		a.noteErr = noteEnding(ctx, a.holder, a.lock.Cell, *a.replaced)
+		a.noted = a.replaced
 	}
 	return nil
 }
 
 // waitOutOwnDelete waits until a delete that an earlier Take sent can no longer land. It could otherwise remove the
 // marker once the run counts on it again.
-func (l *Lock) waitOutOwnDelete(ctx context.Context) error {
+func (l *Marker) waitOutOwnDelete(ctx context.Context) error {
 	if !l.deleteInFlight {
 		return nil
 	}
@@ -174,50 +174,50 @@ func (l *Lock) waitOutOwnDelete(ctx context.Context) error {
 }
 
 // writeMarker writes the run's marker over what r found, unless r shows that the last write has landed after all.
-func (t *acquisition) writeMarker(ctx context.Context, r snapshot) error {
+func (a *acquisition) writeMarker(ctx context.Context, r snapshot) error {
 	landed := cell.Receipt{Version: r.Version, Now: r.Now}
-	if !t.last.is(r) || time.Since(t.last.began) > t.holder.TTL/2 {
+	if !a.last.is(r) || time.Since(a.last.began) > a.holder.TTL/2 {
 		var err error
-		landed, err = t.write(ctx, r, time.Time{}, t.callTimeout(2))
+		landed, err = a.write(ctx, r, time.Time{}, a.callTimeout(2))
 		certain := errors.Is(err, cell.ErrRefused) || errors.Is(err, cell.ErrUnsupported)
-		t.mayHaveWritten = t.mayHaveWritten || !certain
+		a.mayHaveWritten = a.mayHaveWritten || !certain
 		if err != nil {
 			return err
 		}
 	}
-	t.confirm(landed)
-	if t.lock.replacedStale {
-		t.delayDelete(landed.Now)
+	a.confirm(landed)
+	if a.lock.replacedStale {
+		a.delayDelete(landed.Now)
 	}
-	if !t.lock.conditionsTested {
-		err := t.test(ctx)
+	if !a.lock.conditionsTested {
+		err := a.test(ctx)
 		if err != nil {
 			return err
 		}
-		t.lock.conditionsTested = true
-		cachePass(t.lock.Cell.Describe().Server)
+		a.lock.conditionsTested = true
+		cachePass(a.lock.Cell.Describe().Server)
 	}
-	if !t.safe() {
-		return fmt.Errorf("taking %s: %w", t.lock.address(), errTooSlow)
+	if !a.safe() {
+		return fmt.Errorf("taking %s: %w", a.lock.address(), errTooSlow)
 	}
 	return nil
 }
 
 // undo removes the marker that a failed Take may have written, and returns what Take is to return.
-func (t *acquisition) undo(ctx context.Context, failure error) error {
-	if !t.mayHaveWritten {
+func (a *acquisition) undo(ctx context.Context, failure error) error {
+	if !a.mayHaveWritten {
 		return failure
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
-	r, err := t.lock.read(ctx, t.callTimeout(2))
-	if err != nil || !r.isOwn(t.holder.ID) {
+	r, err := a.lock.read(ctx, a.callTimeout(2))
+	if err != nil || !r.isOwn(a.holder.ID) {
 		return failure
 	}
-	if t.lock.replacedStale {
-		t.delayDelete(r.Now)
+	if a.lock.replacedStale {
+		a.delayDelete(r.Now)
 	}
-	err = t.remove(ctx, r)
+	err = a.remove(ctx, r)
 	if err != nil {
 		// Whatever the failure was, the tool's own locking would now meet this marker.
 		return fmt.Errorf("%s; %w", failure.Error(), err)

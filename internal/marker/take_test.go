@@ -100,7 +100,7 @@ func TestOthersLocksAreNeverTouched(t *testing.T) {
 				if strings.Contains(err.Error(), "\x1b") {
 					t.Errorf("%q would command a terminal", err)
 				}
-				lock := &Lock{Cell: s}
+				lock := &Marker{Cell: s}
 				verdict, removed := must(lock.Inspect(t.Context()))(t).Verdict, must(lock.Reap(t.Context()))(t)
 				if verdict != Unknown || removed || s.updates != 1 || s.lock.Version == "" {
 					t.Errorf("got the verdict %s, removed %v, and %d writes", verdict, removed, s.updates-1)

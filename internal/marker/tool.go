@@ -17,7 +17,7 @@ import (
 func ForTool(cells ...cell.Cell) leaser.Lock { return &toolLock{locksIn(cells), Child.Owns} }
 
 type toolLock struct {
-	locks []*Lock
+	locks []*Marker
 	owns  func(Child, Info) bool
 }
 
@@ -49,7 +49,7 @@ func (t *toolLock) Resume(h leaser.Holder, saved []byte) leaser.Session {
 	return s
 }
 
-// toolSession holds nothing, so it never needs the command paused.
+// toolSession holds nothing, so it never needs the command halted.
 type toolSession struct {
 	*toolLock
 	holder leaser.Holder
@@ -100,7 +100,7 @@ func (s *toolSession) Release(ctx context.Context, ending leaser.Ending) error {
 }
 
 // removeChildLock deletes the lock that the child left, if it left one.
-func (s *toolSession) removeChildLock(ctx context.Context, l *Lock, child Child, gone time.Time) error {
+func (s *toolSession) removeChildLock(ctx context.Context, l *Marker, child Child, gone time.Time) error {
 	for failures := 0; ; failures++ {
 		r, err := l.read(ctx, maxCallTime)
 		if errors.Is(err, cell.ErrRefused) {
@@ -112,7 +112,7 @@ func (s *toolSession) removeChildLock(ctx context.Context, l *Lock, child Child,
 				s.warnIfInDoubt(l, r, child, gone)
 				return nil
 			}
-			err = l.Cell.Delete(ctx, r.Lock, deleteBy(r))
+			err = l.Cell.Delete(ctx, r.Record, deleteBy(r))
 			pause = requestWindow + cell.Resolution // a delete that is only late must expire before the next is sent
 		}
 		if err == nil {
@@ -127,7 +127,7 @@ func (s *toolSession) removeChildLock(ctx context.Context, l *Lock, child Child,
 }
 
 // warnIfInDoubt tells the user of a lock that may be the child's, and is left alone because that is not certain.
-func (s *toolSession) warnIfInDoubt(l *Lock, r snapshot, child Child, gone time.Time) {
+func (s *toolSession) warnIfInDoubt(l *Marker, r snapshot, child Child, gone time.Time) {
 	if r.kind == foreign && child.fits(r.info, terraformWho(), gone) {
 		why := "the command may have left it, but another Terraform of this user runs on this machine"
 		say(s.holder, "%s", busyUnknown(l.address(), r, why).Message)

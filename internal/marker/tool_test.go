@@ -14,7 +14,7 @@ import (
 // forTool lets the test say whether another Terraform runs, as some may on this machine.
 func forTool(c *client, s *service, alone bool) leaser.Lock {
 	owns := func(child Child, lock Info) bool { return alone && child.fits(lock, terraformWho(), time.Now()) }
-	return &toolLock{[]*Lock{{Cell: c.to(s)}}, owns}
+	return &toolLock{[]*Marker{{Cell: c.to(s)}}, owns}
 }
 
 func TestToolFindsTheCellEmptyOnceAMarkerIsDead(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 // message is what the front and the keeper tell each other. One field is set.
 type message struct {
-	// From the front. It answers each Progress with Heard.
+	// From the front. It answers each Progress with Ack.
 	Start  *startMessage  `json:",omitempty"`
 	Signal syscall.Signal `json:",omitempty"`
 	Ack    bool           `json:",omitempty"`

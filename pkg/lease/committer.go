@@ -38,9 +38,9 @@ type committer struct {
 // A step runs again after a conflict and after a commit of unknown outcome, so it must detect its own earlier work.
 type step func(*snapshot) (answer error)
 
-// updateFromCache is [committer.update] for a call that usually changes the record. It first tries the step on the
-// cached record, which saves all reads if that is still current.
-func (c *committer) updateFromCache(ctx context.Context, name string, apply step) error {
+// updateCacheFirst is [committer.update] for a call that usually changes the record. It first tries the step on the
+// cached record, which saves all reads if that is still current. Otherwise it falls back to reading the store.
+func (c *committer) updateCacheFirst(ctx context.Context, name string, apply step) error {
 	return c.withNameLock(ctx, name, func() error {
 		s := c.reader.fromCache(name)
 		if s == nil {
@@ -100,16 +100,17 @@ func (c *committer) updateFromStore(ctx context.Context, name string, apply step
 			unconfirmed.change = change{record: unconfirmed.record}
 		}
 
-		// Reaping gets commits of its own, so that the step always has a whole commit's room.
-		reaped := s.reap(s.signsOfLife())
+		// A store limits the size of one commit. Expiries are committed by themselves, and the step runs in a later
+		// round, so that the two together cannot exceed that limit.
+		expired := s.applyExpiries(s.signsOfLife())
 		var answer error
-		if !reaped {
+		if !expired {
 			answer = apply(s)
 		}
 
 		err = c.commit(ctx, s)
 		switch {
-		case err == nil && reaped:
+		case err == nil && expired:
 			continue
 		case err == nil:
 			return answer
@@ -247,20 +248,20 @@ func (c *committer) read(ctx context.Context, name string) (*snapshot, error) {
 	return c.withoutDead(ctx, s)
 }
 
-// withoutDead returns s if it needs no reaping. Otherwise it commits the reaping, and returns a new snapshot.
+// withoutDead returns s if nothing in it has expired. Otherwise it commits the expiries, and returns a new snapshot.
 func (c *committer) withoutDead(ctx context.Context, s *snapshot) (*snapshot, error) {
-	needsReaping := s.reap(s.signsOfLife())
-	if !needsReaping {
+	needsExpiry := s.applyExpiries(s.signsOfLife())
+	if !needsExpiry {
 		return s, nil
 	}
-	err := c.update(ctx, s.name, func(reaped *snapshot) error {
-		s = reaped
+	err := c.update(ctx, s.name, func(current *snapshot) error {
+		s = current
 		return nil
 	})
 	return s, err
 }
 
-// sweep reaps a name's record and does nothing else.
+// sweep commits what has expired in a name's record, and does nothing else.
 func (c *committer) sweep(ctx context.Context, name string) error {
 	return c.update(ctx, name, func(*snapshot) error { return nil })
 }

@@ -95,7 +95,7 @@ func (q *queries) uncleanLocks(ctx context.Context, prefix string, page Page) (L
 	return Locks{Locks: statuses, Next: next}, err
 }
 
-// statuses reaps some listed records, and returns the statuses of those that are still wanted after that.
+// statuses commits what has expired in some listed records, and returns the statuses of those still wanted after that.
 func (q *queries) statuses(ctx context.Context, records []backend.Item, wanted func(*snapshot) bool) ([]Status, error) {
 	snapshots, err := q.reader.loadListed(ctx, records)
 	if err != nil {

@@ -63,7 +63,7 @@ func (q *queue) acquire(ctx context.Context, name string, t terms, secret string
 	a.callerGone = ctx.Done()
 
 	if a.wait == 0 {
-		err = q.committer.updateFromCache(ctx, name, func(s *snapshot) error { return q.tryAcquire(ctx, s, a) })
+		err = q.committer.updateCacheFirst(ctx, name, func(s *snapshot) error { return q.tryAcquire(ctx, s, a) })
 	} else {
 		err = q.waitForGrant(ctx, name, a)
 	}
@@ -82,7 +82,8 @@ func (q *queue) acquire(ctx context.Context, name string, t terms, secret string
 // refused or cancelled.
 func (q *queue) waitForGrant(ctx context.Context, name string, a *acquisition) error {
 	// Subscribing comes before the first try, so that no change falls between a try and the wait for the next.
-	// Until that try has read the record, no revision is new: the try commits, so it cannot miss an earlier change.
+	// triedRevision is the revision that the last try saw, and only a later one is worth another try. It starts at the
+	// maximum, so that earlier changes are ignored: the first try ends in a commit, which fails if it has missed one.
 	var triedRevision atomic.Uint64
 	triedRevision.Store(math.MaxUint64)
 	worthTrying := func(r *record, position int) bool {
@@ -111,7 +112,7 @@ func (q *queue) waitForGrant(ctx context.Context, name string, a *acquisition) e
 			a.grant, a.alreadyHeld = *handedOver, false
 			return nil
 		}
-		err := q.committer.updateFromCache(ctx, name, try)
+		err := q.committer.updateCacheFirst(ctx, name, try)
 		_, refused := errors.AsType[*HeldError](err)
 		if err == nil || refused {
 			return err
@@ -231,7 +232,7 @@ func (q *queue) leaveQueue(ctx context.Context, name string, a *acquisition) {
 // release implements [Manager.Release].
 func (q *queue) release(ctx context.Context, name string, secret secretHash, o Outcome) (ended *Ended, err error) {
 	q.subscribers.withdraw(name, secret)
-	err = q.committer.updateFromCache(ctx, name, func(s *snapshot) error {
+	err = q.committer.updateCacheFirst(ctx, name, func(s *snapshot) error {
 		h := s.holderOf(secret)
 		if h != nil {
 			s.release(h, o)

@@ -46,7 +46,7 @@ type snapshot struct {
 }
 
 // fromCache returns the record as it was last seen, without any call to the store. It returns nil if the record is
-// not cached, has never had a grant, or needs reaping.
+// not cached, has never had a grant, or has something to expire.
 //
 // It assumes that no pulse has lapsed. That is safe, because nobody acts on a lapse without changing the record,
 // and then a commit of this snapshot fails.
@@ -58,8 +58,8 @@ func (r *reader) fromCache(name string) *snapshot {
 	s := r.newSnapshot(name, base, r.freezes.cached())
 	signs := s.signsOfLife()
 	signs.assumePulses = true
-	reaped := s.reap(signs)
-	if reaped {
+	expired := s.applyExpiries(signs)
+	if expired {
 		return nil
 	}
 	return s

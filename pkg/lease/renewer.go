@@ -56,7 +56,7 @@ func (r *renewer) renewRecord(ctx context.Context, name string, secret secretHas
 		}
 		s.extendUnwatched(h)
 		if h.Witness != WitnessNone {
-			// The holder was not reaped, so the store still shows a pulse. Either the store has yet to delete the
+			// The holder has not expired, so the store still shows a pulse. Either the store has yet to delete the
 			// lapsed one, or a daemon that watches the process has created another.
 			err := r.renewPulse(ctx, name, h)
 			if errors.Is(err, backend.ErrLapsed) {

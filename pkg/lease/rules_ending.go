@@ -224,16 +224,16 @@ func (s signsOfLife) daemonAlive(id string) bool {
 	return id == s.ownDaemonID || s.hasPulse(storekey.DaemonPulse(id))
 }
 
-// reap removes dead holders and waiters, and applies the deadlines that have come. It reports whether it changed
-// anything. It does no more than fits into one commit, so repeat it until it reports false.
-func (c *change) reap(signs signsOfLife) (changed bool) {
+// applyExpiries removes dead holders and waiters, and applies the deadlines that have come. It reports whether it
+// changed anything. It does no more than fits into one commit, so repeat it until it reports false.
+func (c *change) applyExpiries(signs signsOfLife) (changed bool) {
 	for i := len(c.Holders) - 1; i >= 0; i-- {
 		commitIsFull := len(c.ended) >= endingsPerCommit || len(c.newPulses) > 0
 		if commitIsFull {
 			break
 		}
-		reaped := c.reapHolder(&c.Holders[i], signs)
-		changed = changed || reaped
+		expired := c.applyExpiriesOf(&c.Holders[i], signs)
+		changed = changed || expired
 	}
 	before := len(c.Queue)
 	c.Queue = slices.DeleteFunc(c.Queue, func(w waiter) bool {
@@ -242,7 +242,7 @@ func (c *change) reap(signs signsOfLife) (changed bool) {
 	return changed || len(c.Queue) < before
 }
 
-func (c *change) reapHolder(h *holder, signs signsOfLife) (changed bool) {
+func (c *change) applyExpiriesOf(h *holder, signs signsOfLife) (changed bool) {
 	process := signs.process(h.Process)
 	switch {
 	case process == Dead && (reached(h.Deadline, c.now) || h.timedOut()):

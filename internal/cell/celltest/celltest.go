@@ -80,7 +80,7 @@ func (s subject) must(err error) {
 	}
 }
 
-func (s subject) read() cell.Lock {
+func (s subject) read() cell.Record {
 	s.Helper()
 	found, err := s.cell.Read(s.Context())
 	s.must(err)
@@ -330,7 +330,7 @@ func markerIsRenewedAndReleased(s subject) {
 	})
 	s.must(session.Release(s.Context(), leaser.Ending{Unclean: true, End: lease.EndCrashed}))
 	s.isEmpty()
-	report, err := (&marker.Lock{Cell: s.cell}).Inspect(s.Context())
+	report, err := (&marker.Marker{Cell: s.cell}).Inspect(s.Context())
 	s.must(err)
 	if report.Unclean == nil || report.Unclean.ID != holder.ID {
 		s.Errorf("got the unclean ending %+v, want that of %s", report.Unclean, holder.ID)

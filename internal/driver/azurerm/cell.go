@@ -28,15 +28,16 @@ func (f *lockFile) Describe() cell.Description {
 	}
 }
 
-func (f *lockFile) Read(ctx context.Context) (cell.Lock, error) {
+func (f *lockFile) Read(ctx context.Context) (cell.Record, error) {
 	reply, err := f.container.do(ctx, request{method: http.MethodGet, blob: f.lock})
 	if blobIsMissing(reply) {
-		return cell.Lock{Now: reply.Now}, nil
+		return cell.Record{Now: reply.Now}, nil
 	}
 	if err != nil {
-		return cell.Lock{}, err
+		return cell.Record{}, err
 	}
-	found := cell.Lock{Version: cell.Version(reply.Header.Get("Etag")), Content: cell.Split(reply.Body), Now: reply.Now}
+	version := cell.Version(reply.Header.Get("Etag"))
+	found := cell.Record{Version: version, Content: cell.Split(reply.Body), Now: reply.Now}
 	found.Written, _ = http.ParseTime(reply.Header.Get("Last-Modified")) // zero stands for unknown
 	return found, nil
 }
@@ -55,7 +56,7 @@ func (f *lockFile) put(ctx context.Context, blob string, header http.Header, bod
 	return f.container.do(ctx, request{method: http.MethodPut, blob: blob, header: header, body: body})
 }
 
-func (f *lockFile) Delete(ctx context.Context, found cell.Lock, _ time.Time) error {
+func (f *lockFile) Delete(ctx context.Context, found cell.Record, _ time.Time) error {
 	reply, err := f.container.do(ctx, request{method: http.MethodDelete, blob: f.lock, header: onlyAt(found.Version)})
 	switch {
 	case blobIsMissing(reply):

@@ -69,9 +69,9 @@ func (c toyCell) Describe() cell.Description {
 	}
 }
 
-func (c toyCell) Read(context.Context) (found cell.Lock, err error) {
+func (c toyCell) Read(context.Context) (found cell.Record, err error) {
 	now, err := c.service.call(c.key, func(o *toyObject) error {
-		found = cell.Lock{Version: o.version, Content: cell.Split(o.lock), Written: o.written}
+		found = cell.Record{Version: o.version, Content: cell.Split(o.lock), Written: o.written}
 		return nil
 	})
 	found.Now = now
@@ -92,7 +92,7 @@ func (c toyCell) Swap(_ context.Context, old cell.Version, content cell.Content)
 	return cell.Receipt{Version: version, Now: now}, err
 }
 
-func (c toyCell) Delete(_ context.Context, found cell.Lock, _ time.Time) error {
+func (c toyCell) Delete(_ context.Context, found cell.Record, _ time.Time) error {
 	_, err := c.service.call(c.key, func(o *toyObject) error {
 		if o.version != "" && o.version != found.Version {
 			return cell.ErrChanged
@@ -141,7 +141,7 @@ func (s *toyService) list(_ context.Context, prefix string, looked func(int)) it
 			if !strings.HasPrefix(key, prefix) {
 				continue
 			}
-			more := yield(&marker.Lock{Cell: toyCell{s, key}}, nil)
+			more := yield(&marker.Marker{Cell: toyCell{s, key}}, nil)
 			if !more {
 				return
 			}

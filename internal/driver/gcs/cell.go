@@ -32,24 +32,24 @@ func (f *lockFile) Describe() cell.Description {
 	}
 }
 
-func (f *lockFile) Read(ctx context.Context) (cell.Lock, error) {
+func (f *lockFile) Read(ctx context.Context) (cell.Record, error) {
 	for range maxReads {
 		found, now, err := f.bucket.stat(ctx, f.lock)
 		if err != nil || found.Generation == "" {
-			return cell.Lock{Now: now}, err
+			return cell.Record{Now: now}, err
 		}
 		body, err := f.bucket.download(ctx, f.lock, url.Values{"generation": {found.Generation}})
 		if err != nil {
-			return cell.Lock{}, err
+			return cell.Record{}, err
 		}
 		if body != nil {
-			return cell.Lock{
+			return cell.Record{
 				Version: cell.Version(found.Generation), Content: cell.Split(body), UnlockID: found.Generation,
 				Written: found.TimeCreated.Truncate(cell.Resolution), Now: now,
 			}, nil
 		}
 	}
-	return cell.Lock{}, errors.New("the lock changes faster than it can be read")
+	return cell.Record{}, errors.New("the lock changes faster than it can be read")
 }
 
 func (f *lockFile) Swap(ctx context.Context, old cell.Version, content cell.Content) (cell.Receipt, error) {
@@ -58,7 +58,7 @@ func (f *lockFile) Swap(ctx context.Context, old cell.Version, content cell.Cont
 	return cell.Receipt{Version: cell.Version(written.Generation), Now: now}, err
 }
 
-func (f *lockFile) Delete(ctx context.Context, found cell.Lock, _ time.Time) error {
+func (f *lockFile) Delete(ctx context.Context, found cell.Record, _ time.Time) error {
 	return f.bucket.delete(ctx, f.lock, url.Values{"ifGenerationMatch": {cmp.Or(string(found.Version), absent)}})
 }
 

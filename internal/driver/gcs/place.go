@@ -47,7 +47,7 @@ func list(ctx context.Context, where string, looked func(int)) iter.Seq2[marker.
 					continue
 				}
 				seen[stem] = true
-				if !yield(&marker.Lock{Cell: bucket.cellOf(stem)}, nil) {
+				if !yield(&marker.Marker{Cell: bucket.cellOf(stem)}, nil) {
 					return
 				}
 			}

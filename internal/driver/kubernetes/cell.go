@@ -95,12 +95,12 @@ func (c *leaseCell) cachedOrGet(ctx context.Context, version cell.Version) (leas
 	return l.clone(), err
 }
 
-func (c *leaseCell) Read(ctx context.Context) (cell.Lock, error) {
+func (c *leaseCell) Read(ctx context.Context) (cell.Record, error) {
 	l, now, err := c.get(ctx)
 	if err != nil || l.Spec.Holder == nil {
-		return cell.Lock{Now: now}, err
+		return cell.Record{Now: now}, err
 	}
-	found := cell.Lock{Version: versionOf(l), Now: now}
+	found := cell.Record{Version: versionOf(l), Now: now}
 	found.Info, found.Meta = l.annotation(infoAnnotation), l.annotation(metaAnnotation)
 	if idIn(found.Info) != *l.Spec.Holder {
 		// Someone has put another holder into the Lease, so lockd's part no longer describes it.
@@ -129,7 +129,7 @@ func (c *leaseCell) Swap(ctx context.Context, old cell.Version, content cell.Con
 	return c.put(ctx, l)
 }
 
-func (c *leaseCell) Delete(ctx context.Context, found cell.Lock, _ time.Time) error {
+func (c *leaseCell) Delete(ctx context.Context, found cell.Record, _ time.Time) error {
 	l, err := c.cachedOrGet(ctx, found.Version)
 	switch {
 	case err != nil, l.Spec.Holder == nil:

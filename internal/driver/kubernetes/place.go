@@ -71,7 +71,7 @@ func list(ctx context.Context, where string, looked func(int)) iter.Seq2[marker.
 					continue
 				}
 				found := &leaseCell{api: api, name: l.Metadata.Name, labels: l.Metadata.Labels}
-				if !yield(&marker.Lock{Cell: found}, nil) {
+				if !yield(&marker.Marker{Cell: found}, nil) {
 					return
 				}
 			}

@@ -24,14 +24,14 @@ func (c fileCell) Describe() cell.Description {
 	}
 }
 
-func (c fileCell) Read(context.Context) (cell.Lock, error) {
+func (c fileCell) Read(context.Context) (cell.Record, error) {
 	// The clock is read first, so that a pause here cannot make a marker seem older than it is.
 	now := c.now()
 	body, written, err := readFile(c.path)
 	if err != nil {
-		return cell.Lock{}, refusal(err)
+		return cell.Record{}, refusal(err)
 	}
-	return cell.Lock{Version: versionOf(body), Content: cell.Split(body), Written: written, Now: now}, nil
+	return cell.Record{Version: versionOf(body), Content: cell.Split(body), Written: written, Now: now}, nil
 }
 
 // now is the time that a new file gets, or zero if none can be made.
@@ -70,7 +70,7 @@ func (c fileCell) Swap(ctx context.Context, old cell.Version, content cell.Conte
 	return cell.Receipt{Version: versionOf(body), Now: c.now()}, nil
 }
 
-func (c fileCell) Delete(ctx context.Context, old cell.Lock, _ time.Time) error {
+func (c fileCell) Delete(ctx context.Context, old cell.Record, _ time.Time) error {
 	return c.change(ctx, func(found cell.Version) error {
 		switch found {
 		case "":

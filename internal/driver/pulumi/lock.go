@@ -32,14 +32,14 @@ type lock struct {
 	store    store
 	stack    stack
 	name     string
-	marker   *marker.Lock
+	marker   *marker.Marker
 	dirs     atomic.Pointer[[]string]
 }
 
 func newLock(where location, files store, s stack) *lock {
 	l := &lock{location: where, store: files, stack: s}
 	l.name = driver.Name(path.Join("pulumi", where.path(), s.project, s.name))
-	l.marker = &marker.Lock{Cell: files.Cell(l.name, l.object(markerFile), l.object(noteFile))}
+	l.marker = &marker.Marker{Cell: files.Cell(l.name, l.object(markerFile), l.object(noteFile))}
 	return l
 }
 

@@ -28,7 +28,7 @@ var errLate = errors.New("the time in which that was safe has passed")
 // Delete implements [cell.Cell]. It must not hit a successor's lock, though this process may be paused at any point
 // and some servers ignore or refuse If-Match on a DELETE. So it has S3 keep the time: each request is signed to be
 // valid only until then.
-func (f *File) Delete(ctx context.Context, found cell.Lock, until time.Time) error {
+func (f *File) Delete(ctx context.Context, found cell.Record, until time.Time) error {
 	client, err := f.Bucket.Clients.S3(ctx)
 	if err != nil {
 		return err

@@ -63,21 +63,22 @@ func (f *File) Scratch() cell.Cell {
 }
 
 // Read implements [cell.Cell].
-func (f *File) Read(ctx context.Context) (cell.Lock, error) {
+func (f *File) Read(ctx context.Context) (cell.Record, error) {
 	out, body, err := f.read(ctx, f.Key)
 	if isMissing(err) {
 		now, _ := http.ParseTime(awsclient.Response(err).Header.Get("Date")) // zero if the server does not say
-		return cell.Lock{Now: now}, nil
+		return cell.Record{Now: now}, nil
 	}
 	if err != nil {
-		return cell.Lock{}, shortError(err)
+		return cell.Record{}, shortError(err)
 	}
 	version := cell.Version(aws.ToString(out.ETag))
 	if version == "" {
-		return cell.Lock{}, fmt.Errorf("it has no ETag: %w", cell.ErrUnsupported)
+		return cell.Record{}, fmt.Errorf("it has no ETag: %w", cell.ErrUnsupported)
 	}
 	now, _ := awsmiddleware.GetServerTime(out.ResultMetadata)
-	return cell.Lock{Version: version, Content: cell.Split(body), Written: aws.ToTime(out.LastModified), Now: now}, nil
+	written := aws.ToTime(out.LastModified)
+	return cell.Record{Version: version, Content: cell.Split(body), Written: written, Now: now}, nil
 }
 
 func (f *File) read(ctx context.Context, key string) (*awss3.GetObjectOutput, []byte, error) {

@@ -46,13 +46,13 @@ func (i item) Describe() cell.Description {
 	}
 }
 
-func (i item) Read(ctx context.Context) (cell.Lock, error) {
+func (i item) Read(ctx context.Context) (cell.Record, error) {
 	found, now, err := i.get(ctx, i.id)
 	if len(found) == 0 {
-		return cell.Lock{Now: now}, err
+		return cell.Record{Now: now}, err
 	}
 	content := cell.Content{Info: textOf(found, infoAttribute), Meta: textOf(found, markAttribute)}
-	return cell.Lock{Version: versionOf(content), Content: content, Now: now}, nil
+	return cell.Record{Version: versionOf(content), Content: content, Now: now}, nil
 }
 
 func (i item) Swap(ctx context.Context, old cell.Version, content cell.Content) (cell.Receipt, error) {
@@ -69,7 +69,7 @@ func (i item) Swap(ctx context.Context, old cell.Version, content cell.Content) 
 	return cell.Receipt{Version: versionOf(content), Now: now}, nil
 }
 
-func (i item) Delete(ctx context.Context, found cell.Lock, _ time.Time) error {
+func (i item) Delete(ctx context.Context, found cell.Record, _ time.Time) error {
 	condition, values := conditionOf(found.Version)
 	orGone := "attribute_not_exists(LockID) OR (" + *condition + ")"
 	in := &dynamodb.DeleteItemInput{ConditionExpression: &orGone, ExpressionAttributeValues: values}

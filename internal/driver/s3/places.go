@@ -35,7 +35,7 @@ func listing(list lister) func(context.Context, string, func(int)) iter.Seq2[mar
 					return true
 				}
 				seen[path] = true
-				return yield(&marker.Lock{Cell: c}, nil)
+				return yield(&marker.Marker{Cell: c}, nil)
 			})
 			if err != nil {
 				yield(nil, err)

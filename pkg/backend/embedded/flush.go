@@ -48,7 +48,9 @@ func (s *store) flush(group []*commit) error {
 		return explainFull(err)
 	}
 	s.revision = revision
-	_ = receipt{s.id, revision}.writeTo(s.receipt) // a receipt that is behind detects less, but raises no false alarm
+	// The receipt file records the last acknowledged revision, so that the next Open can tell if the journal has lost
+	// commits (see receipt.go). If this write fails, Open detects less, but raises no false alarm.
+	_ = receipt{s.id, revision}.writeTo(s.receipt)
 	s.publish(changed)
 	return nil
 }
