@@ -89,7 +89,8 @@ type Record struct {
 	Version Version
 	Content
 	// Written is when the lock was last written, and Now when the service answered, also if there is no lock.
-	// Both are by the service's clock, never by any client's, and zero if the service does not say.
+	// Both are by the service's clock, never by any client's, and zero if the service does not say. A cell that never
+	// gives Now needs both ConditionalSwap and ConditionalDelete, since it cannot make a late request expire.
 	Written, Now time.Time
 	// UnlockID is what `terraform force-unlock` takes, if that is not the ID in Info.
 	UnlockID string

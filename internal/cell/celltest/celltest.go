@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -19,7 +20,7 @@ import (
 	"github.com/lockd/lockd/pkg/lease"
 )
 
-// Flaw is a way in which an emulator falls short of the service that it stands for.
+// Flaw is a way in which an emulator falls short of the service that it stands for, or a service of the ideal.
 type Flaw int
 
 const (
@@ -29,6 +30,9 @@ const (
 	DeletesAnyVersion
 	// IgnoresExpiry is for one that accepts a request after the time until which it was signed.
 	IgnoresExpiry
+	// NoClock is for a service that tells no time at all. Its cell must set NoWriteTime, ConditionalSwap and
+	// ConditionalDelete, since nothing else can keep a late request from harming a successor.
+	NoClock
 )
 
 // Run runs the suite in parallel subtests. open returns an empty cell that no other test uses.
@@ -39,7 +43,7 @@ func Run(t *testing.T, open func(*testing.T) cell.Cell, flaws ...Flaw) {
 		skipIf Flaw
 	}{
 		{"DescribesItself", describesItself, 0},
-		{"EmptyCellTellsTheTime", emptyCellTellsTheTime, 0},
+		{"EmptyCellTellsTheTime", emptyCellTellsTheTime, NoClock},
 		{"GivesBackWhatWasWritten", givesBackWhatWasWritten, 0},
 		{"SwapNeedsTheVersion", swapNeedsTheVersion, 0},
 		{"OneOfManyRacersWins", oneOfManyRacersWins, Racy},
@@ -54,13 +58,11 @@ func Run(t *testing.T, open func(*testing.T) cell.Cell, flaws ...Flaw) {
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			for _, flaw := range flaws {
-				if flaw == c.skipIf {
-					t.Skip("the emulator falls short of the service here")
-				}
+			if slices.Contains(flaws, c.skipIf) {
+				t.Skip("the server is known to fall short here")
 			}
 			t.Parallel()
-			c.test(subject{t, open(t)})
+			c.test(subject{T: t, cell: open(t), noClock: slices.Contains(flaws, NoClock)})
 		})
 	}
 }
@@ -70,7 +72,8 @@ const deadline = time.Minute
 
 type subject struct {
 	*testing.T
-	cell cell.Cell
+	cell    cell.Cell
+	noClock bool
 }
 
 func (s subject) must(err error) {
@@ -105,7 +108,15 @@ func (s subject) refuses(old cell.Version, what string) {
 func (s subject) delete() {
 	s.Helper()
 	found := s.read()
-	s.must(s.cell.Delete(s.Context(), found, found.Now.Add(deadline)))
+	s.must(s.cell.Delete(s.Context(), found, inGoodTime(found)))
+}
+
+// inGoodTime is a limit that a delete does not miss, or zero if the service tells no time.
+func inGoodTime(found cell.Record) time.Time {
+	if found.Now.IsZero() {
+		return time.Time{}
+	}
+	return found.Now.Add(deadline)
 }
 
 func (s subject) holds(id string) {
@@ -153,6 +164,10 @@ func describesItself(s subject) {
 	s.must(lease.CheckName(described.Name))
 	if described.Address == "" {
 		s.Error("it has no address")
+	}
+	safeWithNoClock := described.NoWriteTime && described.ConditionalSwap && described.ConditionalDelete
+	if s.noClock && !safeWithNoClock {
+		s.Error("a cell with no clock must set NoWriteTime, ConditionalSwap and ConditionalDelete")
 	}
 }
 
@@ -231,7 +246,7 @@ func deletedCellCanBeTakenAgain(s subject) {
 	found := s.read()
 	s.delete()
 	s.isEmpty()
-	err := s.cell.Delete(s.Context(), found, found.Now.Add(deadline))
+	err := s.cell.Delete(s.Context(), found, inGoodTime(found))
 	if err != nil && !errors.Is(err, cell.ErrChanged) {
 		s.Fatalf("deleting twice: %v", err)
 	}
@@ -257,7 +272,7 @@ func conditionalDeleteSparesASuccessor(s subject) {
 	s.swap("", "first")
 	found := s.read()
 	s.swap(found.Version, "successor")
-	err := s.cell.Delete(s.Context(), found, found.Now.Add(deadline))
+	err := s.cell.Delete(s.Context(), found, inGoodTime(found))
 	if !errors.Is(err, cell.ErrChanged) {
 		s.Errorf("got %v, want %v", err, cell.ErrChanged)
 	}
@@ -267,6 +282,9 @@ func conditionalDeleteSparesASuccessor(s subject) {
 func lateDeleteSparesASuccessor(s subject) {
 	if s.cell.Describe().ConditionalDelete {
 		s.Skip("the version spares it")
+	}
+	if s.noClock {
+		s.Fatal("with no clock and no conditional delete, nothing spares it")
 	}
 	s.swap("", "first")
 	found := s.read()
