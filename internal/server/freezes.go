@@ -10,11 +10,7 @@ import (
 )
 
 func (s *Server) freeze(c *call) error {
-	request, err := readJSON[lease.FreezeRequest](c)
-	if err != nil {
-		return err
-	}
-	err = s.requireAdminOf(c, request.Pattern)
+	request, err := readAsAdmin(s, c, func(r lease.FreezeRequest) string { return r.Pattern })
 	if err != nil {
 		return err
 	}
@@ -24,17 +20,22 @@ func (s *Server) freeze(c *call) error {
 }
 
 func (s *Server) thaw(c *call) error {
-	request, err := readJSON[lease.ThawRequest](c)
-	if err != nil {
-		return err
-	}
-	err = s.requireAdminOf(c, request.Pattern)
+	request, err := readAsAdmin(s, c, func(r lease.ThawRequest) string { return r.Pattern })
 	if err != nil {
 		return err
 	}
 	request.Identity = c.caller.Identity()
 	ended, err := c.leases.Thaw(c.Context(), request)
 	return answer(c, ended, err)
+}
+
+// readAsAdmin reads a request about a pattern, and applies [Server.requireAdminOf] to that pattern.
+func readAsAdmin[T any](s *Server, c *call, patternOf func(T) string) (T, error) {
+	request, err := readJSON[T](c)
+	if err != nil {
+		return request, err
+	}
+	return request, s.requireAdminOf(c, patternOf(request))
 }
 
 // requireAdminOf refuses a caller who is not an admin of every name that a pattern matches.

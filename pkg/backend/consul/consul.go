@@ -9,7 +9,6 @@ package consul
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"time"
 
 	"github.com/lockd/lockd/pkg/backend"
@@ -43,13 +42,9 @@ type store struct {
 
 // Open returns the store without contacting Consul, so it succeeds while Consul is down.
 func Open(ctx context.Context, options Options) (backend.Store, error) {
-	root, err := remote.Root(options.Prefix)
-	err = errors.Join(err, ctx.Err())
+	root, err := remote.CheckOpen(ctx, "Consul", options.Prefix, options.Endpoints)
 	if err != nil {
 		return nil, err
-	}
-	if len(options.Endpoints) == 0 {
-		return nil, errors.New("no Consul endpoint was given")
 	}
 	s := &store{names: names{root}, hints: remote.NewHints[entry]()}
 	for _, endpoint := range options.Endpoints {

@@ -7,7 +7,6 @@ package etcd
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -52,13 +51,9 @@ type store struct {
 
 // Open returns the store without contacting etcd, so it succeeds while the cluster is down.
 func Open(ctx context.Context, options Options) (backend.Store, error) {
-	root, err := remote.Root(options.Prefix)
-	err = errors.Join(err, ctx.Err())
+	root, err := remote.CheckOpen(ctx, "etcd", options.Prefix, options.Endpoints)
 	if err != nil {
 		return nil, err
-	}
-	if len(options.Endpoints) == 0 {
-		return nil, errors.New("no etcd endpoint was given")
 	}
 	s := &store{root: root, leases: remote.NewHints[clientv3.LeaseID]()}
 	s.quota = newQuota(options, s.status)
