@@ -40,6 +40,44 @@ func TestAnEndingIsCleanOnlyIfKnownToBe(t *testing.T) {
 	})
 }
 
+func TestAKilledApplySaysSoOnce(t *testing.T) {
+	const byPath = `REAL=$(command -v terraform) exec lockd run -- sh -c '$REAL apply -auto-approve'`
+	stories(t, map[string]func(*site){
+		"by itself":                         warnsOfDeath("exec lockd run -- " + apply),
+		"under a name":                      warnsOfDeath("exec lockd run job -- " + apply),
+		"through a shim":                    warnsOfDeath("exec lockd run -- sh -c '" + apply + "'"),
+		"in a nested run":                   warnsOfDeath("exec lockd run job -- lockd run -- sh -c '" + apply + "'"),
+		"below a wrapper that calls lockd":  warnsOfDeath("exec lockd run -- ../bin/" + apply),
+		"after a start by its full path":    warnsOfDeath(byPath),
+		"but not if it fails in good order": failsWithNoWarning,
+	})
+}
+
+const mayExist = "Infrastructure may exist that the state does not list"
+
+// warnsOfDeath kills the Terraform of an apply that the command line starts.
+func warnsOfDeath(commandLine string) func(*site) {
+	return func(s *site) {
+		s.onS3(gated, "net")
+		s.Write("bin/terraform", "#!/bin/sh\nlockd run -- "+programs.Find(s.t, "terraform")+" \"$@\"\n")
+		p := s.atGate("a", "cd net; export GITHUB_ACTIONS=true; "+commandLine)
+		s.awaitSeen()
+		rig.Kill(s.t, p.Terraform())
+		output := p.Expect(137, mayExist)
+		for _, start := range []string{"lockd: terraform died", "::warning title=lockd::terraform died"} {
+			if strings.Count(output, start) != 1 {
+				s.t.Errorf("want %q once in:\n%s", start, output)
+			}
+		}
+		s.expectSilentOn(output, unfinished)
+	}
+}
+
+func failsWithNoWarning(s *site) {
+	s.onS3(gated, "net")
+	s.expectSilentOn(s.sh("cd net; FAIL=1 lockd run -- "+apply).Expect(1), mayExist)
+}
+
 // expectUnclean checks that the daemon and the bucket both remember the last apply of net as unfinished.
 func (s *site) expectUnclean(detail string) {
 	s.t.Helper()

@@ -47,6 +47,10 @@ type toolExit struct {
 	Known, LeftChildren, LostProvider bool
 }
 
+func (end toolExit) byStopSignal() bool {
+	return end.Code == supervise.ExitFor(syscall.SIGINT) || end.Code == supervise.ExitFor(syscall.SIGTERM)
+}
+
 func exitOf(tool supervise.Tool) toolExit {
 	end := toolExit{LostProvider: tool.LostProvider, LeftChildren: tool.LeftChildren && tool.Status == nil}
 	if tool.Status != nil {
@@ -55,19 +59,29 @@ func exitOf(tool supervise.Tool) toolExit {
 	return end
 }
 
+// describeDeath says how a tool died, or returns "" if it exited by itself or ended as a stop had asked.
+func (r *runner) describeDeath(w work, end toolExit) string {
+	bySignal := end.Code > supervise.ExitFor(0) && end.Code < 255
+	switch {
+	case end.LeftChildren:
+		return w.Tool + " died, and left its own processes behind"
+	case bySignal && (!end.byStopSignal() || !r.WasStopped()):
+		return fmt.Sprintf("%s died of signal %d", w.Tool, end.Code-supervise.ExitFor(0))
+	}
+	return ""
+}
+
 // uncleanReason says why a tool may have left work that it has not recorded, or returns "" if it ended in good order.
 // If the tool left errored.tfstate, it also tells the user how to save that.
 func (r *runner) uncleanReason(w work, end toolExit) string {
-	stopSignal := end.Code == supervise.ExitFor(syscall.SIGINT) || end.Code == supervise.ExitFor(syscall.SIGTERM)
+	death := r.describeDeath(w, end)
 	switch {
 	case w.Tool == "":
 		return ""
-	case end.LeftChildren:
-		return w.Tool + " died, and left its own processes behind"
+	case death != "":
+		return death
 	case end.Known && (end.Code == 0 || (end.Code == 2 && w.DetailedExitCode)):
 		return ""
-	case end.Code > supervise.ExitFor(0) && end.Code < 255 && (!stopSignal || !r.WasStopped()):
-		return fmt.Sprintf("%s died of signal %d", w.Tool, end.Code-supervise.ExitFor(0))
 	case r.SignalledTwice:
 		return "a second signal made " + w.Tool + " abort what was in flight"
 	case r.TerminatedAll:
@@ -77,7 +91,7 @@ func (r *runner) uncleanReason(w work, end toolExit) string {
 	case r.foundErroredState(w):
 		r.warnOfErroredState(w)
 		return w.Tool + " could not save its state, and left it in " + erroredState(w)
-	case end.Code > 1 && !stopSignal:
+	case end.Code > 1 && !end.byStopSignal():
 		return fmt.Sprintf("%s exited with %d, as it does on a fatal error or out of memory", w.Tool, end.Code)
 	case end.Known && end.LostProvider:
 		return "a provider died under " + w.Tool
@@ -127,6 +141,11 @@ func (r *runner) fillToolEnding(ctx context.Context, e *ending) {
 	}
 	if !r.Killed {
 		e.Detail = r.uncleanReason(r.Work, end)
+	}
+	// If a wrapper has started the tool through another lockd run, that run gives the warning.
+	ranNested := r.tools.SawNestedRun() && r.RealToolExit == toolExit{}
+	if !ranNested {
+		r.warnIfApplyDied(r.Work, end)
 	}
 	observer, isObserver := r.leaser.Session().(leaser.ToolLockObserver)
 	if isObserver && e.Detail == "" {

@@ -150,6 +150,7 @@ func (r *runner) refuse(tool supervise.Tool, why string) {
 
 // reportUnshimmed adds to the run's own reports one for a tool that had no shim to make it.
 func (r *runner) reportUnshimmed(w work, end toolExit) {
+	r.warnIfApplyDied(w, end)
 	e := ending{End: lease.EndReleased, Detail: r.uncleanReason(w, end)}
 	if e.Detail != "" {
 		e.End = lease.EndCrashed

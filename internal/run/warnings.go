@@ -1,12 +1,14 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/lockd/lockd/internal/cell"
 	"github.com/lockd/lockd/internal/describe"
+	"github.com/lockd/lockd/internal/driver/drivers"
 	"github.com/lockd/lockd/internal/text"
 	"github.com/lockd/lockd/pkg/lease"
 )
@@ -45,6 +47,19 @@ func latestEnd(e lease.Ended) time.Time {
 		return e.EndedAt.Add(cell.Resolution)
 	}
 	return e.EndedAt
+}
+
+// warnIfApplyDied puts an apply's death in that apply's own log. Only the run nearest to the tool calls it, so that it
+// is said once. A kill by lockd has a warning of its own.
+//
+// The text avoids "did not finish", which scripts take for the warning about an earlier run.
+func (r *runner) warnIfApplyDied(w work, end toolExit) {
+	death := r.describeDeath(w, end)
+	if death == "" || w.Tool == "" || !drivers.Applies(w.Operation) || r.Killed || r.Refused {
+		return
+	}
+	r.out.Warn("%s during the %s on %s. Infrastructure may exist that the state does not list, "+
+		"so read the next plan with care", death, w.Operation, cmp.Or(w.State, w.Dir))
 }
 
 // warnOfRefusedWrite tells a run that lost its lease where the daemon has kept the state that it tried to write.

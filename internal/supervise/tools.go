@@ -28,8 +28,12 @@ type Tool struct {
 // ToolWatcher notices the tools of a run, and how they end: a wrapper in between may hide that. It can miss one that
 // lives for less than the time between two polls. The zero value is ready.
 type ToolWatcher struct {
-	tools map[process.ID]*watchedTool
+	tools        map[process.ID]*watchedTool
+	sawNestedRun bool
 }
+
+// SawNestedRun reports whether a poll has found another lockd below this process, other than below a tool.
+func (w *ToolWatcher) SawNestedRun() bool { return w.sawNestedRun }
 
 type watchedTool struct {
 	Tool
@@ -60,6 +64,7 @@ func (w *ToolWatcher) Poll() (started, ended []Tool) {
 			parent.addChild(p.ID, program)
 			return false
 		case isLockd(program):
+			w.sawNestedRun = true
 			return false // a nested run watches its own tools
 		case w.tools[p.ID] != nil:
 			byPID[p.PID] = w.tools[p.ID]
