@@ -2,6 +2,9 @@ package cluster
 
 import (
 	"net"
+	"os"
+	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -41,13 +44,21 @@ func StartMoto(t testing.TB) (*MinIO, *DynamoDB) {
 	return m, dynamoDBAt(n)
 }
 
+// surviveAborts is a script for Node.js. Without it, dynalite crashes when a client dies in the middle of a request.
+const surviveAborts = `process.on("uncaughtException", (error) => { if (error.code !== "ECONNRESET") throw error })`
+
 // StartDynalite starts dynalite, which keeps its tables in memory.
 func StartDynalite(t testing.TB) *DynamoDB {
 	t.Helper()
 	program := programs.Find(t, "dynalite")
-	return dynamoDBAt(StartServer(t, "dynalite", func(endpoint, _ string) []string {
+	return dynamoDBAt(StartServer(t, "dynalite", func(endpoint, dir string) []string {
+		script := filepath.Join(dir, "survive-aborts.cjs")
+		must(t, os.WriteFile(script, []byte(surviveAborts), 0o600))
 		host, port, _ := net.SplitHostPort(endpoint)
-		return []string{program, "--host", host, "--port", port, "--createTableMs", "0"}
+		return []string{
+			"NODE_OPTIONS=--require " + strconv.Quote(script),
+			program, "--host", host, "--port", port, "--createTableMs", "0",
+		}
 	}))
 }
 
