@@ -78,7 +78,7 @@ func TestJobThatIsStopped(t *testing.T) {
 		j.awaitGate(applying.Process)
 		j.cancel(applying)
 		j.finish(applying)
-		applying.Process.AwaitGone()
+		applying.AwaitGone()
 		j.expectGentleEnd()
 	})
 
