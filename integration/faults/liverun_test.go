@@ -27,14 +27,18 @@ type liveRun struct {
 	due atomic.Pointer[time.Time]
 }
 
-// RoundTrip watches the heartbeat.
+// RoundTrip watches the heartbeat. Like the client, it counts from when a grant or a renewal was sent: a daemon that
+// was paused meanwhile dates it later, and would hide a renewal that is due.
 func (k *liveRun) RoundTrip(r *http.Request) (*http.Response, error) {
 	sent := time.Now()
 	response, err := web.Transport.RoundTrip(r)
+	succeeded := err == nil && response.StatusCode == http.StatusOK
+	if succeeded && (r.Method == http.MethodPost || r.Method == http.MethodPut) {
+		k.due.Store(new(sent.Add(liveRunTTL / 2)))
+	}
 	switch {
 	case r.Method != http.MethodPut:
-	case err == nil && response.StatusCode == http.StatusOK:
-		k.due.Store(new(sent.Add(liveRunTTL / 2)))
+	case succeeded:
 		k.tally.add(heartbeat)
 	case r.Context().Err() == nil:
 		k.tally.add(failedHeartbeat)
@@ -57,9 +61,9 @@ func (k *liveRun) keep(firstAt time.Time) error {
 	for pause(k.faultPhase, time.Until(firstAt)) {
 		l, err := c.Acquire(k.faultPhase, k.name, client.Request{TTL: liveRunTTL, Wait: client.Forever})
 		if err != nil {
+			k.due.Store(nil)
 			continue // it ran out of patience, or the faults are over
 		}
-		k.due.Store(new(l.RenewedAt.Add(liveRunTTL / 2)))
 		select {
 		case <-l.Held().Done():
 		case <-k.faultPhase.Done():
